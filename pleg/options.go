@@ -1,0 +1,60 @@
+package pleg
+
+import (
+	"context"
+	"time"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+	"k8s.io/utils/clock"
+)
+
+// Options tunes a generator. The zero value of every field is its default, and
+// one that makes no sense is refused with an [*OptionError].
+type Options struct {
+	// Period is the pause between one list of the node and the next. The
+	// default is 1s.
+	Period time.Duration
+
+	// MaxPeriod is how far the evented generator stretches Period while the
+	// event stream proves reliable, and so how long a dropped event can go
+	// unnoticed. The default is 10s, or Period if that is longer.
+	MaxPeriod time.Duration
+
+	// InspectTimeout is how long a status call may take before its container
+	// counts as stuck and the pod goes on without it. The call stays out, and
+	// its late answer is used. The default is 2s.
+	InspectTimeout time.Duration
+
+	// CallTimeout is when a list or status call is cancelled. The default is
+	// 2m, as in the kubelet.
+	CallTimeout time.Duration
+
+	// HealthThreshold is how long the runtime may fail as a whole before
+	// [Generator.Healthy] turns false. The default is 3m, as in the kubelet.
+	HealthThreshold time.Duration
+
+	// Window is how many status calls are sent at once. Stuck calls do not
+	// count, and a saturated runtime gets fewer. The default is 32.
+	Window int
+
+	// MaxCalls caps the status calls in flight, stuck and abandoned ones
+	// included. The default is 16 times Window.
+	MaxCalls int
+
+	// SubscriberBuffer is how many events wait for a subscriber before its
+	// backlog folds. The default is 4096.
+	SubscriberBuffer int
+
+	// Critical marks the pods that are inspected first under a backlog, as
+	// static pods always are. The pod may be listed only. It runs on the
+	// generator's goroutine: it must be quick and must not call the generator.
+	Critical func(pod *PodStatus) bool
+
+	// StatusHook runs on each container status that is read, in the goroutine
+	// of the call and under its deadlines. Its result is cached as
+	// [Container.HookResult]. An error or a panic fails the call.
+	StatusHook func(ctx context.Context, pod PodRef, status *runtimeapi.ContainerStatus) (any, error)
+
+	// Clock is the source of all times and timers. The default is the real one.
+	Clock clock.Clock
+}

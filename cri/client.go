@@ -1,0 +1,86 @@
+package cri
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	"google.golang.org/grpc"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/wire"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// kubeletAPIVersion is what the kubelet sends in a VersionRequest.
+const kubeletAPIVersion = "0.1.0"
+
+// Client reads a container runtime over gRPC. It is safe for concurrent use.
+// Make one with [Dial] or [New].
+type Client struct {
+	service     runtimeapi.RuntimeServiceClient
+	callOptions []grpc.CallOption
+	sandboxes   *lister[*runtimeapi.PodSandbox]
+	containers  *lister[*runtimeapi.Container]
+	close       func() error
+}
+
+var _ pleg.EventRuntime = (*Client)(nil)
+
+// New returns a client on a connection that stays the caller's to close, and
+// that other clients may share. How soon it reconnects is up to the connection:
+// gRPC's default back-off grows to two minutes.
+func New(conn grpc.ClientConnInterface, options Options) (*Client, error) {
+	if own, ok := conn.(*grpc.ClientConn); conn == nil || ok && own == nil {
+		return nil, errors.New("the gRPC connection is nil")
+	}
+	options, err := options.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	return &Client{
+		service:     runtimeapi.NewRuntimeServiceClient(conn),
+		callOptions: []grpc.CallOption{grpc.MaxCallRecvMsgSize(options.MaxReplyBytes), grpc.ForceCodecV2(wire.Codec{})},
+		sandboxes:   newLister(conn, sandboxMethods(), wire.NewSandboxCache(), options),
+		containers:  newLister(conn, containerMethods(), wire.NewContainerCache(), options),
+		close:       func() error { return nil },
+	}, nil
+}
+
+// own makes Close close the connection.
+func (c *Client) own(conn io.Closer) { c.close = sync.OnceValue(conn.Close) }
+
+// Close closes the connection that [Dial] made, which ends its calls and
+// streams. It does nothing to one that was passed to [New]. It may be called
+// more than once.
+func (c *Client) Close() error { return c.close() }
+
+// Version returns the runtime's name and version.
+func (c *Client) Version(ctx context.Context) (*runtimeapi.VersionResponse, error) {
+	reply, err := c.service.Version(ctx, &runtimeapi.VersionRequest{Version: kubeletAPIVersion}, c.callOptions...)
+	return reply, explainSize(err, singleReply)
+}
+
+// GetContainerEvents opens the event stream, which lasts until ctx ends. While
+// the runtime is down it waits, so that the stream is back as soon as the
+// runtime is. CRI does not acknowledge a subscription: a runtime without the
+// stream says so in the first Recv.
+//
+// Keep reading the stream. Once a subscriber's buffers are full, containerd
+// stops creating, starting and removing containers.
+func (c *Client) GetContainerEvents(ctx context.Context) (pleg.EventStream, error) {
+	options := append([]grpc.CallOption{grpc.WaitForReady(true)}, c.callOptions...)
+	stream, err := c.service.GetContainerEvents(ctx, &runtimeapi.GetEventsRequest{}, options...)
+	if err != nil {
+		return nil, err
+	}
+	return eventStream{stream}, nil
+}
+
+type eventStream struct{ stream pleg.EventStream }
+
+func (s eventStream) Recv() (*runtimeapi.ContainerEventResponse, error) {
+	event, err := s.stream.Recv()
+	return event, explainSize(err, singleReply)
+}

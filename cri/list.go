@@ -1,0 +1,165 @@
+package cri
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/wire"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// ListPodSandbox returns the sandboxes that match the filter, or all for nil.
+func (c *Client) ListPodSandbox(ctx context.Context, filter *runtimeapi.PodSandboxFilter) ([]*runtimeapi.PodSandbox, error) {
+	return c.sandboxes.list(ctx, listRequest{
+		streamed: &runtimeapi.StreamPodSandboxesRequest{Filter: filter},
+		unary:    &runtimeapi.ListPodSandboxRequest{Filter: filter},
+		whole:    proto.Size(filter) == 0,
+	})
+}
+
+// ListContainers returns the containers that match the filter, or all for nil.
+func (c *Client) ListContainers(ctx context.Context, filter *runtimeapi.ContainerFilter) ([]*runtimeapi.Container, error) {
+	return c.containers.list(ctx, listRequest{
+		streamed: &runtimeapi.StreamContainersRequest{Filter: filter},
+		unary:    &runtimeapi.ListContainersRequest{Filter: filter},
+		whole:    proto.Size(filter) == 0,
+	})
+}
+
+// listRequest is one question in both its forms.
+type listRequest struct {
+	streamed, unary proto.Message
+	whole           bool
+}
+
+// listMethods names the two calls that list one kind of item.
+type listMethods struct {
+	streamed, unary    string
+	stream             *grpc.StreamDesc
+	newBatch, newReply func() proto.Message
+}
+
+func sandboxMethods() listMethods {
+	return listMethods{
+		streamed: runtimeapi.RuntimeService_StreamPodSandboxes_FullMethodName,
+		unary:    runtimeapi.RuntimeService_ListPodSandbox_FullMethodName,
+		stream:   &grpc.StreamDesc{StreamName: "StreamPodSandboxes", ServerStreams: true},
+		newBatch: func() proto.Message { return new(runtimeapi.StreamPodSandboxesResponse) },
+		newReply: func() proto.Message { return new(runtimeapi.ListPodSandboxResponse) },
+	}
+}
+
+func containerMethods() listMethods {
+	return listMethods{
+		streamed: runtimeapi.RuntimeService_StreamContainers_FullMethodName,
+		unary:    runtimeapi.RuntimeService_ListContainers_FullMethodName,
+		stream:   &grpc.StreamDesc{StreamName: "StreamContainers", ServerStreams: true},
+		newBatch: func() proto.Message { return new(runtimeapi.StreamContainersResponse) },
+		newReply: func() proto.Message { return new(runtimeapi.ListContainersResponse) },
+	}
+}
+
+// lister lists one kind of item, by the best call that the runtime has.
+type lister[T wire.Item] struct {
+	conn       grpc.ClientConnInterface
+	methods    listMethods
+	cache      *wire.Cache[T]
+	limits     wire.Limits
+	replyLimit grpc.CallOption
+	// unaryOnly is set while the runtime is known not to stream this list.
+	unaryOnly atomic.Bool
+}
+
+func newLister[T wire.Item](conn grpc.ClientConnInterface, methods listMethods, cache *wire.Cache[T], options Options) *lister[T] {
+	return &lister[T]{
+		conn:       conn,
+		methods:    methods,
+		cache:      cache,
+		limits:     wire.Limits{Items: options.MaxListItems, Bytes: options.MaxListBytes},
+		replyLimit: grpc.MaxCallRecvMsgSize(options.MaxReplyBytes),
+	}
+}
+
+func (l *lister[T]) list(ctx context.Context, request listRequest) ([]T, error) {
+	if !l.unaryOnly.Load() {
+		if items, err := l.listStreamed(ctx, request); !unimplemented(err) {
+			return items, err
+		}
+		return l.listUnary(ctx, request)
+	}
+	items, err := l.listUnary(ctx, request)
+	// On a connection that is not ours, an upgrade can pass unseen. This is
+	// where it starts to matter.
+	if errors.Is(err, pleg.ErrTooLarge) || unimplemented(err) {
+		if items, err := l.listStreamed(ctx, request); !unimplemented(err) {
+			return items, err
+		}
+	}
+	return items, err
+}
+
+func (l *lister[T]) listUnary(ctx context.Context, request listRequest) ([]T, error) {
+	list := l.cache.NewList(l.limits, request.whole)
+	reply := l.methods.newReply()
+	err := l.conn.Invoke(ctx, l.methods.unary, request.unary, reply, l.callOptions(list)...)
+	// After a failure, another version of the runtime may answer.
+	l.unaryOnly.Store(err == nil)
+	if err == nil {
+		err = list.Add(reply)
+	}
+	if err != nil {
+		return nil, explainList(err, list.Err(), unaryList)
+	}
+	return list.Finish(), nil
+}
+
+func (l *lister[T]) listStreamed(ctx context.Context, request listRequest) ([]T, error) {
+	list := l.cache.NewList(l.limits, request.whole)
+	if err := l.receiveBatches(ctx, request.streamed, list); err != nil {
+		return nil, explainList(err, list.Err(), listBatch)
+	}
+	return list.Finish(), nil
+}
+
+func (l *lister[T]) receiveBatches(ctx context.Context, request proto.Message, list *wire.List[T]) error {
+	// Cancelling is the only way to end a stream that is not read to its end.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := l.conn.NewStream(ctx, l.methods.stream, l.methods.streamed, l.callOptions(list)...)
+	if err != nil {
+		return err
+	}
+	// io.EOF means that the stream is over already, and RecvMsg says why.
+	if err := stream.SendMsg(request); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if err := stream.CloseSend(); err != nil {
+		return err
+	}
+	for batch := l.methods.newBatch(); ; {
+		err := stream.RecvMsg(batch)
+		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a broken stream, not a whole list.
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if err := list.Add(batch); err != nil {
+			return err
+		}
+	}
+}
+
+func (l *lister[T]) callOptions(list *wire.List[T]) []grpc.CallOption {
+	return []grpc.CallOption{grpc.StaticMethod(), l.replyLimit, grpc.ForceCodecV2(list)}
+}
+
+func unimplemented(err error) bool { return status.Code(err) == codes.Unimplemented }

@@ -1,0 +1,62 @@
+package cri
+
+import (
+	"context"
+	"maps"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// PodSandboxStatus returns a sandbox's status, which is not nil unless there is
+// an error. An id that the runtime does not have gets the code NotFound.
+func (c *Client) PodSandboxStatus(ctx context.Context, sandboxID string) (*runtimeapi.PodSandboxStatus, error) {
+	reply, err := c.service.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: sandboxID}, c.callOptions...)
+	if err != nil {
+		return nil, explainSize(err, singleReply)
+	}
+	status := reply.GetStatus()
+	if status == nil {
+		return nil, invalidReply("it holds no status")
+	}
+	if listed := c.sandboxes.cache.Get(status.Id); listed != nil {
+		shareString(&status.Id, listed.Id)
+		shareMap(&status.Labels, listed.Labels)
+		shareMap(&status.Annotations, listed.Annotations)
+	}
+	return status, nil
+}
+
+// ContainerStatus returns a container's status, which is not nil unless there is
+// an error. An id that the runtime does not have gets the code NotFound.
+func (c *Client) ContainerStatus(ctx context.Context, containerID string) (*runtimeapi.ContainerStatus, error) {
+	reply, err := c.service.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: containerID}, c.callOptions...)
+	if err != nil {
+		return nil, explainSize(err, singleReply)
+	}
+	status := reply.GetStatus()
+	if status == nil {
+		return nil, invalidReply("it holds no status")
+	}
+	if listed := c.containers.cache.Get(status.Id); listed != nil {
+		shareString(&status.Id, listed.Id)
+		shareString(&status.ImageRef, listed.ImageRef)
+		shareString(&status.ImageId, listed.ImageId)
+		shareMap(&status.Labels, listed.Labels)
+		shareMap(&status.Annotations, listed.Annotations)
+	}
+	return status, nil
+}
+
+// shareMap drops a status's copy of what its listed item also has. A generator
+// keeps both for as long as the container exists.
+func shareMap(own *map[string]string, listed map[string]string) {
+	if maps.Equal(*own, listed) {
+		*own = listed
+	}
+}
+
+func shareString(own *string, listed string) {
+	if *own == listed {
+		*own = listed
+	}
+}

@@ -1,0 +1,3 @@
+.PHONY: node-tools
+node-tools:
+	hack/tools.sh node

@@ -1,0 +1,153 @@
+package realnode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+const networkConfig = `{
+  "cniVersion": "1.0.0",
+  "name": "pods",
+  "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "` + PodCIDR + `"}}]
+}`
+
+// Both configs take the scratch folder, the image and the CNI plugins' folder.
+const (
+	currentConfig = `version = 4
+root = '%[1]s/root'
+imports = []
+[plugins.'io.containerd.server.v1.grpc']
+  address = '%[1]s/containerd.sock'
+[plugins.'io.containerd.server.v1.ttrpc']
+  address = '%[1]s/containerd.sock.ttrpc'
+[plugins.'io.containerd.internal.v1.opt']
+  path = '%[1]s/opt'
+[plugins.'io.containerd.nri.v1.nri']
+  disable = true
+[plugins.'io.containerd.cri.v1.images'.pinned_images]
+  sandbox = '%[2]s'
+[plugins.'io.containerd.cri.v1.runtime']
+  restrict_oom_score_adj = true
+  disable_apparmor = true
+  enable_cdi = false
+[plugins.'io.containerd.cri.v1.runtime'.cni]
+  bin_dirs = ['%[3]s']
+  conf_dir = '%[1]s/cni'
+`
+	oldConfig = `version = 2
+root = '%[1]s/root'
+[grpc]
+  address = '%[1]s/containerd.sock'
+[plugins.'io.containerd.internal.v1.opt']
+  path = '%[1]s/opt'
+[plugins.'io.containerd.grpc.v1.cri']
+  sandbox_image = '%[2]s'
+  restrict_oom_score_adj = true
+  disable_apparmor = true
+[plugins.'io.containerd.grpc.v1.cri'.cni]
+  bin_dir = '%[3]s'
+  conf_dir = '%[1]s/cni'
+`
+)
+
+func (n *Node) containerdConfig() string {
+	config := currentConfig
+	if n.options.OldContainerd {
+		config = oldConfig
+	}
+	return fmt.Sprintf(config, n.dir, Image, n.programs.cniDir)
+}
+
+// StartContainerd starts containerd again after [Node.KillContainerd], and waits
+// until it is ready to run pods.
+func (n *Node) StartContainerd(ctx context.Context) error {
+	containerd, err := n.spawnContainerd()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-containerd.Done():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	if err := poll(ctx, n.checkReady); err != nil {
+		return fmt.Errorf("containerd is not ready: %w\n%s", err, containerd.LogTail())
+	}
+	return nil
+}
+
+func (n *Node) spawnContainerd() (_ *Process, err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.containerd != nil {
+		return nil, errors.New("containerd is already running")
+	}
+	n.containerd, err = n.Spawn(filepath.Join(n.programs.containerdDir, "containerd"), "--config", n.path("containerd.toml"))
+	return n.containerd, err
+}
+
+func (n *Node) checkReady(ctx context.Context) error {
+	reply, err := n.Runtime.Status(ctx, &runtimeapi.StatusRequest{})
+	if err != nil {
+		return err
+	}
+	for _, condition := range reply.GetStatus().GetConditions() {
+		required := condition.GetType() == runtimeapi.RuntimeReady || condition.GetType() == runtimeapi.NetworkReady
+		if required && !condition.GetStatus() {
+			return fmt.Errorf("%s is false: %s", condition.GetType(), condition.GetMessage())
+		}
+	}
+	return nil
+}
+
+// KillContainerd ends containerd with SIGKILL. Shims and containers live on.
+func (n *Node) KillContainerd() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.containerd != nil {
+		n.containerd.Kill()
+		n.containerd = nil
+	}
+}
+
+// RestartContainerd kills containerd and starts it again.
+func (n *Node) RestartContainerd(ctx context.Context) error {
+	n.KillContainerd()
+	return n.StartContainerd(ctx)
+}
+
+// ContainerdPID is containerd's process id on the host, or 0 while it is down.
+func (n *Node) ContainerdPID() int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.containerd == nil {
+		return 0
+	}
+	return n.containerd.PID()
+}
+
+// poll repeats check until it passes, for at most two minutes.
+func poll(ctx context.Context, check func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	for {
+		err := check(ctx)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return errors.Join(err, ctx.Err())
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package realnode
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// Image is the node's one image, for sandboxes and workloads alike: a static
+// busybox with all its commands in /bin. By default it sleeps, and as process 1
+// it ignores SIGTERM.
+const Image = "localhost/plegkit/busybox:test"
+
+func (n *Node) loadImage(ctx context.Context) error {
+	archive, err := imageArchive(ctx, n.programs.busybox)
+	if err != nil {
+		return fmt.Errorf("build the image: %w", err)
+	}
+	if err := os.WriteFile(n.path("image.tar"), archive, 0o600); err != nil {
+		return err
+	}
+	args := []string{"--address", n.socket(), "--namespace", "k8s.io", "images", "import"}
+	if !n.options.OldContainerd {
+		args = append(args, "--local")
+	}
+	ctr, err := n.Spawn(filepath.Join(n.programs.containerdDir, "ctr"), append(args, n.path("image.tar"))...)
+	if err != nil {
+		return err
+	}
+	if err := ctr.Wait(ctx); err != nil {
+		return fmt.Errorf("import the image: %w", err)
+	}
+	// CRI learns of the image from an event, a moment later.
+	images := runtimeapi.NewImageServiceClient(n.conn)
+	return poll(ctx, func(ctx context.Context) error {
+		reply, err := images.ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: Image}})
+		if err == nil && reply.GetImage() == nil {
+			return fmt.Errorf("CRI does not know the image %s", Image)
+		}
+		return err
+	})
+}
+
+// imageArchive builds [Image] in the format of "docker save".
+func imageArchive(ctx context.Context, busybox string) ([]byte, error) {
+	program, err := os.ReadFile(busybox)
+	if err != nil {
+		return nil, err
+	}
+	commands, err := exec.CommandContext(ctx, busybox, "--list").Output()
+	if err != nil {
+		return nil, err
+	}
+	files := []tarEntry{
+		{Header: tar.Header{Name: "bin/", Mode: 0o755}},
+		{Header: tar.Header{Name: "tmp/", Mode: 0o1777}},
+		regularFile("bin/busybox", program),
+	}
+	for command := range strings.FieldsSeq(string(commands)) {
+		if command != "busybox" {
+			files = append(files, tarEntry{Header: tar.Header{Name: "bin/" + command, Typeflag: tar.TypeSymlink, Linkname: "busybox"}})
+		}
+	}
+	layer, err := tarOf(files...)
+	if err != nil {
+		return nil, err
+	}
+	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q,
+		"config": {"Env": ["PATH=/bin"], "Cmd": ["sleep", "2147483647"]},
+		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, runtime.GOARCH, sha256.Sum256(layer))
+	manifest := fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, Image)
+	return tarOf(regularFile("layer.tar", layer), regularFile("config.json", config), regularFile("manifest.json", manifest))
+}
+
+type tarEntry struct {
+	tar.Header
+	content []byte
+}
+
+func regularFile(name string, content []byte) tarEntry {
+	return tarEntry{tar.Header{Name: name, Mode: 0o755, Size: int64(len(content))}, content}
+}
+
+func tarOf(entries ...tarEntry) ([]byte, error) {
+	var archive bytes.Buffer
+	writer := tar.NewWriter(&archive)
+	for _, entry := range entries {
+		if err := writer.WriteHeader(&entry.Header); err != nil {
+			return nil, err
+		}
+		if _, err := writer.Write(entry.content); err != nil {
+			return nil, err
+		}
+	}
+	err := writer.Close()
+	return archive.Bytes(), err
+}

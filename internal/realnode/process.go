@@ -1,0 +1,108 @@
+package realnode
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// Process is a program that runs inside a node, and ends with it at the latest.
+type Process struct {
+	cmd     *exec.Cmd
+	logPath string
+	done    chan struct{}
+	err     error
+}
+
+// Spawn starts a program in the node's namespaces and cgroup, with / as its
+// working directory. Its output is appended to logs/NAME.log in [Node.Dir].
+func (n *Node) Spawn(path string, args ...string) (*Process, error) {
+	logPath := n.path("logs", filepath.Base(path)+".log")
+	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+
+	cmd := exec.Command("bash", append([]string{n.path("node.sh"), "enter", n.dir, path}, args...)...)
+	cmd.Stdout, cmd.Stderr = log, log
+	cmd.SysProcAttr = ownSession()
+	cmd.Env = append(os.Environ(),
+		"PATH="+strings.Join([]string{n.path("bin"), n.programs.containerdDir, os.Getenv("PATH")}, ":"),
+		"HOLD_DIR="+n.path("hold"),
+		"REAL_RUNC="+n.programs.runc,
+	)
+	// nsenter would have to fork to change the PID namespace. Entering it here
+	// makes the program our own child, which can be signalled and waited for.
+	if err := inNamespace(n.initPID, "pid", cmd.Start); err != nil {
+		return nil, fmt.Errorf("start %s: %w", path, err)
+	}
+	p := &Process{cmd: cmd, logPath: logPath, done: make(chan struct{})}
+	go func() {
+		p.err = cmd.Wait()
+		close(p.done)
+	}()
+	return p, nil
+}
+
+// DialContext connects to an IP address and port in the node's network, such as
+// a kubelet's on 127.0.0.1. It fits [net/http.Transport].
+func (n *Node) DialContext(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	// A name would be resolved and dialled on other threads, outside the node.
+	if host, _, _ := net.SplitHostPort(address); net.ParseIP(host) == nil {
+		return nil, fmt.Errorf("dial %q in the node: want an IP address and a port", address)
+	}
+	err = inNamespace(n.initPID, "net", func() error {
+		conn, err = new(net.Dialer).DialContext(ctx, network, address)
+		return err
+	})
+	return conn, err
+}
+
+// PID is the process's id on the host.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Signal sends the process a signal.
+func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
+
+// Kill ends the process with SIGKILL and waits until it has gone.
+func (p *Process) Kill() {
+	_ = p.cmd.Process.Kill() // It fails only if the process has already gone.
+	<-p.done
+}
+
+// Done is closed when the process has ended.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Wait waits for the process to end. If it failed, the error ends with its log.
+func (p *Process) Wait(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-p.done:
+	}
+	if p.err != nil {
+		return fmt.Errorf("%w\n%s", p.err, p.LogTail())
+	}
+	return nil
+}
+
+// LogPath is the file that holds the process's output.
+func (p *Process) LogPath() string { return p.logPath }
+
+// LogTail returns the last lines of the process's output.
+func (p *Process) LogTail() string { return tail(p.logPath) }
+
+func tail(path string) string {
+	const keep = 40
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err.Error()
+	}
+	lines := strings.SplitAfter(string(text), "\n")
+	return strings.Join(lines[max(0, len(lines)-keep):], "")
+}

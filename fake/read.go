@@ -1,0 +1,203 @@
+package fake
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// Version is the CRI call.
+func (r *Runtime) Version(ctx context.Context) (*runtimeapi.VersionResponse, error) {
+	return serve(ctx, r, request{call: "Version"}, func() (*runtimeapi.VersionResponse, error) {
+		return &runtimeapi.VersionResponse{
+			Version:           "0.1.0",
+			RuntimeName:       r.traits.name,
+			RuntimeVersion:    r.traits.version,
+			RuntimeApiVersion: "v1",
+		}, nil
+	})
+}
+
+// ListPodSandbox is the CRI call. Ids in the filter may be prefixes.
+func (r *Runtime) ListPodSandbox(ctx context.Context, filter *runtimeapi.PodSandboxFilter) ([]*runtimeapi.PodSandbox, error) {
+	return r.listSandboxes(ctx, filter, false)
+}
+
+func (r *Runtime) listSandboxes(ctx context.Context, filter *runtimeapi.PodSandboxFilter, streamed bool) ([]*runtimeapi.PodSandbox, error) {
+	req := request{
+		call:     pleg.CallListPodSandbox,
+		streamed: streamed,
+		filtered: filter.GetId() != "" || filter.GetState() != nil || len(filter.GetLabelSelector()) > 0,
+	}
+	return serve(ctx, r, req, func() ([]*runtimeapi.PodSandbox, error) {
+		id, ok := resolveFilter(r.sandboxes, filter.GetId())
+		if !ok {
+			return nil, nil
+		}
+		return scan(r, r.sandboxes, (*Sandbox).listed, func(s *runtimeapi.PodSandbox) bool {
+			return (id == "" || s.GetId() == id) &&
+				(filter.GetState() == nil || s.GetState() == filter.GetState().GetState()) &&
+				hasLabels(s.GetLabels(), filter.GetLabelSelector())
+		}), nil
+	})
+}
+
+// ListContainers is the CRI call. Ids in the filter may be prefixes.
+func (r *Runtime) ListContainers(ctx context.Context, filter *runtimeapi.ContainerFilter) ([]*runtimeapi.Container, error) {
+	return r.listContainers(ctx, filter, false)
+}
+
+func (r *Runtime) listContainers(ctx context.Context, filter *runtimeapi.ContainerFilter, streamed bool) ([]*runtimeapi.Container, error) {
+	req := request{call: pleg.CallListContainers, streamed: streamed, filtered: narrows(filter)}
+	return serve(ctx, r, req, func() ([]*runtimeapi.Container, error) {
+		return r.selectContainers(filter), nil
+	})
+}
+
+// ListContainerStats is the CRI call, with attributes and no figures. As on
+// containerd, it waits for no container's lock.
+func (r *Runtime) ListContainerStats(ctx context.Context, filter *runtimeapi.ContainerStatsFilter) ([]*runtimeapi.ContainerStats, error) {
+	selection := &runtimeapi.ContainerFilter{
+		Id: filter.GetId(), PodSandboxId: filter.GetPodSandboxId(), LabelSelector: filter.GetLabelSelector(),
+	}
+	req := request{call: "ListContainerStats", filtered: narrows(selection)}
+	return serve(ctx, r, req, func() ([]*runtimeapi.ContainerStats, error) {
+		var stats []*runtimeapi.ContainerStats
+		for _, c := range r.selectContainers(selection) {
+			stats = append(stats, &runtimeapi.ContainerStats{Attributes: &runtimeapi.ContainerAttributes{
+				Id: c.GetId(), Metadata: c.GetMetadata(), Labels: c.GetLabels(), Annotations: c.GetAnnotations(),
+			}})
+		}
+		return stats, nil
+	})
+}
+
+func narrows(filter *runtimeapi.ContainerFilter) bool {
+	return filter.GetId() != "" || filter.GetPodSandboxId() != "" || filter.GetState() != nil || len(filter.GetLabelSelector()) > 0
+}
+
+func (r *Runtime) selectContainers(filter *runtimeapi.ContainerFilter) []*runtimeapi.Container {
+	id, idOK := resolveFilter(r.containers, filter.GetId())
+	sandboxID, sandboxOK := resolveFilter(r.sandboxes, filter.GetPodSandboxId())
+	if !idOK || !sandboxOK {
+		return nil
+	}
+	return scan(r, r.containers, (*Container).listed, func(c *runtimeapi.Container) bool {
+		return (id == "" || c.GetId() == id) &&
+			(sandboxID == "" || c.GetPodSandboxId() == sandboxID) &&
+			(filter.GetState() == nil || c.GetState() == filter.GetState().GetState()) &&
+			hasLabels(c.GetLabels(), filter.GetLabelSelector())
+	})
+}
+
+// scan converts every record before it filters, so that a list of one pod costs
+// a pass over the node, as it does on real runtimes.
+func scan[R any, I interface{ GetCreatedAt() int64 }](r *Runtime, records map[string]R, convert func(R) I, wanted func(I) bool) []I {
+	items := make([]I, 0, len(records))
+	for _, record := range records {
+		if item := convert(record); wanted(item) {
+			items = append(items, item)
+		}
+	}
+	if r.traits.newestFirst {
+		slices.SortFunc(items, func(a, b I) int { return cmp.Compare(b.GetCreatedAt(), a.GetCreatedAt()) })
+	}
+	return items
+}
+
+func hasLabels(labels, selector map[string]string) bool {
+	for key, want := range selector {
+		if got, ok := labels[key]; !ok || got != want {
+			return false
+		}
+	}
+	return true
+}
+
+// PodSandboxStatus is the CRI call. The id may be a prefix.
+func (r *Runtime) PodSandboxStatus(ctx context.Context, sandboxID string) (*runtimeapi.PodSandboxStatus, error) {
+	response, err := r.sandboxStatus(ctx, sandboxID)
+	return response.GetStatus(), err
+}
+
+func (r *Runtime) sandboxStatus(ctx context.Context, id string) (*runtimeapi.PodSandboxStatusResponse, error) {
+	return serve(ctx, r, request{call: pleg.CallPodSandboxStatus, id: id}, func() (*runtimeapi.PodSandboxStatusResponse, error) {
+		sandbox, err := r.findSandbox(id)
+		if err != nil {
+			return nil, err
+		}
+		response := &runtimeapi.PodSandboxStatusResponse{Status: sandbox.status()}
+		if r.traits.embedsStatuses && !r.options.NoEventStream {
+			response.ContainersStatuses = containerStatuses(sandbox.containers)
+			response.Timestamp = r.wallClock().UnixNano()
+		}
+		return response, nil
+	})
+}
+
+// ContainerStatus is the CRI call. The id may be a prefix.
+func (r *Runtime) ContainerStatus(ctx context.Context, containerID string) (*runtimeapi.ContainerStatus, error) {
+	return serve(ctx, r, request{call: pleg.CallContainerStatus, id: containerID}, func() (*runtimeapi.ContainerStatus, error) {
+		container, err := r.findContainer(containerID)
+		if err != nil {
+			return nil, err
+		}
+		return container.status(), nil
+	})
+}
+
+func (r *Runtime) findSandbox(id string) (*Sandbox, error) {
+	whole, matches := resolve(r.sandboxes, id)
+	return r.sandboxes[whole], r.lookupError("sandbox", id, matches)
+}
+
+func (r *Runtime) findContainer(id string) (*Container, error) {
+	whole, matches := resolve(r.containers, id)
+	return r.containers[whole], r.lookupError("container", id, matches)
+}
+
+func (r *Runtime) lookupError(kind, id string, matches int) error {
+	switch {
+	case matches == 1:
+		return nil
+	case id == "":
+		return status.Errorf(r.traits.badIDCode, "the %s id is empty", kind)
+	case matches == 0:
+		return status.Errorf(codes.NotFound, "%s %q not found", kind, id)
+	default:
+		return status.Errorf(r.traits.badIDCode, "more than one %s id begins with %q", kind, id)
+	}
+}
+
+// resolve counts the ids that begin with prefix, and returns the id if there is just one.
+func resolve[R any](records map[string]R, prefix string) (whole string, matches int) {
+	if _, ok := records[prefix]; ok {
+		return prefix, 1
+	}
+	if prefix == "" || len(prefix) >= idLength {
+		return "", 0
+	}
+	for id := range records {
+		if strings.HasPrefix(id, prefix) {
+			whole = id
+			matches++
+		}
+	}
+	if matches != 1 {
+		return "", matches
+	}
+	return whole, 1
+}
+
+// resolveFilter is resolve for a filter, in which an empty id selects everything.
+func resolveFilter[R any](records map[string]R, prefix string) (whole string, ok bool) {
+	whole, matches := resolve(records, prefix)
+	return whole, prefix == "" || matches == 1
+}

@@ -1,0 +1,114 @@
+package fake
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"google.golang.org/grpc"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// service is the gRPC face of a Runtime. This file has the calls that read.
+type service struct {
+	runtimeapi.UnimplementedRuntimeServiceServer
+	runtime *Runtime
+	closed  <-chan struct{}
+}
+
+// handling marks ctx as that of one of this server's handlers.
+func (s *service) handling(ctx context.Context) context.Context {
+	return context.WithValue(ctx, serverClosedKey{}, s.closed)
+}
+
+func (s *service) Version(ctx context.Context, _ *runtimeapi.VersionRequest) (*runtimeapi.VersionResponse, error) {
+	return s.runtime.Version(s.handling(ctx))
+}
+
+func (s *service) ListContainerStats(ctx context.Context, req *runtimeapi.ListContainerStatsRequest) (*runtimeapi.ListContainerStatsResponse, error) {
+	stats, err := s.runtime.ListContainerStats(s.handling(ctx), req.GetFilter())
+	return &runtimeapi.ListContainerStatsResponse{Stats: stats}, err
+}
+
+func (s *service) Status(ctx context.Context, _ *runtimeapi.StatusRequest) (*runtimeapi.StatusResponse, error) {
+	return serve(s.handling(ctx), s.runtime, request{call: "Status"}, func() (*runtimeapi.StatusResponse, error) {
+		return &runtimeapi.StatusResponse{Status: &runtimeapi.RuntimeStatus{Conditions: []*runtimeapi.RuntimeCondition{
+			{Type: runtimeapi.RuntimeReady, Status: true},
+			{Type: runtimeapi.NetworkReady, Status: true},
+		}}}, nil
+	})
+}
+
+func (s *service) ListPodSandbox(ctx context.Context, req *runtimeapi.ListPodSandboxRequest) (*runtimeapi.ListPodSandboxResponse, error) {
+	items, err := s.runtime.ListPodSandbox(s.handling(ctx), req.GetFilter())
+	return &runtimeapi.ListPodSandboxResponse{Items: items}, err
+}
+
+func (s *service) ListContainers(ctx context.Context, req *runtimeapi.ListContainersRequest) (*runtimeapi.ListContainersResponse, error) {
+	items, err := s.runtime.ListContainers(s.handling(ctx), req.GetFilter())
+	return &runtimeapi.ListContainersResponse{Containers: items}, err
+}
+
+func (s *service) StreamPodSandboxes(req *runtimeapi.StreamPodSandboxesRequest, out grpc.ServerStreamingServer[runtimeapi.StreamPodSandboxesResponse]) error {
+	if s.runtime.options.NoListStreams {
+		return unimplemented("StreamPodSandboxes")
+	}
+	items, err := s.runtime.listSandboxes(s.handling(out.Context()), req.GetFilter(), true)
+	if err != nil {
+		return err
+	}
+	return sendBatches(items, s.runtime.traits.listBatch, func(batch []*runtimeapi.PodSandbox) error {
+		return out.Send(&runtimeapi.StreamPodSandboxesResponse{PodSandboxes: batch})
+	})
+}
+
+func (s *service) StreamContainers(req *runtimeapi.StreamContainersRequest, out grpc.ServerStreamingServer[runtimeapi.StreamContainersResponse]) error {
+	if s.runtime.options.NoListStreams {
+		return unimplemented("StreamContainers")
+	}
+	items, err := s.runtime.listContainers(s.handling(out.Context()), req.GetFilter(), true)
+	if err != nil {
+		return err
+	}
+	return sendBatches(items, s.runtime.traits.listBatch, func(batch []*runtimeapi.Container) error {
+		return out.Send(&runtimeapi.StreamContainersResponse{Containers: batch})
+	})
+}
+
+func sendBatches[T any](items []T, size int, send func([]T) error) error {
+	for batch := range slices.Chunk(items, size) {
+		if err := send(batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *service) PodSandboxStatus(ctx context.Context, req *runtimeapi.PodSandboxStatusRequest) (*runtimeapi.PodSandboxStatusResponse, error) {
+	return s.runtime.sandboxStatus(s.handling(ctx), req.GetPodSandboxId())
+}
+
+func (s *service) ContainerStatus(ctx context.Context, req *runtimeapi.ContainerStatusRequest) (*runtimeapi.ContainerStatusResponse, error) {
+	status, err := s.runtime.ContainerStatus(s.handling(ctx), req.GetContainerId())
+	return &runtimeapi.ContainerStatusResponse{Status: status}, err
+}
+
+func (s *service) GetContainerEvents(_ *runtimeapi.GetEventsRequest, out grpc.ServerStreamingServer[runtimeapi.ContainerEventResponse]) error {
+	events, err := s.runtime.GetContainerEvents(s.handling(out.Context()))
+	if err != nil {
+		return err
+	}
+	for {
+		event, err := events.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if err := out.Send(event); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,117 @@
+package fake
+
+import (
+	"context"
+	"io"
+	"slices"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// stream is one subscription to the event log.
+type stream struct {
+	ctx      context.Context
+	flight   *flight
+	position int
+	// opening is true until the first Recv has taken the call through its faults.
+	opening     bool
+	subscribed  bool
+	err         error
+	stopWatcher func() bool
+}
+
+// GetContainerEvents is the CRI call. As over gRPC, it fails only when the
+// runtime is down, and other errors come from Recv.
+func (r *Runtime) GetContainerEvents(ctx context.Context) (pleg.EventStream, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f, err := r.arrive(ctx, request{call: pleg.CallGetContainerEvents})
+	if err != nil {
+		f.tallies.countReturn()
+		return nil, err
+	}
+	s := &stream{ctx: ctx, flight: f, opening: len(f.hits) > 0}
+	s.stopWatcher = context.AfterFunc(ctx, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		s.end(contextError(ctx))
+	})
+	if !s.opening {
+		s.subscribe()
+	}
+	return s, nil
+}
+
+func (s *stream) subscribe() {
+	r := s.flight.runtime
+	switch {
+	case s.err != nil:
+	case isClosed(s.flight.crashed):
+		s.end(errDown())
+	case r.options.NoEventStream:
+		s.end(r.traits.noStream)
+	default:
+		r.expireBacklog()
+		r.events.subscribe(s)
+		s.subscribed = true
+	}
+}
+
+func (s *stream) end(err error) {
+	if s.err != nil {
+		return
+	}
+	s.err = err
+	s.stopWatcher()
+	s.flight.tallies.countReturn()
+	if s.subscribed {
+		s.flight.runtime.events.unsubscribe(s)
+	}
+}
+
+// Recv implements [pleg.EventStream].
+func (s *stream) Recv() (*runtimeapi.ContainerEventResponse, error) {
+	r := s.flight.runtime
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if s.opening {
+		s.opening = false
+		if err := s.flight.sufferFaults(s.ctx); err != nil {
+			s.end(err)
+		}
+		s.subscribe()
+	}
+	if s.ctx.Err() != nil {
+		s.end(contextError(s.ctx))
+	}
+	for s.err == nil {
+		if !r.nodeLocked() {
+			if event := r.events.take(s); event != nil {
+				return event, nil
+			}
+		}
+		if err := s.flight.wait(s.ctx, true, r.events.changed.next(), nil); err != nil {
+			s.end(err)
+		}
+	}
+	return nil, s.err
+}
+
+// EndStreams ends the event streams that are open with err, or cleanly if that
+// is nil. The events that they had yet to deliver are lost.
+func (r *Runtime) EndStreams(err error) {
+	if err == nil {
+		err = io.EOF
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.endStreams(err)
+}
+
+func (r *Runtime) endStreams(err error) {
+	for _, s := range slices.Clone(r.events.subscribers) {
+		s.end(err)
+	}
+}

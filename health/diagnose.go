@@ -1,0 +1,98 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/utils/clock"
+
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// ListSizeLimit is the largest list, in bytes, that containerd sends and the
+// kubelet receives in one message.
+const ListSizeLimit = 16 << 20
+
+const defaultDiagnoseTimeout = 3 * time.Second
+
+// DiagnoseOptions tunes [Diagnose]. The zero value of every field is its default.
+type DiagnoseOptions struct {
+	// Timeout is how long the diagnosis may take. The default is 3s.
+	Timeout time.Duration
+
+	// Events also tries the event stream, of a [pleg.EventRuntime]. On
+	// containerd that takes the events kept for the next subscriber.
+	Events bool
+
+	// Clock is the source of all times and timers. The default is the real one.
+	Clock clock.Clock
+}
+
+// Diagnosis is what [Diagnose] found.
+type Diagnosis struct {
+	Start    time.Time
+	Duration time.Duration
+
+	// Problems is empty if all is well, and has the gravest first.
+	Problems []pleg.Problem
+
+	// RuntimeName and RuntimeVersion are empty if the runtime did not say.
+	RuntimeName    string
+	RuntimeVersion string
+
+	SandboxList   ListResult
+	ContainerList ListResult
+
+	// Inspections holds every status call that was sent, the slowest first. The
+	// error of one that never answered matches [pleg.ErrStuck].
+	Inspections []pleg.InspectTiming
+	// Backlog is how many status calls there was no time or room to send.
+	Backlog int
+
+	// Stream is [pleg.StreamOff] unless [DiagnoseOptions.Events] is set.
+	Stream pleg.StreamState
+}
+
+// ListResult describes one list call.
+type ListResult struct {
+	Call     pleg.Call
+	Duration time.Duration
+	Items    int
+	// Bytes is the size of the list as one message, even if it was streamed.
+	Bytes int
+	// Err matches [pleg.ErrStuck] if the call never answered.
+	Err error
+}
+
+// Diagnose times both lists and the status call of every container and sandbox,
+// once. It returns within the timeout however much hangs, even if the runtime
+// ignores its context, and has at most 128 status calls out at a time.
+//
+// It also uses two methods that package cri's client has, if the runtime has
+// them. Version names the runtime. ListContainerStats takes no container's
+// lock, so when ListContainers hangs it still yields the ids among which to
+// find the culprit.
+//
+// A broken runtime is a result. The error is for a nil runtime, an option that
+// makes no sense, or a context that ended first.
+func Diagnose(ctx context.Context, runtime pleg.Runtime, options DiagnoseOptions) (Diagnosis, error) {
+	if runtime == nil {
+		return Diagnosis{}, errors.New("the runtime is nil")
+	}
+	if options.Timeout < 0 {
+		return Diagnosis{}, &pleg.OptionError{Option: "Timeout", Problem: "must not be negative"}
+	}
+	if options.Timeout == 0 {
+		options.Timeout = defaultDiagnoseTimeout
+	}
+	if options.Clock == nil {
+		options.Clock = clock.RealClock{}
+	}
+
+	exam := newExam(runtime, options)
+	if err := exam.run(ctx); err != nil {
+		return Diagnosis{}, err
+	}
+	return exam.conclude(), nil
+}

@@ -1,0 +1,76 @@
+package health
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/plegkit/plegkit/internal/printable"
+	"github.com/plegkit/plegkit/internal/view"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// Verdict sums the diagnosis up in one line of ASCII and at most 80 bytes, which
+// is what node-problem-detector keeps. It begins with "OK", with the culprit's
+// namespace/name, or else with the reason code:
+//
+//	shop/db-0: StatusStuck: ContainerStatus of postgres hangs
+func (d Diagnosis) Verdict() string {
+	if len(d.Problems) == 0 {
+		return fmt.Sprintf("OK: both lists and %d status calls answered", len(d.Inspections))
+	}
+	lead := d.Problems[0]
+	line := string(lead.Reason)
+	if view.HasSubject(lead) {
+		// A long name gives way to the reason code, and to nothing else.
+		line = printable.Truncate(printable.ASCII(culpritName(lead)), view.VerdictBytes-len(": "+line)) + ": " + line
+	}
+	detail := ": " + printable.ASCII(symptom(lead))
+	if others := otherCulprits(d.Problems); others > 0 && view.HasSubject(lead) {
+		detail += fmt.Sprintf(" (+%d more)", others)
+	}
+	const shortestUsefulDetail = 12
+	if room := view.VerdictBytes - len(line); room >= shortestUsefulDetail {
+		line += printable.Truncate(detail, room)
+	}
+	return line
+}
+
+func culpritName(problem pleg.Problem) string {
+	if problem.Pod == (pleg.PodRef{}) {
+		return printable.ShortID(problem.Container.ID)
+	}
+	return view.PodName(problem.Pod)
+}
+
+func symptom(problem pleg.Problem) string {
+	call := string(problem.Call)
+	switch problem.Reason {
+	case pleg.ReasonListBlocked:
+		if name := problem.Container.Name; name != "" {
+			return call + " hangs behind " + name
+		}
+		return call + " hangs"
+	case pleg.ReasonStatusStuck, pleg.ReasonStatusFailing:
+		if name := problem.Container.Name; name != "" {
+			call += " of " + name
+		}
+		if errors.Is(problem.Err, pleg.ErrStuck) {
+			return call + " hangs"
+		}
+		return call + " fails"
+	case pleg.ReasonListFailing, pleg.ReasonListTooLarge:
+		return call + ": " + status.Convert(problem.Err).Message()
+	default:
+		return status.Convert(problem.Err).Message()
+	}
+}
+
+// otherCulprits counts the containers named, besides that of the first problem.
+func otherCulprits(problems []pleg.Problem) int {
+	return len(slices.DeleteFunc(slices.Clone(problems), func(p pleg.Problem) bool {
+		return p.Container.ID == "" || p.Container == problems[0].Container
+	}))
+}

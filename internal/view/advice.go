@@ -1,0 +1,52 @@
+package view
+
+import (
+	"slices"
+
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// Reasons returns every reason code, the gravest first.
+func Reasons() []pleg.Reason {
+	return []pleg.Reason{
+		pleg.ReasonListStale, pleg.ReasonNoStatusAnswers,
+		pleg.ReasonListBlocked, pleg.ReasonListFailing, pleg.ReasonListTooLarge,
+		pleg.ReasonBacklog, pleg.ReasonStreamLost,
+		pleg.ReasonStatusStuck, pleg.ReasonStatusFailing,
+	}
+}
+
+// Advice says what to try first, each thing once. docs/troubleshooting.md has
+// the long form.
+func Advice(problems []pleg.Problem) []string {
+	lines := []string{}
+	for _, problem := range problems {
+		if line := adviceFor(problem.Reason); line != "" && !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func adviceFor(reason pleg.Reason) string {
+	switch reason {
+	case pleg.ReasonListStale, pleg.ReasonListFailing:
+		return "Check that the runtime is running and serves CRI on this endpoint, and read its log."
+	case pleg.ReasonNoStatusAnswers:
+		return "The runtime as a whole is stuck. Check the disk under its state, save its goroutine dump, then restart it."
+	case pleg.ReasonListBlocked:
+		return "On containerd one container's lock blocks every list. Look for a runc process that does not finish, and for a stalled disk."
+	case pleg.ReasonListTooLarge:
+		return "Remove exited containers and stopped sandboxes, or use a runtime and a kubelet that stream their lists (CRIListStreaming)."
+	case pleg.ReasonBacklog:
+		return "The runtime is slow for every pod. Check its CPU and disk, and start fewer pods at once."
+	case pleg.ReasonStreamLost:
+		return "Polling covers for the stream. If it stays down, read the runtime's log."
+	case pleg.ReasonStatusStuck:
+		return "Look for a dead mount, a process in state D, or a runc or CNI process that does not finish, in the pod named."
+	case pleg.ReasonStatusFailing:
+		return "Search the runtime's log for the id. If the container has exited, removing it ends the errors."
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,153 @@
+// Package view is how events, problems and timings are shown: their JSON keys
+// and their wording. The debug page and plegctl share it, so that they agree.
+package view
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/printable"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// The keys in this file are public: add to them, but never rename or drop one.
+
+// Pod holds the keys that name a pod.
+type Pod struct {
+	UID       string `json:"podUID"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"pod"`
+}
+
+// Container holds the keys that name a container or a sandbox.
+type Container struct {
+	ContainerID   string `json:"containerID"`
+	ContainerName string `json:"container"`
+	Sandbox       bool   `json:"sandbox"`
+}
+
+func newContainer(ref pleg.ContainerRef) *Container {
+	if ref == (pleg.ContainerRef{}) {
+		return nil
+	}
+	return &Container{ContainerID: ref.ID, ContainerName: ref.Name, Sandbox: ref.Sandbox}
+}
+
+// Event is a [pleg.Event].
+type Event struct {
+	Time time.Time      `json:"time"`
+	Type pleg.EventType `json:"type"`
+	Pod
+	*Container
+	ExitCode *int32   `json:"exitCode,omitempty"`
+	Reason   string   `json:"reason,omitempty"`
+	PodIPs   []string `json:"podIPs,omitempty"`
+}
+
+// NewEvent converts an event.
+func NewEvent(event pleg.Event) Event {
+	out := Event{
+		Time:      event.Time.UTC(),
+		Type:      event.Type,
+		Pod:       Pod(event.Pod.PodRef),
+		Container: newContainer(event.Container),
+		PodIPs:    event.Pod.IPs,
+	}
+	if event.Type == pleg.ContainerDied && event.Status.GetState() == runtimeapi.ContainerState_CONTAINER_EXITED {
+		out.ExitCode = new(event.Status.GetExitCode())
+		out.Reason = event.Status.GetReason()
+	}
+	return out
+}
+
+// Problem is a [pleg.Problem].
+type Problem struct {
+	Reason     pleg.Reason `json:"reason"`
+	Since      time.Time   `json:"since"`
+	AgeSeconds float64     `json:"ageSeconds"`
+	*Pod
+	*Container
+	Call  pleg.Call `json:"call,omitempty"`
+	Error string    `json:"error"`
+}
+
+// NewProblems converts problems as they stand at now.
+func NewProblems(problems []pleg.Problem, now time.Time) []Problem {
+	return Map(problems, func(problem pleg.Problem) Problem {
+		out := Problem{
+			Reason:     problem.Reason,
+			Since:      problem.Since.UTC(),
+			AgeSeconds: now.Sub(problem.Since).Seconds(),
+			Container:  newContainer(problem.Container),
+			Call:       problem.Call,
+			Error:      Message(problem.Err),
+		}
+		if HasSubject(problem) {
+			out.Pod = new(Pod(problem.Pod))
+		}
+		return out
+	})
+}
+
+// Timing holds the keys that time a call.
+type Timing struct {
+	Start           time.Time `json:"start"`
+	DurationSeconds float64   `json:"durationSeconds"`
+	Error           string    `json:"error,omitempty"`
+}
+
+// NewTiming converts the outcome of a call.
+func NewTiming(start time.Time, duration time.Duration, err error) Timing {
+	return Timing{Start: start.UTC(), DurationSeconds: duration.Seconds(), Error: Message(err)}
+}
+
+// Inspection is a [pleg.InspectTiming].
+type Inspection struct {
+	Pod
+	*Container
+	Call pleg.Call `json:"call"`
+	Timing
+}
+
+// NewInspection converts a status call.
+func NewInspection(call pleg.InspectTiming) Inspection {
+	return Inspection{
+		Pod:       Pod(call.Pod),
+		Container: newContainer(call.Container),
+		Call:      call.Call,
+		Timing:    NewTiming(call.Start, call.Duration, call.Err),
+	}
+}
+
+// Map converts each item. Its result is never nil, so JSON has [] and not null.
+func Map[In, Out any](items []In, convert func(In) Out) []Out {
+	out := make([]Out, len(items))
+	for i, item := range items {
+		out[i] = convert(item)
+	}
+	return out
+}
+
+// WriteJSONLine writes value as one line, in one write.
+func WriteJSONLine(w io.Writer, value any) error {
+	encoded, err := json.Marshal(value)
+	return writeEncoded(w, encoded, err)
+}
+
+// WriteJSON writes value indented, in one write.
+func WriteJSON(w io.Writer, value any) error {
+	encoded, err := json.MarshalIndent(value, "", "  ")
+	return writeEncoded(w, encoded, err)
+}
+
+func writeEncoded(w io.Writer, encoded []byte, err error) error {
+	if err != nil {
+		return fmt.Errorf("encode JSON: %w", err)
+	}
+	_, err = w.Write(append(printable.JSON(encoded), '\n'))
+	return err
+}

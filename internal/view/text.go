@@ -1,0 +1,99 @@
+package view
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/plegkit/plegkit/internal/printable"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// Message returns the error's text as it is, and "" for nil.
+func Message(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+// Cause returns a printable error without the pod and the container, for rows
+// that name them already.
+func Cause(err error) string {
+	if inspectErr, ok := errors.AsType[*pleg.InspectError](err); ok {
+		err = inspectErr.Err
+	}
+	return printable.Text(Message(err))
+}
+
+// HasSubject reports whether the problem names a pod or a container.
+func HasSubject(problem pleg.Problem) bool {
+	return problem.Pod != pleg.PodRef{} || problem.Container != pleg.ContainerRef{}
+}
+
+// SameProblem reports whether a and b are one problem, seen at two times.
+func SameProblem(a, b pleg.Problem) bool {
+	return a.Reason == b.Reason && a.Container.ID == b.Container.ID
+}
+
+// PodName returns a printable namespace/name, or the best there is instead.
+func PodName(pod pleg.PodRef) string {
+	switch {
+	case pod.Name != "":
+		return printable.Text(pod.Namespace + "/" + pod.Name)
+	case pod.UID != "":
+		return printable.Text(pod.UID)
+	default:
+		return "-"
+	}
+}
+
+// ContainerName returns a printable name for a container or a sandbox.
+func ContainerName(container pleg.ContainerRef) string {
+	switch {
+	case container.Sandbox:
+		return "(sandbox)"
+	case container.Name != "":
+		return printable.Text(container.Name)
+	default:
+		return "-"
+	}
+}
+
+// Duration rounds d to about three digits.
+func Duration(d time.Duration) string {
+	unit := time.Microsecond
+	for d >= 1000*unit && unit < time.Second {
+		unit *= 10
+	}
+	// "µ" is not ASCII.
+	return strings.Replace(d.Round(unit).String(), "µ", "u", 1)
+}
+
+// EventDetails returns the printable remainder of an event: how a container
+// ended, or the addresses that a pod has got.
+func EventDetails(event pleg.Event) string {
+	if shown := NewEvent(event); shown.ExitCode != nil {
+		details := fmt.Sprintf("exit %d", *shown.ExitCode)
+		if shown.Reason != "" {
+			details += " (" + printable.Text(shown.Reason) + ")"
+		}
+		return details
+	}
+	if event.Type == pleg.PodSync || event.Type == pleg.ContainerStarted && event.Container.Sandbox {
+		return printable.Text(strings.Join(event.Pod.IPs, ", "))
+	}
+	return ""
+}
+
+// VerdictBytes is how much of a plugin's output node-problem-detector keeps.
+const VerdictBytes = 80
+
+// LongestLag returns the lag of the subscriber that is furthest behind.
+func LongestLag(events pleg.EventReport) (lag time.Duration) {
+	for _, subscriber := range events.Subscribers {
+		lag = max(lag, subscriber.Lag)
+	}
+	return lag
+}

@@ -3,8 +3,6 @@ package cri
 import (
 	"context"
 	"errors"
-	"io"
-	"sync"
 
 	"google.golang.org/grpc"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -48,9 +46,6 @@ func New(conn grpc.ClientConnInterface, options Options) (*Client, error) {
 	}, nil
 }
 
-// own makes Close close the connection.
-func (c *Client) own(conn io.Closer) { c.close = sync.OnceValue(conn.Close) }
-
 // Close closes the connection that [Dial] made, which ends its calls and
 // streams. It does nothing to one that was passed to [New]. It may be called
 // more than once.
@@ -60,6 +55,14 @@ func (c *Client) Close() error { return c.close() }
 func (c *Client) Version(ctx context.Context) (*runtimeapi.VersionResponse, error) {
 	reply, err := c.service.Version(ctx, &runtimeapi.VersionRequest{Version: kubeletAPIVersion}, c.callOptions...)
 	return reply, explainSize(err, singleReply)
+}
+
+// ListContainerStats returns the resource use of the containers that match the
+// filter. A generator never calls it. A diagnosis does, to learn the containers'
+// ids when ListContainers hangs.
+func (c *Client) ListContainerStats(ctx context.Context, filter *runtimeapi.ContainerStatsFilter) ([]*runtimeapi.ContainerStats, error) {
+	reply, err := c.service.ListContainerStats(ctx, &runtimeapi.ListContainerStatsRequest{Filter: filter}, c.callOptions...)
+	return reply.GetStats(), explainSize(err, statsList)
 }
 
 // GetContainerEvents opens the event stream, which lasts until ctx ends. While

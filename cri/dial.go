@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -75,6 +76,6 @@ func connect(dial dialFunc) (*Client, error) {
 	if client, err = New(conn, Options{}); err != nil {
 		return nil, err
 	}
-	client.own(conn)
+	client.close = sync.OnceValue(conn.Close)
 	return client, nil
 }

@@ -38,6 +38,7 @@ const (
 	singleReply messageKind = iota
 	unaryList
 	listBatch
+	statsList
 )
 
 const removeDead = "remove exited containers and stopped sandboxes"
@@ -48,6 +49,8 @@ func (k messageKind) describe() (subject, cure string) {
 		return "the list", "upgrade to a runtime that streams lists, " + removeDead
 	case listBatch:
 		return "one batch of the streamed list", removeDead + ", shrink their labels and annotations"
+	case statsList:
+		return "the list", removeDead
 	default:
 		return "the message", "shrink the pod's labels and annotations"
 	}

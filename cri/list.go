@@ -93,6 +93,7 @@ func (l *lister[T]) list(ctx context.Context, request listRequest) ([]T, error) 
 		if items, err := l.listStreamed(ctx, request); !unimplemented(err) {
 			return items, err
 		}
+		l.unaryOnly.Store(true)
 		return l.listUnary(ctx, request)
 	}
 	items, err := l.listUnary(ctx, request)
@@ -110,12 +111,12 @@ func (l *lister[T]) listUnary(ctx context.Context, request listRequest) ([]T, er
 	list := l.cache.NewList(l.limits, request.whole)
 	reply := l.methods.newReply()
 	err := l.conn.Invoke(ctx, l.methods.unary, request.unary, reply, l.callOptions(list)...)
-	// After a failure, another version of the runtime may answer.
-	l.unaryOnly.Store(err == nil)
 	if err == nil {
 		err = list.Add(reply)
 	}
 	if err != nil {
+		// Next time, another version of the runtime may answer.
+		l.unaryOnly.Store(false)
 		return nil, explainList(err, list.Err(), unaryList)
 	}
 	return list.Finish(), nil

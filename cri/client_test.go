@@ -1,0 +1,150 @@
+package cri
+
+import (
+	"io"
+	"reflect"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/wire/wiretest"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+func statusOf(c *runtimeapi.Container) *runtimeapi.ContainerStatusResponse {
+	return &runtimeapi.ContainerStatusResponse{Status: &runtimeapi.ContainerStatus{
+		Id: c.Id, Metadata: c.Metadata, State: c.State, CreatedAt: c.CreatedAt,
+		Image: c.Image, ImageRef: c.ImageRef, ImageId: c.ImageId,
+		Labels: c.Labels, Annotations: c.Annotations,
+	}}
+}
+
+func sameMap(a, b map[string]string) bool {
+	return reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
+}
+
+func TestNewRefusesNonsense(t *testing.T) {
+	_, err := New(nil, Options{})
+	require.ErrorContains(t, err, "connection is nil")
+	_, err = New((*grpc.ClientConn)(nil), Options{})
+	require.ErrorContains(t, err, "connection is nil")
+
+	for name, options := range map[string]Options{
+		"MaxReplyBytes": {MaxReplyBytes: -1},
+		"MaxListItems":  {MaxListItems: -1},
+		"MaxListBytes":  {MaxListBytes: -1},
+	} {
+		_, err := New(new(grpc.ClientConn), options)
+		assert.Equal(t, &pleg.OptionError{Option: name, Problem: "-1 is negative"}, err)
+	}
+}
+
+func TestCloseLeavesAnEmbeddersConnectionOpen(t *testing.T) {
+	runtime := newRuntime(t)
+	runtime.start(versionScript())
+	client := runtime.embedded(t, Options{})
+	require.NoError(t, client.Close())
+	_, err := client.Version(t.Context())
+	assert.NoError(t, err)
+}
+
+func TestContainerStatusSharesOnlyEqualMapsWithTheList(t *testing.T) {
+	changed := wiretest.Container(0)
+	changed.Annotations["added"] = "later"
+	client, runtime := dialScript(t, script{
+		"StreamContainers": replies(containerList(wiretest.Container(0))),
+		"ContainerStatus":  replies(statusOf(changed)),
+	})
+	listed, err := client.ListContainers(t.Context(), nil)
+	require.NoError(t, err)
+	got, err := client.ContainerStatus(t.Context(), changed.Id)
+	require.NoError(t, err)
+	requireItems(t, []*runtimeapi.ContainerStatus{statusOf(changed).Status}, []*runtimeapi.ContainerStatus{got})
+	assert.True(t, sameMap(listed[0].Labels, got.Labels))
+
+	request := new(runtimeapi.ContainerStatusRequest)
+	runtime.lastRequest(t, request)
+	assert.Equal(t, changed.Id, request.ContainerId)
+	assert.False(t, request.Verbose)
+}
+
+func TestSandboxStatusSharesOnlyEqualMapsWithTheList(t *testing.T) {
+	sandbox := wiretest.Sandbox(0)
+	want := &runtimeapi.PodSandboxStatus{Id: sandbox.Id, Annotations: sandbox.Annotations}
+	client, _ := dialScript(t, script{
+		"StreamPodSandboxes": replies(sandboxList(sandbox)),
+		"PodSandboxStatus":   replies(&runtimeapi.PodSandboxStatusResponse{Status: want}),
+	})
+	listed, err := client.ListPodSandbox(t.Context(), nil)
+	require.NoError(t, err)
+	got, err := client.PodSandboxStatus(t.Context(), sandbox.Id)
+	require.NoError(t, err)
+	assert.Empty(t, got.Labels)
+	assert.True(t, sameMap(listed[0].Annotations, got.Annotations))
+}
+
+func TestStatusErrors(t *testing.T) {
+	for name, test := range map[string]struct {
+		answer  func(grpc.ServerStream) error
+		code    codes.Code
+		invalid bool
+	}{
+		"missing id":     {answer: repliesThen(status.Error(codes.NotFound, "gone")), code: codes.NotFound},
+		"missing status": {answer: replies(raw(nil)), code: codes.Internal, invalid: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			client, _ := dialScript(t, script{"ContainerStatus": test.answer, "PodSandboxStatus": test.answer})
+			_, containerErr := client.ContainerStatus(t.Context(), "a")
+			_, sandboxErr := client.PodSandboxStatus(t.Context(), "a")
+			for _, err := range []error{containerErr, sandboxErr} {
+				assert.Equal(t, test.code, status.Code(err))
+				if test.invalid {
+					assert.ErrorIs(t, err, pleg.ErrInvalidReply)
+				}
+			}
+		})
+	}
+}
+
+func TestTextThatIsNotUTF8FailsNoCall(t *testing.T) {
+	withBadID := replies(raw(wiretest.Field(1, wiretest.Text(1, "a\xff"))))
+	client, _ := dialScript(t, script{
+		"StreamContainers":   withBadID,
+		"ContainerStatus":    withBadID,
+		"GetContainerEvents": replies(raw(wiretest.Text(1, "a\xff"))),
+	})
+	listed, err := client.ListContainers(t.Context(), nil)
+	require.NoError(t, err)
+	inspected, err := client.ContainerStatus(t.Context(), "a")
+	require.NoError(t, err)
+	stream, err := client.GetContainerEvents(t.Context())
+	require.NoError(t, err)
+	event, err := stream.Recv()
+	require.NoError(t, err)
+	assert.Equal(t, []string{"a?", "a?", "a?"}, []string{listed[0].Id, inspected.Id, event.ContainerId})
+}
+
+func TestRuntimeWithoutAnEventStream(t *testing.T) {
+	firstError := func(answers script) error {
+		client, _ := dialScript(t, answers)
+		stream, err := client.GetContainerEvents(t.Context())
+		require.NoError(t, err)
+		_, err = stream.Recv()
+		return err
+	}
+	assert.Equal(t, codes.Unimplemented, status.Code(firstError(nil)))
+	assert.Same(t, io.EOF, firstError(script{"GetContainerEvents": replies()}))
+}
+
+func TestListContainerStats(t *testing.T) {
+	want := []*runtimeapi.ContainerStats{{Attributes: &runtimeapi.ContainerAttributes{Id: "a"}}}
+	client, _ := dialScript(t, script{"ListContainerStats": replies(&runtimeapi.ListContainerStatsResponse{Stats: want})})
+	got, err := client.ListContainerStats(t.Context(), nil)
+	require.NoError(t, err)
+	requireItems(t, want, got)
+}

@@ -1,0 +1,71 @@
+// Package side runs one PLEG in a process of its own, so that its CPU time,
+// allocations and heap are nobody else's. The suite starts its own executable
+// again as the child, and the two talk gob over the child's stdin and stdout.
+package side
+
+import (
+	"time"
+
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// childVariable holds the name of the PLEG that a child is to run.
+const childVariable = "PLEGBENCH_SIDE"
+
+// Config is what a child is told first.
+type Config struct {
+	Endpoint string
+	Period   time.Duration
+	TempDir  string
+	// Profile, if set, is the path to which ".cpu.pprof" and ".heap.pprof" are added.
+	Profile string
+}
+
+// Usage is what a child has used since it was started.
+type Usage struct {
+	CPU         time.Duration
+	Allocations uint64
+	Bytes       uint64
+}
+
+type operation int
+
+const (
+	opProbe operation = iota + 1
+	opStart
+	opUsage
+	opHeap
+	opHealth
+	opFinish
+)
+
+type request struct {
+	Op operation
+	// IDs and Pause belong to opProbe.
+	IDs   []string
+	Pause time.Duration
+}
+
+type reply struct {
+	Time      time.Time
+	Usage     Usage
+	Heap      int64
+	Healthy   bool
+	Durations []time.Duration
+	Err       string
+}
+
+type event struct {
+	Type pleg.EventType
+	ID   string
+	// UnixNano is by the wall clock, the only one that child, suite and runtime share.
+	UnixNano int64
+}
+
+// message is what a child sends: a reply, events, or the end of a list.
+type message struct {
+	Reply  *reply
+	Events []event
+	Listed bool
+	Usage  Usage
+}

@@ -1,0 +1,157 @@
+package suite
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/plegkit/plegkit/bench/internal/node"
+	"github.com/plegkit/plegkit/bench/internal/result"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+func latency(t *trial) error {
+	if err := t.open(t.Pods); err != nil {
+		return err
+	}
+	pods := t.node.Pods()
+	if err := bareCall(t, pods[:t.HungExits]); err != nil {
+		return err
+	}
+	if _, err := t.start(); err != nil {
+		return err
+	}
+
+	t.sleepToRandomPhase()
+	exits, err := t.changeEach(pods[:t.Exits], t.node.Exit)
+	if err != nil {
+		return err
+	}
+	exitDelays, err := t.allDelays(pleg.ContainerDied, exits)
+	if err != nil {
+		return err
+	}
+	t.record(result.ExitMedian, "Exit to subscriber, median", result.Seconds, result.Quantile(exitDelays, 0.5))
+	t.record(result.ExitP99, "Exit to subscriber, p99", result.Seconds, result.Quantile(exitDelays, 0.99))
+
+	starts, err := t.changeEach(pods[:t.Starts], t.node.Restart)
+	if err != nil {
+		return err
+	}
+	startDelays, err := t.allDelays(pleg.ContainerStarted, starts)
+	if err != nil {
+		return err
+	}
+	t.record(result.StartMedian, "Start to subscriber, median", result.Seconds, result.Quantile(startDelays, 0.5))
+	return nil
+}
+
+// bareCall pauses between its calls, because an exit too finds both processes asleep.
+func bareCall(t *trial, pods []*node.Pod) error {
+	ids := make([]string, len(pods))
+	for i, pod := range pods {
+		ids[i] = pod.Containers[0]
+	}
+	durations, err := t.process.Probe(ids, t.Spacing/4)
+	if err != nil {
+		return err
+	}
+	values := make([]result.Value, len(durations))
+	for i, duration := range durations {
+		values[i] = seconds(duration)
+	}
+	t.record(result.BareCall, "One bare status call, before the PLEG starts", result.Seconds, result.Quantile(values, 0.5))
+	return nil
+}
+
+// allDelays is delays for a healthy runtime, on which a missing event fails the trial.
+func (t *trial) allDelays(eventType pleg.EventType, changes []node.Change) ([]result.Value, error) {
+	delays, err := t.delays(eventType, changes, giveUp)
+	if err == nil && result.Quantile(delays, 1).MoreThan {
+		err = fmt.Errorf("a %s event was still missing after %v", eventType, giveUp)
+	}
+	return delays, err
+}
+
+func hung(t *trial) error {
+	const mostHung = 25
+	if err := t.openAndStart(t.Pods); err != nil {
+		return err
+	}
+	stages := []struct {
+		key, title string
+		hung       int
+		exits      []node.Change
+	}{
+		{key: result.HungNone, title: "Another pod's exit, none hung"},
+		{key: result.HungOne, title: "Another pod's exit, 1 container hung", hung: 1},
+		{key: result.HungMany, title: "Another pod's exit, 25 containers hung", hung: mostHung},
+	}
+
+	pods, alreadyHung := t.node.Pods(), 0
+	for i := range stages {
+		stage := &stages[i]
+		if err := hang(t, pods[alreadyHung:stage.hung]); err != nil {
+			return err
+		}
+		alreadyHung = stage.hung
+		var err error
+		if stage.exits, err = t.changeEach(pods[mostHung+i*t.HungExits:][:t.HungExits], t.node.Exit); err != nil {
+			return err
+		}
+		// These exits must be out of the way before the next containers hang.
+		limit := t.Period * 3 / 2
+		if stage.hung == 0 {
+			limit = giveUp
+		}
+		if _, err := t.process.AwaitEvents(pleg.ContainerDied, changedIDs(stage.exits), limit); err != nil {
+			return err
+		}
+	}
+
+	t.yield()
+	lastExit := time.Now()
+	for _, stage := range stages {
+		if _, err := t.process.AwaitEvents(pleg.ContainerDied, changedIDs(stage.exits), time.Until(lastExit.Add(t.Patience))); err != nil {
+			return err
+		}
+		t.record(stage.key, stage.title, result.Seconds, result.Quantile(t.delaysSoFar(pleg.ContainerDied, stage.exits, t.Patience), 0.5))
+	}
+	return nil
+}
+
+// hang makes the containers exit too, as no PLEG inspects one that has not
+// changed, and waits for a relist to run into them.
+func hang(t *trial, pods []*node.Pod) error {
+	if len(pods) == 0 {
+		return nil
+	}
+	for _, pod := range pods {
+		t.node.Hang(pod.Containers[0])
+		if _, err := t.node.Exit(t.ctx, pod); err != nil {
+			return err
+		}
+	}
+	t.sleep(t.Period * 11 / 10)
+	return nil
+}
+
+func blocked(t *trial) error {
+	if err := t.openAndStart(t.Pods); err != nil {
+		return err
+	}
+	t.yield()
+	t.sleepToRandomPhase()
+	// Both pods are drawn by lot: a PLEG that goes through them in order meets either first.
+	pods, order := t.node.Pods(), t.random.Perm(t.Pods)
+	t.fake.BlockLists(pods[order[0]].Containers[0])
+	exit, err := t.node.Exit(t.ctx, pods[order[1]])
+	if err != nil {
+		return err
+	}
+	delays, err := t.delays(pleg.ContainerDied, []node.Change{exit}, t.Patience)
+	if err != nil {
+		return err
+	}
+	t.record(result.BlockedExit, "Another pod's exit, lists and stream blocked", result.Seconds, delays[0])
+	return nil
+}

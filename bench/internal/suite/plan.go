@@ -1,0 +1,50 @@
+package suite
+
+import "time"
+
+// Plan sizes the scenarios.
+type Plan struct {
+	Pods int
+	// Period is every side's relist period. The churn scenarios' seconds are periods.
+	Period time.Duration
+	// Exits and Starts are the samples of the latency scenario, and HungExits
+	// those of each stage of the hung one.
+	Exits, Starts, HungExits int
+	// Spacing is the mean time between two samples.
+	Spacing time.Duration
+	// SlowCall is added to each status call of the slow runtime, and QueuedCall
+	// is how long each call occupies the saturated one.
+	SlowCall, QueuedCall time.Duration
+	// Patience is how long to wait for an event that a fault may hold up for minutes.
+	Patience time.Duration
+}
+
+// FullPlan is the plan behind the published figures.
+func FullPlan() Plan {
+	return Plan{
+		Pods: 250, Period: time.Second,
+		Exits: 100, Starts: 50, HungExits: 25, Spacing: 40 * time.Millisecond,
+		SlowCall: 20 * time.Millisecond,
+		// A window of 32 such calls outlasts plegkit's InspectTimeout of 2 s.
+		QueuedCall: 80 * time.Millisecond,
+		Patience:   15 * time.Second,
+	}
+}
+
+// BriefPlan goes through the same steps too quickly to measure anything.
+func BriefPlan() Plan {
+	return Plan{
+		Pods: 40, Period: 40 * time.Millisecond,
+		Exits: 8, Starts: 4, HungExits: 4, Spacing: 10 * time.Millisecond,
+		SlowCall: 2 * time.Millisecond, QueuedCall: 2 * time.Millisecond,
+		Patience: 500 * time.Millisecond,
+	}
+}
+
+// ForContainerd takes fewer samples: each costs a real container's exit and start.
+func (p Plan) ForContainerd() Plan {
+	p.Exits, p.Starts, p.HungExits = p.Exits/2, p.Starts/2, p.HungExits/2
+	p.Spacing *= 2
+	p.Patience /= 5
+	return p
+}

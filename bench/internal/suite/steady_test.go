@@ -1,0 +1,35 @@
+package suite
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/plegkit/plegkit/bench/internal/side"
+)
+
+// listsAt costs the PLEG 2 ms and the runtime 3 ms a list.
+func listsAt(seconds ...float64) []side.List {
+	lists := make([]side.List, len(seconds))
+	for i, at := range seconds {
+		lists[i] = side.List{
+			Time:       time.Unix(0, int64(at*1e9)),
+			Usage:      side.Usage{CPU: time.Duration(i) * 2 * time.Millisecond},
+			RuntimeCPU: time.Duration(i) * 3 * time.Millisecond,
+		}
+	}
+	return lists
+}
+
+func TestTheWindowOpensWhenThePeriodHasStoppedGrowing(t *testing.T) {
+	w := steadyPart(listsAt(0, 1, 3, 7, 15, 25, 35))
+	assert.Equal(t, 2, w.periods())
+	assert.Equal(t, 20*time.Second, w.span())
+	assert.InDelta(t, 0.002, w.perList(plegCPU).Number, 1e-9)
+	assert.InDelta(t, 0.0005, w.perSecond(totalCPU).Number, 1e-9)
+}
+
+func TestJitterDoesNotReopenTheWindow(t *testing.T) {
+	assert.Equal(t, 4, steadyPart(listsAt(0, 1.02, 2.03, 3.1, 4.1)).periods())
+}

@@ -1,0 +1,117 @@
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: Unhealthy fires at once, and Degraded never
+    interval: 1m
+    input_series:
+      - {series: 'plegkit_health_state{instance="a", state="Degraded"}', values: 1x2 0x5}
+      - {series: 'plegkit_health_state{instance="a", state="Unhealthy"}', values: 0x2 1x2 0x2}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: PLEGUnhealthy, exp_alerts: []}
+      - eval_time: 3m
+        alertname: PLEGUnhealthy
+        exp_alerts:
+          - exp_labels: {instance: a, state: Unhealthy, severity: critical}
+            exp_annotations:
+              summary: The container runtime on a has failed as a whole.
+      - {eval_time: 6m, alertname: PLEGUnhealthy, exp_alerts: []}
+
+  - name: A start that takes two minutes is fine, and one that never ends is not
+    interval: 1m
+    input_series:
+      - {series: 'plegkit_health_state{instance="a", state="Starting"}', values: 1x10}
+      - {series: 'plegkit_health_state{instance="a", state="Stopped"}', values: 0x10}
+      - {series: 'plegkit_health_state{instance="b", state="Starting"}', values: 1x2 0x8}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: PLEGNotRunning, exp_alerts: []}
+      - eval_time: 5m
+        alertname: PLEGNotRunning
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations:
+              summary: The PLEG on a has never listed its runtime, or has stopped.
+
+  - name: A list that hangs and then fails is one alert
+    interval: 1m
+    input_series:
+      - {series: 'plegkit_problems{instance="a", reason="ListBlocked"}', values: 0 1 0 0}
+      - {series: 'plegkit_problems{instance="a", reason="ListFailing"}', values: 0 0 1 0}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: PLEGListsFailing, exp_alerts: []}
+      - eval_time: 2m
+        alertname: PLEGListsFailing
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: Lists hang or fail on a, so new containers go unseen.
+      - {eval_time: 3m, alertname: PLEGListsFailing, exp_alerts: []}
+
+  - name: Stuck and failing containers add up
+    interval: 1m
+    input_series:
+      - {series: 'plegkit_problems{instance="a", reason="StatusStuck"}', values: 2x10}
+      - {series: 'plegkit_problems{instance="a", reason="StatusFailing"}', values: 1x10}
+      - {series: 'plegkit_problems{instance="b", reason="StatusStuck"}', values: 1x3 0x7}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: PLEGContainersUnreadable, exp_alerts: []}
+      - eval_time: 5m
+        alertname: PLEGContainersUnreadable
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: The status of 3 container(s) on a cannot be read.
+
+  - name: A backlog must last
+    interval: 1m
+    input_series:
+      - {series: 'plegkit_problems{instance="a", reason="Backlog"}', values: 1x15}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: PLEGBacklog, exp_alerts: []}
+      - eval_time: 10m
+        alertname: PLEGBacklog
+        exp_alerts:
+          - exp_labels: {instance: a, reason: Backlog, severity: warning}
+            exp_annotations:
+              summary: The runtime on a cannot keep up with status calls.
+
+  - name: A reader that has stopped fires, and one that lags a little does not
+    interval: 1m
+    input_series:
+      - {series: 'plegkit_subscriber_lag_seconds{instance="a"}', values: 0+60x10}
+      - {series: 'plegkit_subscriber_lag_seconds{instance="b"}', values: 30x10}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: PLEGSubscriberBehind, exp_alerts: []}
+      - eval_time: 7m
+        alertname: PLEGSubscriberBehind
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: A reader of events on a is more than a minute behind.
+
+  - name: A lost stream must last
+    interval: 1m
+    input_series:
+      - {series: 'plegkit_problems{instance="a", reason="StreamLost"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: PLEGStreamLost, exp_alerts: []}
+      - eval_time: 15m
+        alertname: PLEGStreamLost
+        exp_alerts:
+          - exp_labels: {instance: a, reason: StreamLost, severity: info}
+            exp_annotations:
+              summary: The event stream on a is down, and the PLEG polls.
+
+  - name: Steady misses fire, and a few do not
+    interval: 1m
+    input_series:
+      - {series: 'plegkit_missed_events_total{instance="a"}', values: 0+2x40}
+      - {series: 'plegkit_missed_events_total{instance="b"}', values: 0x10 5x30}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: PLEGStreamMissesEvents, exp_alerts: []}
+      - eval_time: 25m
+        alertname: PLEGStreamMissesEvents
+        exp_alerts:
+          - exp_labels: {instance: a, severity: info}
+            exp_annotations:
+              summary: The event stream on a keeps missing changes.

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"hash/maphash"
+	"math/bits"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -31,7 +32,7 @@ type summary struct {
 	// fingerprint covers every byte, unknown fields included, and ignores only
 	// the order of map entries, which Go servers shuffle in each reply. Its seed
 	// is random and never leaves the process, so a changed item keeps its
-	// fingerprint with a chance of one in 2^64.
+	// fingerprint with a chance of about one in 2^64.
 	fingerprint uint64
 	mapEntries  int
 }
@@ -39,7 +40,6 @@ type summary struct {
 // summarize returns false for a malformed message.
 func (l *layout) summarize(seed maphash.Seed, encoded []byte) (s summary, ok bool) {
 	var ordered, unordered uint64
-	chain := func(hash uint64) { ordered = maphash.Comparable(seed, [2]uint64{ordered, hash}) }
 
 	// Neighbouring plain fields are hashed as one run, encoded[run:at].
 	run := 0
@@ -61,7 +61,7 @@ func (l *layout) summarize(seed maphash.Seed, encoded []byte) (s summary, ok boo
 			if !ok {
 				return summary{}, false
 			}
-			chain(inner.fingerprint)
+			ordered = chain(ordered, inner.fingerprint)
 			s.mapEntries += inner.mapEntries
 		case number == idField:
 			s.id = value
@@ -70,14 +70,20 @@ func (l *layout) summarize(seed maphash.Seed, encoded []byte) (s summary, ok boo
 			continue
 		}
 		if run < start {
-			chain(maphash.Bytes(seed, encoded[run:start]))
+			ordered = chain(ordered, maphash.Bytes(seed, encoded[run:start]))
 		}
 		run = at
 	}
 	if run < len(encoded) {
-		chain(maphash.Bytes(seed, encoded[run:]))
+		ordered = chain(ordered, maphash.Bytes(seed, encoded[run:]))
 	}
-	chain(unordered)
-	s.fingerprint = ordered
+	s.fingerprint = chain(ordered, unordered)
 	return s, true
+}
+
+// chain appends a hash to a sequence of them. It loses no bit of either, and
+// the order of the calls matters.
+func chain(sequence, hash uint64) uint64 {
+	const odd = 0x9e3779b97f4a7c15
+	return bits.RotateLeft64((sequence+1)*odd, 29) + hash
 }

@@ -1,3 +1,45 @@
-.PHONY: node-tools
-node-tools:
+# docs/contributing.md says what each target needs.
+
+.PHONY: build kubelet test test-race test-node test-kubelet test-e2e lint api-check api-record node-tools ci clean help
+
+build: ## Build bin/plegctl
+	go build -o bin/ ./cmd/plegctl
+
+kubelet: ## Build bin/kubelet, a kubelet that runs on plegkit
+	cd kubelet && GOFLAGS="-buildvcs=false -trimpath" go run ./cmd/build-kubelet -o ../bin/kubelet
+
+test: ## Run the tests that need only Go
+	go test ./...
+
+test-race: ## Run them with the race detector
+	.ci/run race
+
+test-node: ## Build and start containerd, test against it, and remove the node
+	.ci/run node
+
+test-kubelet: ## Test the kubelet adapter, its patch and its parity
+	.ci/run kubelet
+
+test-e2e: ## Run pods under the stock and the patched kubelet
+	.ci/run e2e
+
+lint: ## Check formatting, go.mod files, go vet and golangci-lint
+	.ci/run format tidy vet lint
+
+api-check: ## Check that the exported API is compatible with api/
+	hack/api.sh check
+
+api-record: ## Record the exported API in api/
+	hack/api.sh record
+
+node-tools: ## Put containerd, runc, CNI plugins and busybox under bin/
 	hack/tools.sh node
+
+ci: ## Run every check
+	.ci/run
+
+clean: ## Remove bin/
+	rm -rf bin
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' Makefile

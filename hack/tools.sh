@@ -45,7 +45,8 @@ for tool; do
 		CGO_ENABLED=0 go -C tools/containerd build -tags no_btrfs,no_devmapper,no_zfs -o "$bin/containerd/" tool
 		unpack_debian runc containernetworking-plugins busybox-static containerd
 		;;
-	golangci-lint | apidiff) go -C "tools/$tool" build -o "$bin/" tool ;;
+	golangci-lint) go -C tools/golangci-lint build -o "$bin/" tool ;;
+	apidiff) go -C tools/apidiff build -o "$bin/" . ;;
 	promtool)
 		unpack_debian prometheus
 		ln -sf debian/prometheus/usr/bin/promtool "$bin/promtool"

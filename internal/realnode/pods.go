@@ -17,15 +17,15 @@ const maxMessageSize = 128 << 20
 
 // Connect returns a plain connection to a CRI endpoint that is quick to notice
 // a runtime's return.
-func Connect(endpoint string) (*grpc.ClientConn, error) {
-	return grpc.NewClient(endpoint,
+func Connect(endpoint string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	return grpc.NewClient(endpoint, append(options,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageSize)),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1, MaxDelay: 50 * time.Millisecond},
 			MinConnectTimeout: 20 * time.Second,
 		}),
-	)
+	)...)
 }
 
 // Pods runs pods through CRI, labelled as the kubelet labels them.

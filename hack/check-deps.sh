@@ -1,0 +1,58 @@
+#!/usr/bin/env bash
+# Checks that the root module is safe to vendor into a kubelet, and light to
+# embed anywhere else.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+core=(./pleg ./cache ./relist ./evented ./health ./cri ./fake)
+allowed='^(github\.com/plegkit/plegkit|k8s\.io/(cri-api|klog/v2|utils)|google\.golang\.org/(grpc|protobuf)|github\.com/Microsoft/go-winio)(/|$)'
+status=0
+
+fail() {
+	echo "$*" >&2
+	status=1
+}
+
+# requirements prints the module path and version of each requirement in a go.mod.
+requirements() {
+	go mod edit -print "$1" | awk '
+		/^require \(/ { inside = 1; next }
+		/^\)/         { inside = 0 }
+		inside && $2 ~ /^v/       { print $1, $2 }
+		/^require / && $3 ~ /^v/  { print $2, $3 }'
+}
+
+# newer succeeds if the first version is above the second. To sort, a tilde
+# marks a pre-release.
+newer() {
+	! printf '%s\n' "${1/-/\~}" "${2/-/\~}" | sort --version-sort --check=quiet
+}
+
+if grep -E '^(replace|exclude)\b' go.mod; then
+	fail "go.mod has a replace or exclude line, which go install refuses"
+fi
+
+go -C kubelet mod download k8s.io/kubernetes
+kubernetes=$(go -C kubelet list -m -f '{{.Version}} {{.GoMod}}' k8s.io/kubernetes)
+read -r release kubernetes_mod <<<"$kubernetes"
+ours=$(requirements go.mod)
+theirs=$(requirements "$kubernetes_mod")
+while read -r module version; do
+	limit=$(awk -v module="$module" '$1 == module { print $2 }' <<<"$theirs")
+	# Kubernetes v1.N.P publishes the modules that it holds in-tree as v0.N.P.
+	[[ $limit == v0.0.0 ]] && limit=v0${release#v1}
+	if [[ -n $limit ]] && newer "$version" "$limit"; then
+		fail "go.mod requires $module $version, but Kubernetes $release has $limit"
+	fi
+done <<<"$ours"
+
+for os in linux windows darwin; do
+	all=$(GOOS=$os go list -deps "${core[@]}")
+	if grep -E '^(k8s\.io/kubernetes|github\.com/prometheus)/' <<<"$all"; then
+		fail "on $os the core packages pull in the packages above"
+	fi
+	direct=$(GOOS=$os go list -deps -f '{{if and .Module .Module.Main}}{{join .Imports "\n"}}{{end}}' "${core[@]}" | sort -u)
+	if grep -E '^[^/]+\.' <<<"$direct" | grep -Ev "$allowed"; then
+		fail "on $os the core packages import the packages above"
+	fi
+done
+exit $status

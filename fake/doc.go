@@ -27,7 +27,7 @@
 //	An event carries            the sandbox's containers  the pod's containers
 //	Events with no subscriber   kept for 5 minutes        1,000 kept for the first
 //	A subscriber far behind     stalls the others, and    stalls the others; past
-//	                            calls that cause events   1,000, events are dropped
+//	                            create, start and remove  1,000, events are dropped
 //	No event stream             Unimplemented             a clean end
 //
 // The containerd profile is held to a real containerd by a contract suite. The
@@ -40,7 +40,7 @@
 //   - Time. Nothing exits by itself, a call takes no time unless a fault says so,
 //     and StopContainer kills at once, with exit code 137.
 //   - Half-done work. Each step and each list is atomic, a list and a status never
-//     disagree, and an event follows its change.
+//     disagree, and an event follows its change, even a sandbox's removal.
 //   - CRI-O's exit code of -1 before the real one is known, its rewriting of
 //     FinishedAt, and its sandbox status waiting on containers' locks.
 //   - The events that containerd loses to a subscriber that left unnoticed.

@@ -31,15 +31,17 @@ func (r *Runtime) announce(sandbox *Sandbox, id string, kind runtimeapi.Containe
 	if r.options.NoEventStream || r.outages > 0 {
 		return
 	}
-	event := &runtimeapi.ContainerEventResponse{ContainerId: id, ContainerEventType: kind, CreatedAt: r.wallClock().UnixNano()}
-	if !sandbox.removed {
-		containers := sandbox.containers
-		if r.traits.eventsSpanPod {
-			containers = sandbox.pod.containers()
-		}
-		event.PodSandboxStatus, event.ContainersStatuses = sandbox.status(), containerStatuses(containers)
+	containers := sandbox.containers
+	if r.traits.eventsSpanPod {
+		containers = sandbox.pod.containers()
 	}
-	r.distort(event, r.events.faults)
+	r.distort(&runtimeapi.ContainerEventResponse{
+		ContainerId:        id,
+		ContainerEventType: kind,
+		CreatedAt:          r.wallClock().UnixNano(),
+		PodSandboxStatus:   sandbox.status(),
+		ContainersStatuses: containerStatuses(containers),
+	}, r.events.faults)
 }
 
 // enqueue adds an event that has passed the stream's faults.

@@ -63,8 +63,9 @@ func (c *Container) Hang() (lift func()) {
 }
 
 // HoldLock holds the container's lock, as a resize that is stuck in runc does.
-// Calls that name the container wait for it. On containerd so do the event
-// stream and every container list, filtered or not.
+// Calls that name the container wait for it. On containerd so do every
+// container list, filtered or not, the event stream, and the calls that create,
+// start or remove.
 //
 // A caller whose context ends stops waiting, but behind a [Server] its handler
 // does not.

@@ -18,7 +18,8 @@ type request struct {
 	podUID   string
 	filtered bool
 	streamed bool
-	// announces is true of a call that may cause events, and so waits for room for them.
+	// announces is true of a call that sends its own event, and so waits until it
+	// can. A stop does not: the runtime's exit handler sends that one.
 	announces bool
 }
 
@@ -152,15 +153,15 @@ func (f *flight) waitOut(ctx context.Context, h hit) error {
 func (f *flight) awaitLocks(ctx context.Context) error {
 	r := f.runtime
 	return f.waitWhile(ctx, &r.unlocked, func() bool {
-		return (f.container != nil && f.container.locks > 0) ||
-			((f.call == pleg.CallListContainers || f.announces) && r.nodeLocked())
+		return (f.container != nil && f.container.locks > 0) || (f.call == pleg.CallListContainers && r.nodeLocked())
 	})
 }
 
+// awaitEventRoom holds a call that has taken effect until its events can go out.
 func (f *flight) awaitEventRoom(ctx context.Context) error {
 	r := f.runtime
 	return f.waitWhile(ctx, &r.events.changed, func() bool {
-		return f.announces && r.traits.queueLimit == 0 && r.events.congested()
+		return f.announces && (r.nodeLocked() || (r.traits.queueLimit == 0 && r.events.congested()))
 	})
 }
 

@@ -33,12 +33,14 @@ func (s *service) RunPodSandbox(ctx context.Context, req *runtimeapi.RunPodSandb
 }
 
 func (s *service) StopPodSandbox(ctx context.Context, req *runtimeapi.StopPodSandboxRequest) (*runtimeapi.StopPodSandboxResponse, error) {
-	err := ifPresent(s.handling(ctx), s.runtime, "StopPodSandbox", req.GetPodSandboxId(), s.runtime.findSandbox, (*Sandbox).stop)
+	call := request{call: "StopPodSandbox", id: req.GetPodSandboxId()}
+	err := ifPresent(s.handling(ctx), s.runtime, call, s.runtime.findSandbox, (*Sandbox).stop)
 	return &runtimeapi.StopPodSandboxResponse{}, err
 }
 
 func (s *service) RemovePodSandbox(ctx context.Context, req *runtimeapi.RemovePodSandboxRequest) (*runtimeapi.RemovePodSandboxResponse, error) {
-	err := ifPresent(s.handling(ctx), s.runtime, "RemovePodSandbox", req.GetPodSandboxId(), s.runtime.findSandbox, (*Sandbox).remove)
+	call := request{call: "RemovePodSandbox", id: req.GetPodSandboxId(), announces: true}
+	err := ifPresent(s.handling(ctx), s.runtime, call, s.runtime.findSandbox, (*Sandbox).remove)
 	return &runtimeapi.RemovePodSandboxResponse{}, err
 }
 
@@ -86,12 +88,14 @@ func (s *service) StartContainer(ctx context.Context, req *runtimeapi.StartConta
 // StopContainer does not sit out the grace period: the container ends at once,
 // like one that ignored SIGTERM and was killed.
 func (s *service) StopContainer(ctx context.Context, req *runtimeapi.StopContainerRequest) (*runtimeapi.StopContainerResponse, error) {
-	err := ifPresent(s.handling(ctx), s.runtime, "StopContainer", req.GetContainerId(), s.runtime.findContainer, (*Container).kill)
+	call := request{call: "StopContainer", id: req.GetContainerId()}
+	err := ifPresent(s.handling(ctx), s.runtime, call, s.runtime.findContainer, (*Container).kill)
 	return &runtimeapi.StopContainerResponse{}, err
 }
 
 func (s *service) RemoveContainer(ctx context.Context, req *runtimeapi.RemoveContainerRequest) (*runtimeapi.RemoveContainerResponse, error) {
-	err := ifPresent(s.handling(ctx), s.runtime, "RemoveContainer", req.GetContainerId(), s.runtime.findContainer, (*Container).remove)
+	call := request{call: "RemoveContainer", id: req.GetContainerId(), announces: true}
+	err := ifPresent(s.handling(ctx), s.runtime, call, s.runtime.findContainer, (*Container).remove)
 	return &runtimeapi.RemoveContainerResponse{}, err
 }
 
@@ -114,9 +118,9 @@ func (s *service) UpdateContainerResources(ctx context.Context, req *runtimeapi.
 }
 
 // ifPresent serves a stop or a removal, which succeeds on what is already gone.
-func ifPresent[T any](ctx context.Context, r *Runtime, call pleg.Call, id string, find func(string) (T, error), step func(T)) error {
-	_, err := serve(ctx, r, request{call: call, id: id, announces: true}, func() (struct{}, error) {
-		found, err := find(id)
+func ifPresent[T any](ctx context.Context, r *Runtime, req request, find func(string) (T, error), step func(T)) error {
+	_, err := serve(ctx, r, req, func() (struct{}, error) {
+		found, err := find(req.id)
 		if err == nil {
 			step(found)
 		} else if status.Code(err) == codes.NotFound {

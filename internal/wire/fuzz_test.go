@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	. "github.com/plegkit/plegkit/internal/wire/wiretest"
+	"github.com/plegkit/plegkit/internal/wire/wiretest"
 )
 
 // checkAgainstDecoder reads the replies in turn through one cache. Whenever the
@@ -50,7 +50,7 @@ func shuffleFields(random *rand.Rand, encoded []byte, depth int) []byte {
 		}
 		field := rest[:size]
 		if value != nil && depth > 0 {
-			field = Field(number, shuffleFields(random, value, depth-1))
+			field = wiretest.Field(number, shuffleFields(random, value, depth-1))
 		}
 		fields, rest = append(fields, field), rest[size:]
 	}
@@ -64,16 +64,16 @@ func shuffleFields(random *rand.Rand, encoded []byte, depth int) []byte {
 func FuzzListAgreesWithTheGeneratedDecoder(f *testing.F) {
 	group := slices.Concat(
 		protowire.AppendTag(nil, 9, protowire.StartGroupType),
-		Text(1, "longer than the header of any field"),
+		wiretest.Text(1, "longer than the header of any field"),
 		protowire.AppendTag(nil, 9, protowire.EndGroupType))
 	for i, seed := range [][]byte{
-		encode(f, &runtimeapi.ListContainersResponse{Containers: Items(2, Container)}),
-		encode(f, &runtimeapi.ListPodSandboxResponse{Items: Items(2, Sandbox)}),
-		Field(1, MapEntry(8, "a", "1"), MapEntry(8, "a", "2")),
-		Field(1, MapEntry(5, "a", "1"), MapEntry(6, "a", "2")),
-		Field(1, Field(4, MapEntry(2, "a", "1")), Field(4, MapEntry(2, "b", "2"))),
-		slices.Concat(Field(1), group, Field(1, group, Text(1, "a"), Text(1, "b")), []byte{0x08, 0x01}),
-		Field(1, Text(1, "\xff")),
+		encode(f, &runtimeapi.ListContainersResponse{Containers: wiretest.Items(2, wiretest.Container)}),
+		encode(f, &runtimeapi.ListPodSandboxResponse{Items: wiretest.Items(2, wiretest.Sandbox)}),
+		wiretest.Field(1, wiretest.MapEntry(8, "a", "1"), wiretest.MapEntry(8, "a", "2")),
+		wiretest.Field(1, wiretest.MapEntry(5, "a", "1"), wiretest.MapEntry(6, "a", "2")),
+		wiretest.Field(1, wiretest.Field(4, wiretest.MapEntry(2, "a", "1")), wiretest.Field(4, wiretest.MapEntry(2, "b", "2"))),
+		slices.Concat(wiretest.Field(1), group, wiretest.Field(1, group, wiretest.Text(1, "a"), wiretest.Text(1, "b")), []byte{0x08, 0x01}),
+		wiretest.Field(1, wiretest.Text(1, "\xff")),
 		{0x0a, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x01},
 	} {
 		f.Add(seed, seed, uint8(i), uint64(i))

@@ -16,7 +16,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	. "github.com/plegkit/plegkit/internal/wire/wiretest"
+	"github.com/plegkit/plegkit/internal/wire/wiretest"
 )
 
 const (
@@ -68,7 +68,7 @@ func equalItems[T Item](a, b []T) bool {
 }
 
 func TestUnchangedItemsKeepTheirPointers(t *testing.T) {
-	cache, node := NewContainerCache(), Items(100, Container)
+	cache, node := NewContainerCache(), wiretest.Items(100, wiretest.Container)
 	first := listContainers(t, cache, whole, node)
 	require.True(t, equalItems(node, first))
 	for range 5 {
@@ -83,7 +83,7 @@ func TestUnchangedItemsKeepTheirPointers(t *testing.T) {
 }
 
 func TestEverySplitIntoFramesGivesTheSameItems(t *testing.T) {
-	cache, node := NewSandboxCache(), Items(3, Sandbox)
+	cache, node := NewSandboxCache(), wiretest.Items(3, wiretest.Sandbox)
 	var first sandboxes
 	for size := 1; size < 1500; size++ {
 		reply := new(runtimeapi.StreamPodSandboxesResponse)
@@ -98,7 +98,7 @@ func TestEverySplitIntoFramesGivesTheSameItems(t *testing.T) {
 }
 
 func TestAnyChangedByteIsSeen(t *testing.T) {
-	original := encode(t, &runtimeapi.ListContainersResponse{Containers: Items(1, Container)})
+	original := encode(t, &runtimeapi.ListContainersResponse{Containers: wiretest.Items(1, wiretest.Container)})
 	for at := range original {
 		changed := slices.Clone(original)
 		changed[at] ^= 1
@@ -108,34 +108,34 @@ func TestAnyChangedByteIsSeen(t *testing.T) {
 
 func TestRearrangedItemsAreNotMistakenForEachOther(t *testing.T) {
 	const image, imageRef, labels, annotations, unknown = 4, 5, 8, 9, 77
-	item := func(fields ...[]byte) []byte { return Field(1, Text(1, "id"), slices.Concat(fields...)) }
+	item := func(fields ...[]byte) []byte { return wiretest.Field(1, wiretest.Text(1, "id"), slices.Concat(fields...)) }
 	for name, pair := range map[string][2][]byte{
 		"values swapped between keys": {
-			item(MapEntry(labels, "a", "1"), MapEntry(labels, "b", "2")),
-			item(MapEntry(labels, "a", "2"), MapEntry(labels, "b", "1")),
+			item(wiretest.MapEntry(labels, "a", "1"), wiretest.MapEntry(labels, "b", "2")),
+			item(wiretest.MapEntry(labels, "a", "2"), wiretest.MapEntry(labels, "b", "1")),
 		},
 		"entries swapped between maps": {
-			item(MapEntry(labels, "a", "1"), MapEntry(annotations, "b", "2")),
-			item(MapEntry(labels, "b", "2"), MapEntry(annotations, "a", "1")),
+			item(wiretest.MapEntry(labels, "a", "1"), wiretest.MapEntry(annotations, "b", "2")),
+			item(wiretest.MapEntry(labels, "b", "2"), wiretest.MapEntry(annotations, "a", "1")),
 		},
 		"a repeated key in another order": {
-			item(MapEntry(labels, "a", "1"), MapEntry(labels, "a", "2")),
-			item(MapEntry(labels, "a", "2"), MapEntry(labels, "a", "1")),
+			item(wiretest.MapEntry(labels, "a", "1"), wiretest.MapEntry(labels, "a", "2")),
+			item(wiretest.MapEntry(labels, "a", "2"), wiretest.MapEntry(labels, "a", "1")),
 		},
 		"a repeated key in the image": {
-			item(Field(image, MapEntry(2, "a", "1"), MapEntry(2, "a", "2"))),
-			item(Field(image, MapEntry(2, "a", "2"), MapEntry(2, "a", "1"))),
+			item(wiretest.Field(image, wiretest.MapEntry(2, "a", "1"), wiretest.MapEntry(2, "a", "2"))),
+			item(wiretest.Field(image, wiretest.MapEntry(2, "a", "2"), wiretest.MapEntry(2, "a", "1"))),
 		},
 		"two images": {
-			item(Field(image, Text(1, "x")), Field(image, Text(1, "y"))),
-			item(Field(image, Text(1, "y")), Field(image, Text(1, "x"))),
+			item(wiretest.Field(image, wiretest.Text(1, "x")), wiretest.Field(image, wiretest.Text(1, "y"))),
+			item(wiretest.Field(image, wiretest.Text(1, "y")), wiretest.Field(image, wiretest.Text(1, "x"))),
 		},
 		"a repeated field around a map": {
-			item(Text(imageRef, "x"), MapEntry(labels, "a", "1"), Text(imageRef, "y")),
-			item(Text(imageRef, "y"), MapEntry(labels, "a", "1"), Text(imageRef, "x")),
+			item(wiretest.Text(imageRef, "x"), wiretest.MapEntry(labels, "a", "1"), wiretest.Text(imageRef, "y")),
+			item(wiretest.Text(imageRef, "y"), wiretest.MapEntry(labels, "a", "1"), wiretest.Text(imageRef, "x")),
 		},
-		"an empty image and none": {item(Field(image)), item()},
-		"an unknown field":        {item(Text(unknown, "x")), item(Text(unknown, "y"))},
+		"an empty image and none": {item(wiretest.Field(image)), item()},
+		"an unknown field":        {item(wiretest.Text(unknown, "x")), item(wiretest.Text(unknown, "y"))},
 	} {
 		t.Run(name, func(t *testing.T) {
 			assert.False(t, equalItems(listEncoded(t, NewContainerCache(), whole, pair[0]), listEncoded(t, NewContainerCache(), whole, pair[1])))
@@ -166,7 +166,7 @@ func TestLayoutsNameEveryMap(t *testing.T) {
 }
 
 func TestFilteredListsEvictNothing(t *testing.T) {
-	cache, node := NewContainerCache(), Items(10, Container)
+	cache, node := NewContainerCache(), wiretest.Items(10, wiretest.Container)
 	first := listContainers(t, cache, whole, node[:8])
 	onePod := listContainers(t, cache, filtered, node[8:])
 	assert.True(t, slices.Equal(append(first, onePod...), listContainers(t, cache, whole, node)))
@@ -175,7 +175,7 @@ func TestFilteredListsEvictNothing(t *testing.T) {
 func TestSlowWholeListKeepsWhatALaterListFound(t *testing.T) {
 	cache := NewContainerCache()
 	slow := cache.NewList(noLimits(), whole)
-	found := listContainers(t, cache, filtered, Items(1, Container))[0]
+	found := listContainers(t, cache, filtered, wiretest.Items(1, wiretest.Container))[0]
 	slow.Finish()
 	assert.Same(t, found, cache.Get(found.Id))
 }
@@ -183,13 +183,13 @@ func TestSlowWholeListKeepsWhatALaterListFound(t *testing.T) {
 func TestFilteredListsAloneDoNotGrowTheCacheForever(t *testing.T) {
 	cache := NewContainerCache()
 	for n := range maxUnlisted + 10 {
-		listEncoded(t, cache, filtered, Field(1, Text(1, fmt.Sprint(n))))
+		listEncoded(t, cache, filtered, wiretest.Field(1, wiretest.Text(1, fmt.Sprint(n))))
 	}
 	assert.Len(t, cache.entries, maxUnlisted)
 }
 
 func TestItemsThatGoAreFreed(t *testing.T) {
-	cache, node := NewContainerCache(), Items(100, Container)
+	cache, node := NewContainerCache(), wiretest.Items(100, wiretest.Container)
 	gone := weak.Make(listContainers(t, cache, whole, node)[99])
 	kept := listContainers(t, cache, whole, node[:2])
 	runtime.GC()
@@ -199,7 +199,7 @@ func TestItemsThatGoAreFreed(t *testing.T) {
 }
 
 func TestUnfinishedListLeavesTheCacheAlone(t *testing.T) {
-	cache, node := NewContainerCache(), Items(10, Container)
+	cache, node := NewContainerCache(), wiretest.Items(10, wiretest.Container)
 	listContainers(t, cache, whole, node[:2])
 	list := cache.NewList(Limits{Items: 5, Bytes: math.MaxInt}, whole)
 	data := frames(encode(t, &runtimeapi.ListContainersResponse{Containers: node[2:]}), frameSize)
@@ -212,7 +212,7 @@ func TestConcurrentListsEachGetTheirOwnReply(t *testing.T) {
 	var lists sync.WaitGroup
 	for caller := range 4 {
 		lists.Go(func() {
-			node := Items(10+caller, Container)
+			node := wiretest.Items(10+caller, wiretest.Container)
 			for round := range 20 {
 				node[round%10].CreatedAt += int64(caller)
 				assert.True(t, equalItems(node, listContainers(t, cache, caller%2 == 0, node)))
@@ -225,7 +225,7 @@ func TestConcurrentListsEachGetTheirOwnReply(t *testing.T) {
 func TestUnchangedListAllocatesTheSameAtAnySize(t *testing.T) {
 	allocations := func(count int) float64 {
 		cache, reply := NewContainerCache(), new(runtimeapi.ListContainersResponse)
-		data := frames(encode(t, &runtimeapi.ListContainersResponse{Containers: Items(count, Container)}), frameSize)
+		data := frames(encode(t, &runtimeapi.ListContainersResponse{Containers: wiretest.Items(count, wiretest.Container)}), frameSize)
 		return testing.AllocsPerRun(3, func() {
 			list := cache.NewList(noLimits(), whole)
 			if receive(list, data, reply) != nil || len(list.Finish()) != count {
@@ -239,7 +239,7 @@ func TestUnchangedListAllocatesTheSameAtAnySize(t *testing.T) {
 }
 
 func TestStringsThatAreNotUTF8AreRepaired(t *testing.T) {
-	encoded := Field(1, Text(1, "id"), Field(3, Text(1, "caf\xe9")), MapEntry(8, "note", "é\xff\xfe"))
+	encoded := wiretest.Field(1, wiretest.Text(1, "id"), wiretest.Field(3, wiretest.Text(1, "caf\xe9")), wiretest.MapEntry(8, "note", "é\xff\xfe"))
 	original := slices.Clone(encoded)
 	want := &runtimeapi.Container{
 		Id:       "id",
@@ -251,7 +251,7 @@ func TestStringsThatAreNotUTF8AreRepaired(t *testing.T) {
 }
 
 func BenchmarkUnchangedContainerList(b *testing.B) {
-	encoded := encode(b, &runtimeapi.ListContainersResponse{Containers: Items(500, Container)})
+	encoded := encode(b, &runtimeapi.ListContainersResponse{Containers: wiretest.Items(500, wiretest.Container)})
 	b.Run("reader=wire", func(b *testing.B) {
 		b.ReportAllocs()
 		cache, data := NewContainerCache(), frames(encoded, frameSize)

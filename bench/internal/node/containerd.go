@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -61,7 +62,8 @@ func (c *Containerd) prepare(ctx context.Context, pods int, started func()) erro
 	if err != nil {
 		return err
 	}
-	c.version = version.GetRuntimeName() + " " + version.GetRuntimeVersion()
+	release, _, _ := strings.Cut(version.GetRuntimeVersion(), "+")
+	c.version = version.GetRuntimeName() + " " + release
 	if _, err := cputime.Of(c.node.ContainerdPID()); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -95,6 +96,24 @@ func (f *Fake) Saturate(each time.Duration) {
 
 // BlockLists holds a container's lock, for which container lists and the stream wait.
 func (f *Fake) BlockLists(containerID string) { f.runtime.Container(containerID).HoldLock() }
+
+// StallNextList holds the first call of the PLEG's next relist, and returns
+// once that has arrived: the PLEG is then at rest, between two relists.
+func (f *Fake) StallNextList(ctx context.Context) error {
+	sandboxLists := fake.Match{Calls: []pleg.Call{pleg.CallListPodSandbox}}
+	held := f.runtime.Count(sandboxLists)
+	f.runtime.Inject(sandboxLists, fake.Fault{Hang: true})
+	for {
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("wait for the next ListPodSandbox: %w", ctx.Err())
+		case <-time.After(10 * time.Millisecond):
+		}
+		if held().InFlight > 0 {
+			return nil
+		}
+	}
+}
 
 // Calls counts the list and status calls that have arrived.
 func (f *Fake) Calls() int { return f.calls().Total }

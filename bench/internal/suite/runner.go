@@ -34,13 +34,16 @@ type Runner struct {
 func (r *Runner) Run(ctx context.Context, run *result.Run) {
 	var overlapping sync.WaitGroup
 	defer overlapping.Wait()
-	began, number, total := time.Now(), 0, len(r.Scenarios)*run.Rounds*len(run.Sides)
+	began, number, total := time.Now(), 0, 0
+	for _, scenario := range r.Scenarios {
+		total += r.rounds(scenario, run) * len(run.Sides)
+	}
 
 	for i, scenario := range r.Scenarios {
 		if i > 0 && scenario.group != r.Scenarios[i-1].group {
 			overlapping.Wait()
 		}
-		for round := range run.Rounds {
+		for round := range r.rounds(scenario, run) {
 			for turn := range run.Sides {
 				if ctx.Err() != nil {
 					return
@@ -57,6 +60,13 @@ func (r *Runner) Run(ctx context.Context, run *result.Run) {
 			}
 		}
 	}
+}
+
+func (r *Runner) rounds(scenario Scenario, run *result.Run) int {
+	if scenario.costly && r.Containerd != nil {
+		return (run.Rounds + 2) / 3
+	}
+	return run.Rounds
 }
 
 // takeTurn returns when the trial has ended, or has yielded and may.

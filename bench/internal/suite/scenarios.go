@@ -14,6 +14,8 @@ type Scenario struct {
 	readOnly bool
 	// faults has a proxy put in front of a real runtime.
 	faults bool
+	// costly scenarios replace so many real containers that they get a third of the rounds.
+	costly bool
 	run    func(*trial) error
 }
 
@@ -24,7 +26,7 @@ func Scenarios() []Scenario {
 		{Name: "scale", Summary: "first and unchanged relists and the heap, at 1, 4 and 10 times the pods", run: scale},
 		{Name: "latency", Summary: "containers exit and start, one at a time", Real: true, run: latency},
 		{Name: "burst", Summary: "all the pods arrive at once", run: burst},
-		{Name: "hung", Summary: "other pods exit while the status of 1, then 25, containers hangs", Real: true, group: "hung", faults: true, run: hung},
+		{Name: "hung", Summary: "other pods exit while the status of 1, then 25, containers hangs", Real: true, group: "hung", faults: true, costly: true, run: hung},
 		{Name: "blocked", Summary: "a container exits while another's lock blocks every list and the stream", group: "slow", run: blocked},
 		{Name: "slow", Summary: "the PLEG starts on a full node whose status calls are slow", Real: true, group: "slow", readOnly: true, faults: true, run: slow},
 		{Name: "slow-burst", Summary: "all the pods arrive at once, and status calls are slow", group: "slow", run: slowBurst},

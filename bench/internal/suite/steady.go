@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"context"
 	"time"
 
 	"github.com/plegkit/plegkit/bench/internal/node"
@@ -84,6 +85,7 @@ func idle(t *trial) error {
 		return nil // The scale scenario has the rest.
 	}
 	t.record("idle.first-relist", "First relist", result.Seconds, firstRelist)
+	t.sleep(t.Period / 4) // Until the relist is over, and well before the next.
 	return t.recordHeap("idle.heap", "Live heap")
 }
 
@@ -121,5 +123,12 @@ func scaleAt(t *trial, sizeKey string, pods int) error {
 	t.record(result.ScaleFirstRelist+sizeKey, at+"first relist", result.Seconds, firstRelist)
 	t.record(result.ScaleCPU+sizeKey, at+"CPU of a relist in quick succession", result.Seconds, window(lists).perList(plegCPU))
 	t.record(result.ScaleAllocations+sizeKey, at+"allocations of a relist in quick succession", result.Count, window(lists).perList(allocations))
+
+	// A list that is half read is not part of what a PLEG keeps.
+	ctx, cancel := context.WithTimeout(t.ctx, giveUp)
+	defer cancel()
+	if err := t.fake.StallNextList(ctx); err != nil {
+		return err
+	}
 	return t.recordHeap(result.ScaleHeap+sizeKey, at+"live heap")
 }

@@ -1,0 +1,172 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// returnGrace is how long Run waits for cancelled calls to return. It is real
+// time, as nobody steps a fake clock while stopping.
+const returnGrace = 500 * time.Millisecond
+
+// caller makes the machine's calls. Its methods run on the machine's goroutine.
+type caller struct {
+	runtime    pleg.Runtime
+	openStream StreamOpener
+	config     engine.Config
+	mailbox    *mailbox
+
+	ctx       context.Context //nolint:containedctx // It is Run's, which every call descends from.
+	cancelAll context.CancelFunc
+	cancels   map[engine.CallID]context.CancelFunc
+	// running counts the goroutines of calls, and one more until end. Unlike a
+	// WaitGroup, it can be given up on without leaving a goroutine behind.
+	running  atomic.Int64
+	returned chan struct{}
+}
+
+func newCaller(runtime pleg.Runtime, openStream StreamOpener, config engine.Config, mailbox *mailbox) *caller {
+	return &caller{
+		runtime: runtime, openStream: openStream, config: config, mailbox: mailbox,
+		cancels: map[engine.CallID]context.CancelFunc{}, returned: make(chan struct{}),
+	}
+}
+
+func (c *caller) begin(ctx context.Context) {
+	c.ctx, c.cancelAll = context.WithCancel(ctx)
+	c.running.Store(1)
+}
+
+// end cancels every call and waits for those that heed it.
+func (c *caller) end() {
+	c.cancelAll()
+	c.leave()
+	grace := time.NewTimer(returnGrace)
+	defer grace.Stop()
+	select {
+	case <-c.returned:
+	case <-grace.C:
+	}
+}
+
+func (c *caller) leave() {
+	if c.running.Add(-1) == 0 {
+		close(c.returned)
+	}
+}
+
+func (c *caller) spawn(work func()) {
+	c.running.Add(1)
+	go func() {
+		defer c.leave()
+		work()
+	}()
+}
+
+func (c *caller) callContext(id engine.CallID) context.Context {
+	ctx, cancel := context.WithCancel(c.ctx)
+	c.cancels[id] = cancel
+	return ctx
+}
+
+func (c *caller) Cancel(id engine.CallID) {
+	if cancel := c.cancels[id]; cancel != nil {
+		cancel()
+		delete(c.cancels, id)
+	}
+}
+
+// release frees the contexts of the calls that have ended.
+func (c *caller) release(inputs *engine.Inputs) {
+	for i := range inputs.Answers {
+		c.Cancel(inputs.Answers[i].ID)
+	}
+	for i := range inputs.Lists {
+		c.Cancel(inputs.Lists[i].ID)
+	}
+}
+
+func (c *caller) StartList(id engine.CallID, podUID string) {
+	ctx := c.callContext(id)
+	c.spawn(func() {
+		result := engine.ListResult{ID: id}
+		result.Err = guard(func() error { return c.list(ctx, podUID, &result) })
+		c.mailbox.post(func(in *engine.Inputs) { in.Lists = append(in.Lists, result) })
+	})
+}
+
+func (c *caller) list(ctx context.Context, podUID string, result *engine.ListResult) (err error) {
+	var sandboxFilter *runtimeapi.PodSandboxFilter
+	var containerFilter *runtimeapi.ContainerFilter
+	if podUID != "" {
+		selector := map[string]string{engine.PodUIDLabel: podUID}
+		sandboxFilter = &runtimeapi.PodSandboxFilter{LabelSelector: selector}
+		containerFilter = &runtimeapi.ContainerFilter{LabelSelector: selector}
+	}
+	if result.Sandboxes, err = c.runtime.ListPodSandbox(ctx, sandboxFilter); err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	c.mailbox.post(func(in *engine.Inputs) { in.SandboxesListed = append(in.SandboxesListed, result.ID) })
+	result.Containers, err = c.runtime.ListContainers(ctx, containerFilter)
+	return err
+}
+
+func (c *caller) StartInspection(id engine.CallID, pod pleg.PodRef, container pleg.ContainerRef) {
+	ctx := c.callContext(id)
+	c.spawn(func() {
+		answer := engine.Answer{ID: id}
+		answer.Err = guard(func() error { return c.inspect(ctx, container, &answer) })
+		if hook := c.config.StatusHook; hook != nil && answer.Err == nil && !container.Sandbox {
+			err := guard(func() (err error) {
+				answer.HookResult, err = hook(ctx, pod, answer.Container)
+				return err
+			})
+			if err != nil {
+				answer.Err, answer.HookFailed = fmt.Errorf("status hook: %w", err), true
+			}
+		}
+		c.mailbox.post(func(in *engine.Inputs) { in.Answers = append(in.Answers, answer) })
+	})
+}
+
+func (c *caller) inspect(ctx context.Context, container pleg.ContainerRef, answer *engine.Answer) (err error) {
+	var answeredID string
+	if container.Sandbox {
+		answer.Sandbox, err = c.runtime.PodSandboxStatus(ctx, container.ID)
+		answeredID = answer.Sandbox.GetId()
+	} else {
+		answer.Container, err = c.runtime.ContainerStatus(ctx, container.ID)
+		answeredID = answer.Container.GetId()
+	}
+	switch {
+	case err != nil:
+		return err
+	case answeredID == "":
+		// An empty status would read as created, or as ready.
+		return fmt.Errorf("%w: the status is missing or has no id", pleg.ErrInvalidReply)
+	case answeredID != container.ID:
+		return fmt.Errorf("%w: the status is that of %.128q", pleg.ErrInvalidReply, answeredID)
+	default:
+		return nil
+	}
+}
+
+// guard turns a panic in the embedder's code into that call's error.
+func guard(call func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return call()
+}

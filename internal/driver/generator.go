@@ -1,0 +1,143 @@
+// Package driver runs an engine.Machine against a real runtime and clock. One
+// goroutine steps the machine and never waits on I/O. Every call has a goroutine
+// of its own, and its result comes back through the mailbox.
+package driver
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"github.com/plegkit/plegkit/cache"
+	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/internal/fanout"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+type generator struct {
+	clock       clock.Clock
+	mailbox     *mailbox
+	caller      *caller
+	cache       pleg.Cache
+	cacheWriter *cache.Writer
+	subscribers *subscribers
+	observers   *observers
+	started     atomic.Bool
+
+	// mu lets reports be read between steps.
+	mu      sync.Mutex
+	machine *engine.Machine
+}
+
+// New returns a generator. It is evented if openStream is not nil.
+func New(runtime pleg.Runtime, openStream StreamOpener, options pleg.Options) (pleg.Generator, error) {
+	if runtime == nil {
+		return nil, errors.New("the runtime is nil: connect to one with cri.Dial")
+	}
+	config, err := engine.NewConfig(options, openStream != nil)
+	if err != nil {
+		return nil, err
+	}
+
+	g := &generator{clock: config.Clock, mailbox: newMailbox(), observers: &observers{}}
+	g.caller = newCaller(runtime, openStream, config, g.mailbox)
+	g.cache, g.cacheWriter = cache.New(cache.Options{
+		Clock: config.Clock,
+		OnWait: func(podUID string, t time.Time) {
+			g.mailbox.request(engine.Request{PodUID: podUID, ReaderWaits: true, NewerThan: t})
+		},
+	})
+	hub := fanout.NewHub(config.SubscriberBuffer)
+	g.subscribers = newSubscribers(hub)
+	g.machine = engine.New(config, engine.Outputs{Calls: g.caller, Cache: g.cacheWriter, Hub: hub, Observer: g.observers.deferred()})
+	return g, nil
+}
+
+func (g *generator) Run(ctx context.Context) error {
+	if g.started.Swap(true) {
+		return pleg.ErrAlreadyStarted
+	}
+	g.machine.SetLogger(klog.FromContext(ctx))
+	g.caller.begin(ctx)
+	defer g.stop()
+
+	timer := g.clock.NewTimer(time.Hour)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		wake := g.step(ctx)
+		timer.Stop()
+		if !wake.IsZero() {
+			timer.Reset(wake.Sub(g.clock.Now()))
+			// A fake clock may have jumped between those two calls.
+			if !g.clock.Now().Before(wake) {
+				continue
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-timer.C():
+		case <-g.mailbox.ready:
+		}
+	}
+	return nil
+}
+
+func (g *generator) step(ctx context.Context) time.Time {
+	defer g.observers.flush()
+	inputs := g.mailbox.take()
+	// Calls fail once ctx has ended, and that says nothing about the runtime.
+	if ctx.Err() != nil {
+		return time.Time{}
+	}
+	g.caller.release(inputs)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.machine.Step(g.clock.Now(), inputs)
+}
+
+func (g *generator) stop() {
+	g.mu.Lock()
+	g.machine.Stop(g.clock.Now())
+	g.mu.Unlock()
+	g.mailbox.close()
+	g.cacheWriter.Close()
+	g.subscribers.close()
+	g.observers.flush()
+	g.caller.end()
+}
+
+func (g *generator) Subscribe(ctx context.Context) <-chan pleg.Event {
+	return g.subscribers.open(ctx, g.clock.Now())
+}
+
+func (g *generator) Cache() pleg.Cache { return g.cache }
+
+func (g *generator) Healthy() (bool, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	_, err := g.machine.Verdict(g.clock.Now())
+	return err == nil, err
+}
+
+func (g *generator) Health() pleg.Report {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.machine.Report(g.clock.Now())
+}
+
+func (g *generator) Observe(ctx context.Context, observer pleg.Observer) {
+	g.observers.add(ctx, observer)
+}
+
+func (g *generator) RequestRelist(podUID string) {
+	g.mailbox.request(engine.Request{PodUID: podUID, Relist: true})
+}
+
+func (g *generator) RequestReinspect(podUID string) {
+	g.mailbox.request(engine.Request{PodUID: podUID, Relist: true, Reinspect: true})
+}

@@ -1,0 +1,63 @@
+package driver
+
+import (
+	"context"
+	"time"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// StreamOpener is a runtime's GetContainerEvents.
+type StreamOpener func(context.Context) (pleg.EventStream, error)
+
+func (c *caller) OpenStream() {
+	c.spawn(func() {
+		ctx, cancel := context.WithCancel(c.ctx)
+		defer cancel()
+		err := guard(func() error { return c.drainStream(ctx) })
+		c.mailbox.post(func(in *engine.Inputs) { in.Stream.Ended = err })
+	})
+}
+
+// drainStream never waits for the machine, since a slow reader hangs containerd.
+func (c *caller) drainStream(ctx context.Context) error {
+	stream, err := c.openStream(ctx)
+	if err != nil {
+		return err
+	}
+	c.mailbox.post(func(in *engine.Inputs) { in.Stream.Opened = true })
+	for ctx.Err() == nil {
+		event, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		c.mailbox.hint(hintOf(event, c.config.Clock.Now()))
+	}
+	return ctx.Err()
+}
+
+func hintOf(event *runtimeapi.ContainerEventResponse, now time.Time) engine.Hint {
+	hint := engine.Hint{
+		ContainerID: event.GetContainerId(),
+		PodUID:      event.GetPodSandboxStatus().GetMetadata().GetUid(),
+	}
+	if createdAt := event.GetCreatedAt(); createdAt > 0 {
+		hint.Age = max(0, now.Sub(time.Unix(0, createdAt)))
+	}
+	switch event.GetContainerEventType() {
+	case runtimeapi.ContainerEventType_CONTAINER_CREATED_EVENT:
+		hint.Kinds = engine.HintCreated
+	case runtimeapi.ContainerEventType_CONTAINER_STARTED_EVENT:
+		hint.Kinds = engine.HintStarted
+	case runtimeapi.ContainerEventType_CONTAINER_STOPPED_EVENT:
+		hint.Kinds = engine.HintStopped
+	case runtimeapi.ContainerEventType_CONTAINER_DELETED_EVENT:
+		hint.Kinds = engine.HintDeleted
+	default:
+		hint.Kinds = engine.HintOther
+	}
+	return hint
+}

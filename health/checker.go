@@ -61,11 +61,7 @@ func healthzBody(report pleg.Report) string {
 			fmt.Fprintf(&body, "and %d more\n", len(report.Problems)-i)
 			break
 		}
-		fmt.Fprintf(&body, "%s for %s: ", problem.Reason, view.Duration(report.Time.Sub(problem.Since)))
-		if view.HasSubject(problem) {
-			fmt.Fprintf(&body, "%s %s %s: ", view.PodName(problem.Pod), view.ContainerName(problem.Container), printable.Text(problem.Container.ID))
-		}
-		body.WriteString(view.Cause(problem.Err) + "\n")
+		body.WriteString(view.Line(problem) + "\n")
 	}
 	return body.String()
 }

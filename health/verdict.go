@@ -61,8 +61,8 @@ func symptom(problem pleg.Problem) string {
 			return call + " hangs"
 		}
 		return call + " fails"
-	case pleg.ReasonListFailing, pleg.ReasonListTooLarge:
-		return call + ": " + status.Convert(problem.Err).Message()
+	case pleg.ReasonListTooLarge:
+		return call + " is past the limit on its size"
 	default:
 		return status.Convert(problem.Err).Message()
 	}

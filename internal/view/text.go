@@ -32,9 +32,13 @@ func HasSubject(problem pleg.Problem) bool {
 	return problem.Pod != pleg.PodRef{} || problem.Container != pleg.ContainerRef{}
 }
 
-// SameProblem reports whether a and b are one problem, seen at two times.
-func SameProblem(a, b pleg.Problem) bool {
-	return a.Reason == b.Reason && a.Container.ID == b.Container.ID
+// Summary returns a printable reason, call and cause.
+func Summary(problem pleg.Problem) string {
+	cause := Cause(problem.Err)
+	if !strings.Contains(cause, string(problem.Call)) {
+		cause = string(problem.Call) + ": " + cause
+	}
+	return string(problem.Reason) + ": " + cause
 }
 
 // PodName returns a printable namespace/name, or the best there is instead.
@@ -96,4 +100,13 @@ func LongestLag(events pleg.EventReport) (lag time.Duration) {
 		lag = max(lag, subscriber.Lag)
 	}
 	return lag
+}
+
+// Line is [Summary] followed by the pod, the container and its whole id.
+func Line(problem pleg.Problem) string {
+	if !HasSubject(problem) {
+		return Summary(problem)
+	}
+	return fmt.Sprintf("%s (pod %s, container %s, id %s)",
+		Summary(problem), PodName(problem.Pod), ContainerName(problem.Container), printable.Text(problem.Container.ID))
 }

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"time"
+
+	"github.com/plegkit/plegkit/health"
+	"github.com/plegkit/plegkit/internal/view"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// The keys in this file are public: add to them, but never rename or drop one.
+
+type findingsJSON struct {
+	Verdict         string            `json:"verdict"`
+	OK              bool              `json:"ok"`
+	Time            time.Time         `json:"time"`
+	DurationSeconds float64           `json:"durationSeconds"`
+	Endpoint        string            `json:"endpoint,omitempty"`
+	RuntimeName     string            `json:"runtimeName,omitempty"`
+	RuntimeVersion  string            `json:"runtimeVersion,omitempty"`
+	Problems        []view.Problem    `json:"problems"`
+	Advice          []string          `json:"advice"`
+	Lists           []listJSON        `json:"lists"`
+	Stream          pleg.StreamState  `json:"stream"`
+	Backlog         int               `json:"backlog"`
+	Inspections     []view.Inspection `json:"inspections"`
+}
+
+type listJSON struct {
+	Call pleg.Call `json:"call"`
+	view.Timing
+	Items      int `json:"items"`
+	Bytes      int `json:"bytes"`
+	LimitBytes int `json:"limitBytes"`
+}
+
+func newFindingsJSON(found findings) findingsJSON {
+	return findingsJSON{
+		Verdict:         found.Verdict(),
+		OK:              len(found.Problems) == 0,
+		Time:            found.Start.UTC(),
+		DurationSeconds: found.Duration.Seconds(),
+		Endpoint:        found.endpoint,
+		RuntimeName:     found.RuntimeName,
+		RuntimeVersion:  found.RuntimeVersion,
+		Problems:        view.NewProblems(found.Problems, found.Start.Add(found.Duration)),
+		Advice:          found.advice,
+		Lists: view.Map(found.lists(), func(list health.ListResult) listJSON {
+			return listJSON{
+				Call:       list.Call,
+				Timing:     view.NewTiming(found.Start, list.Duration, list.Err),
+				Items:      list.Items,
+				Bytes:      list.Bytes,
+				LimitBytes: health.ListSizeLimit,
+			}
+		}),
+		Stream:      found.Stream,
+		Backlog:     found.Backlog,
+		Inspections: view.Map(found.Inspections, view.NewInspection),
+	}
+}
+
+func (f findings) lists() []health.ListResult {
+	if !f.reached {
+		return nil
+	}
+	return []health.ListResult{f.SandboxList, f.ContainerList}
+}

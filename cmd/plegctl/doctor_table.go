@@ -1,0 +1,130 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/plegkit/plegkit/health"
+	"github.com/plegkit/plegkit/internal/printable"
+	"github.com/plegkit/plegkit/internal/view"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// The table is for a glance. The JSON has every row.
+const (
+	shownProblems = 10
+	shownCalls    = 5
+)
+
+// findingsText lays the findings out for a person.
+func findingsText(found findings) string {
+	sections := [][]string{{found.Verdict()}, problemLines(found.Problems)}
+	if found.reached {
+		sections = append(sections, runtimeLines(found), listLines(found), callLines(found))
+	}
+	if len(found.advice) > 0 {
+		sections = append(sections, append([]string{"What to try next:"}, view.Map(found.advice, indent)...))
+	}
+
+	var paragraphs []string
+	for _, lines := range sections {
+		if len(lines) > 0 {
+			paragraphs = append(paragraphs, align(lines))
+		}
+	}
+	return strings.Join(paragraphs, "\n")
+}
+
+func indent(line string) string { return "  " + line }
+
+// align makes columns of the cells between tabs.
+func align(lines []string) string {
+	var out strings.Builder
+	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	// A strings.Builder takes every write.
+	_, _ = fmt.Fprintln(columns, strings.Join(lines, "\n"))
+	_ = columns.Flush()
+	return out.String()
+}
+
+func problemLines(problems []pleg.Problem) []string {
+	if len(problems) == 0 {
+		return nil
+	}
+	lines := []string{"Problems:"}
+	for i, problem := range problems {
+		if i == shownProblems {
+			return append(lines, indent(fmt.Sprintf("and %d more, which -o json lists", len(problems)-i)))
+		}
+		lines = append(lines, indent(view.Line(problem)))
+	}
+	return lines
+}
+
+func runtimeLines(found findings) []string {
+	stream := string(found.Stream)
+	switch found.Stream {
+	case pleg.StreamOff:
+		stream = "not tried (--events tries it)"
+	case pleg.StreamUnsupported:
+		stream += ", so a PLEG polls"
+	}
+	calls := fmt.Sprintf("%d sent", len(found.Inspections))
+	if found.Backlog > 0 {
+		calls += fmt.Sprintf(", and no time for %d more", found.Backlog)
+	}
+	return []string{
+		"Runtime:\t" + printable.Text(cmp.Or(found.RuntimeName, "unknown")+" "+found.RuntimeVersion),
+		"Endpoint:\t" + printable.Text(found.endpoint),
+		"Event stream:\t" + stream,
+		"Status calls:\t" + calls,
+	}
+}
+
+func listLines(found findings) []string {
+	lines := []string{"LIST\tTIME\tITEMS\tSIZE"}
+	for _, list := range found.lists() {
+		result := "-\t" + outcome(list.Err)
+		if list.Err == nil {
+			result = fmt.Sprintf("%d\t%s, %.1f%% of 16 MiB", list.Items, size(list.Bytes), 100*float64(list.Bytes)/health.ListSizeLimit)
+		}
+		lines = append(lines, fmt.Sprintf("%s\t%s\t%s", list.Call, view.Duration(list.Duration), result))
+	}
+	return lines
+}
+
+func callLines(found findings) []string {
+	if len(found.Inspections) == 0 {
+		return nil
+	}
+	lines := []string{"SLOWEST CALLS\tTIME\tPOD\tCONTAINER\tID\tRESULT"}
+	for _, call := range found.Inspections[:min(len(found.Inspections), shownCalls)] {
+		lines = append(lines, strings.Join([]string{
+			string(call.Call), view.Duration(call.Duration), view.PodName(call.Pod),
+			view.ContainerName(call.Container), printable.ShortID(call.Container.ID), outcome(call.Err),
+		}, "\t"))
+	}
+	return lines
+}
+
+func outcome(err error) string {
+	switch {
+	case err == nil:
+		return "ok"
+	case errors.Is(err, pleg.ErrStuck):
+		return "no answer"
+	default:
+		return "failed"
+	}
+}
+
+func size(bytes int) string {
+	const kibibyte, mebibyte = 1 << 10, 1 << 20
+	if bytes < mebibyte {
+		return fmt.Sprintf("%.1f KiB", float64(bytes)/kibibyte)
+	}
+	return fmt.Sprintf("%.1f MiB", float64(bytes)/mebibyte)
+}

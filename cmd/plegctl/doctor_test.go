@@ -1,0 +1,109 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/plegkit/plegkit/fake"
+	"github.com/plegkit/plegkit/internal/clitest"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+func TestDoctorOnASoundNode(t *testing.T) {
+	t.Parallel()
+	node := fake.New(fake.Options{})
+	node.AddPods(3, 2)
+	address := clitest.Serve(t, node)
+
+	s := plegctl(t, "doctor", "-r", address)
+	assert.Equal(t, exitOK, s.code)
+	assert.Regexp(t, `(?s)^OK: both lists and 9 status calls answered\n`+
+		`.*Runtime: +\S*containerd\S* \S+\n.*Event stream: +not tried`+
+		`.*ListPodSandbox +\S+ +3 +[\d.]+ KiB, 0.0% of 16 MiB.*ListContainers +\S+ +6 .*SLOWEST CALLS`, s.stdout.String())
+	assert.Zero(t, node.Calls(pleg.CallGetContainerEvents).Total)
+
+	assert.Regexp(t, "Event stream: +Connected", plegctl(t, "doctor", "--events", "-r", address).stdout.String())
+}
+
+func TestDoctorNamesTheHungContainerWithin4Seconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		s := plegctl(t, "doctor", "--demo", "--events")
+		assert.Less(t, time.Since(start), 4*time.Second)
+		assert.Equal(t, exitProblem, s.code)
+		assert.Equal(t, "shop/db-0: StatusStuck: ContainerStatus of postgres hangs", s.firstLine())
+		assert.Regexp(t, `(?s)id \w{64}.*ContainerStatus +3s +shop/db-0 +postgres +\w{13} +no answer.*What to try next`, s.stdout.String())
+		assert.Empty(t, s.stderr.String())
+
+		report := decode(t, plegctl(t, "doctor", "--demo", "-o", "json").stdout.String())
+		assert.Equal(t, s.firstLine(), report["verdict"])
+		keys := func(object any) string { return strings.Join(slices.Sorted(maps.Keys(object.(map[string]any))), " ") }
+		assert.Equal(t, "advice backlog durationSeconds endpoint inspections lists ok problems runtimeName runtimeVersion stream time verdict", keys(report))
+		assert.Equal(t, "bytes call durationSeconds items limitBytes start", keys(report["lists"].([]any)[0]))
+	})
+}
+
+func TestDoctorInterrupted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		assertOneLine(t, plegctlFor(t, time.Second, "doctor", "--demo"), exitProblem, "interrupted")
+	})
+}
+
+func TestDoctorKeepsNamesText(t *testing.T) {
+	node := fake.New(fake.Options{})
+	pod := node.AddPod(fake.PodSpec{Name: hostileName, Containers: []fake.ContainerSpec{{Name: hostileName}}})
+	node.Inject(fake.Match{ID: pod.Container(hostileName).ID()}, fake.Fault{Err: errors.New(hostileName)})
+	address := clitest.Serve(t, node)
+
+	table := plegctl(t, "doctor", "-r", address)
+	assert.True(t, strings.HasPrefix(table.firstLine(), "default/"+hostileShown+": StatusFailing"), table.firstLine())
+	assert.Regexp(t, `^[ -~\n]*$`, table.stdout.String()+plegctl(t, "doctor", "-o", "json", "-r", address).stdout.String())
+}
+
+func TestDoctorOnAListNearAndPastTheLimit(t *testing.T) {
+	node := fake.New(fake.Options{NoListStreams: true})
+	address := clitest.Serve(t, node)
+	grow := func(mebibytes int) {
+		node.AddPod(fake.PodSpec{Unlabelled: true, Annotations: map[string]string{"big": strings.Repeat("x", mebibytes<<20)}})
+	}
+
+	grow(13)
+	assert.Regexp(t, `(?s)13.0 MiB, 81.3% of 16 MiB.*near the limit`, plegctl(t, "doctor", "-r", address).stdout.String())
+	grow(4)
+	s := plegctl(t, "doctor", "-r", address)
+	assert.Equal(t, exitProblem, s.code)
+	assert.Regexp(t, `(?s)^ListTooLarge: ListPodSandbox.*17.0 MiB`, s.stdout.String())
+}
+
+func TestNodeProblemDetectorConfig(t *testing.T) {
+	content, err := os.ReadFile("../../deploy/node-problem-detector.json")
+	require.NoError(t, err)
+	var config struct {
+		Conditions []struct{ Type string }
+		Rules      []struct {
+			Condition, Timeout string
+			Args               []string
+		}
+	}
+	require.NoError(t, json.Unmarshal(content, &config))
+	rule := config.Rules[0]
+	assert.Equal(t, config.Conditions[0].Type, rule.Condition)
+	timeout, err := time.ParseDuration(rule.Timeout)
+	require.NoError(t, err)
+
+	synctest.Test(t, func(t *testing.T) {
+		s := plegctlFor(t, timeout, append(rule.Args, "--demo")...)
+		assert.Equal(t, exitProblem, s.code)
+		assert.Regexp(t, "^shop/db-0.{1,71}\n$", s.stdout.String())
+	})
+}

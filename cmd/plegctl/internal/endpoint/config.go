@@ -1,0 +1,102 @@
+package endpoint
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"unicode"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	configKey     = "runtime-endpoint"
+	configExample = `"` + configKey + `: unix:///run/containerd/containerd.sock"`
+	// crictl's config has seven short lines.
+	maxConfigBytes = 1 << 20
+)
+
+// readConfig returns the endpoint in a crictl config file, or "" if it has none.
+func readConfig(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", withoutPath(err)
+	}
+	defer func() { _ = file.Close() }()
+	content, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
+	if err != nil {
+		return "", withoutPath(err)
+	}
+	if len(content) > maxConfigBytes {
+		return "", errors.New("it is over 1 MiB, so it cannot be crictl's config")
+	}
+	return parseConfig(content)
+}
+
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+func parseConfig(content []byte) (string, error) {
+	// The parser knows UTF-16 by its BOM. In anything else, a comment saved in a
+	// legacy encoding must not spoil the file.
+	if !bytes.HasPrefix(content, []byte("\xff\xfe")) && !bytes.HasPrefix(content, []byte("\xfe\xff")) {
+		content = bytes.ToValidUTF8(content, []byte("?"))
+	}
+	address := ""
+	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return address, nil
+		} else if err != nil {
+			return "", fmt.Errorf("it is not valid YAML (%s)", strings.TrimPrefix(err.Error(), "yaml: "))
+		}
+		for _, root := range document.Content {
+			if err := readSettings(root, &address); err != nil {
+				return "", err
+			}
+		}
+	}
+}
+
+// readSettings walks the nodes itself, so that a key that was appended a second
+// time wins and does not fail the file.
+func readSettings(root *yaml.Node, address *string) error {
+	if root.Tag == "!!null" {
+		return nil
+	}
+	if root.Kind != yaml.MappingNode {
+		return fmt.Errorf("line %d: expected a setting such as %s, with a space after the colon", root.Line, configExample)
+	}
+	for i := 0; i+1 < len(root.Content); i += 2 {
+		key, value := root.Content[i], root.Content[i+1]
+		switch {
+		case key.Value == configKey:
+			*address = ""
+			if err := value.Decode(address); err != nil {
+				return fmt.Errorf("line %d: expected one value, as in %s", key.Line, configExample)
+			}
+			*address = strings.TrimSpace(*address)
+		case strings.HasSuffix(letters(key.Value), letters(configKey)):
+			// Passing over a near miss would watch some other runtime.
+			return fmt.Errorf("line %d: the key %q must be spelled %q", key.Line, key.Value, configKey)
+		}
+	}
+	return nil
+}
+
+func letters(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, s)
+}

@@ -1,0 +1,119 @@
+// Package endpoint finds the container runtime as crictl does, and explains in
+// one line why it cannot be reached.
+package endpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+)
+
+// The variables that crictl reads.
+const (
+	EndpointEnv = "CONTAINER_RUNTIME_ENDPOINT"
+	ConfigEnv   = "CRI_CONFIG_FILE"
+)
+
+// Endpoint is a runtime's address, and where that came from.
+type Endpoint struct {
+	Address string
+	Source  string
+}
+
+// Finder holds the places to look. Its zero value looks nowhere.
+type Finder struct {
+	Getenv func(name string) string
+	// ConfigFiles are tried when no config file is named. The first that exists is read.
+	ConfigFiles []string
+	// Sockets are probed when nothing names an endpoint.
+	Sockets []string
+}
+
+// SystemFinder looks where crictl does.
+func SystemFinder() Finder {
+	finder := Finder{
+		Getenv:      os.Getenv,
+		ConfigFiles: []string{"/etc/crictl.yaml"},
+		Sockets:     []string{"unix:///run/containerd/containerd.sock", "unix:///run/crio/crio.sock", "unix:///var/run/cri-dockerd.sock"},
+	}
+	if runtime.GOOS == "windows" {
+		finder.ConfigFiles = []string{filepath.Join(os.Getenv("USERPROFILE"), ".crictl", "crictl.yaml")}
+		finder.Sockets = []string{"npipe:////./pipe/containerd-containerd", "npipe:////./pipe/cri-dockerd"}
+	}
+	if program, err := os.Executable(); err == nil {
+		finder.ConfigFiles = append(finder.ConfigFiles, filepath.Join(filepath.Dir(program), "crictl.yaml"))
+	}
+	return finder
+}
+
+// Find takes the endpoint from the flag, the environment, the config file or the
+// usual sockets, in that order. The error is an [*UnreachableError] if it came
+// to the sockets, and otherwise the fault of a config file.
+func (f Finder) Find(ctx context.Context, endpointFlag, configFlag string) (Endpoint, error) {
+	if address := strings.TrimSpace(endpointFlag); address != "" {
+		return Endpoint{address, "--runtime-endpoint"}, nil
+	}
+	if address := f.env(EndpointEnv); address != "" {
+		return Endpoint{address, EndpointEnv}, nil
+	}
+	if found, err := f.fromConfig(configFlag); err != nil || found.Address != "" {
+		return found, err
+	}
+	return f.probe(ctx)
+}
+
+func (f Finder) env(name string) string {
+	if f.Getenv == nil {
+		return ""
+	}
+	return strings.TrimSpace(f.Getenv(name))
+}
+
+func (f Finder) fromConfig(named string) (Endpoint, error) {
+	if named == "" {
+		named = f.env(ConfigEnv)
+	}
+	paths := f.ConfigFiles
+	if named != "" {
+		paths = []string{named}
+	}
+	for _, path := range paths {
+		address, err := readConfig(path)
+		if named == "" && errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return Endpoint{}, fmt.Errorf("config file %s: %w; mend it, or pass --runtime-endpoint", path, err)
+		}
+		return Endpoint{address, path}, nil
+	}
+	return Endpoint{}, nil
+}
+
+func (f Finder) probe(ctx context.Context) (Endpoint, error) {
+	// A socket that is there but shut says more than those that are missing.
+	var telling error
+	for _, address := range f.Sockets {
+		candidate := Endpoint{address, "the usual sockets"}
+		err := candidate.Reach(ctx)
+		if err == nil {
+			return candidate, nil
+		}
+		if telling == nil && !errors.Is(err, fs.ErrNotExist) {
+			telling = err
+		}
+	}
+	if telling != nil {
+		return Endpoint{}, telling
+	}
+	return Endpoint{}, &UnreachableError{
+		Cause: "no container runtime found at " + strings.Join(f.Sockets, ", "),
+		Cure:  "start one, name its socket with --runtime-endpoint, or try --demo",
+		err:   fs.ErrNotExist,
+	}
+}

@@ -1,0 +1,88 @@
+package endpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// UnreachableError says why there is no runtime to talk to, and what to do.
+type UnreachableError struct {
+	Cause string
+	Cure  string
+	err   error
+}
+
+func (e *UnreachableError) Error() string { return e.Cause + "; " + e.Cure }
+func (e *UnreachableError) Unwrap() error { return e.err }
+
+// A local socket accepts or refuses at once.
+const reachTimeout = 500 * time.Millisecond
+
+// Reach checks that something listens at the endpoint. gRPC would keep only the
+// text of the error, which is not enough to choose a cure.
+func (e Endpoint) Reach(ctx context.Context) error {
+	path, isPipe := e.path()
+	info, err := os.Stat(path)
+	if err == nil && !isPipe {
+		var conn net.Conn
+		if conn, err = (&net.Dialer{Timeout: reachTimeout}).DialContext(ctx, "unix", path); err == nil {
+			return conn.Close()
+		}
+	}
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, fs.ErrNotExist):
+		return e.unreachable("no socket at "+path, "start the runtime, or name its socket with --runtime-endpoint", err)
+	case errors.Is(err, fs.ErrPermission):
+		return e.unreachable("no permission to use "+path, "run as root (sudo), or join the group that owns the socket", err)
+	case info != nil && (info.Mode().IsRegular() || info.IsDir()):
+		return e.unreachable(path+" is not a socket", "name the runtime's socket with --runtime-endpoint", err)
+	default:
+		cause := fmt.Sprintf("no runtime answers at %s: %v", path, innermost(err))
+		return e.unreachable(cause, "start the runtime, or read its log to see why it is down", err)
+	}
+}
+
+// Explain gives the cure for a first CRI call that failed.
+func (e Endpoint) Explain(err error) error {
+	path, _ := e.path()
+	if status.Code(err) == codes.Unimplemented {
+		return e.unreachable(path+" does not serve CRI v1", `take "cri" out of containerd's disabled_plugins, or upgrade the runtime`, err)
+	}
+	cause := fmt.Sprintf("the CRI call to %s failed: %s", path, status.Convert(err).Message())
+	return e.unreachable(cause, "check that it is a CRI runtime's socket, and that the runtime has finished starting", err)
+}
+
+func (e Endpoint) unreachable(cause, cure string, err error) error {
+	return &UnreachableError{Cause: fmt.Sprintf("%s (from %s)", cause, e.Source), Cure: cure, err: err}
+}
+
+func (e Endpoint) path() (path string, isPipe bool) {
+	scheme, rest, _ := strings.Cut(e.Address, ":")
+	switch strings.ToLower(scheme) {
+	case "unix":
+		return strings.TrimPrefix(rest, "//"), false
+	case "npipe":
+		name := strings.TrimLeft(strings.ReplaceAll(rest, "/", `\`), `\`)
+		return `\\.\` + strings.TrimPrefix(name, `.\`), true
+	default:
+		return e.Address, strings.HasPrefix(e.Address, `\\.\pipe\`)
+	}
+}
+
+func innermost(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}

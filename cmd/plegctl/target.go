@@ -1,0 +1,54 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/pflag"
+
+	"github.com/plegkit/plegkit/cmd/plegctl/internal/endpoint"
+	"github.com/plegkit/plegkit/cri"
+)
+
+// target holds the flags that choose the runtime.
+type target struct {
+	finder   endpoint.Finder
+	endpoint string
+	config   string
+	demo     bool
+}
+
+func (t *target) addFlags(flags *pflag.FlagSet) {
+	flags.StringVarP(&t.endpoint, "runtime-endpoint", "r", "", "the runtime's `socket`, such as unix:///run/containerd/containerd.sock")
+	flags.StringVarP(&t.config, "config", "c", "", "crictl's config `file` (default $"+endpoint.ConfigEnv+", then /etc/crictl.yaml)")
+	flags.BoolVar(&t.demo, "demo", false, "use a built-in fake node, with a container that hangs")
+}
+
+func (t *target) validate() error {
+	if t.demo && (t.endpoint != "" || t.config != "") {
+		return usageError{errors.New("--demo uses no real runtime; drop either it, or --runtime-endpoint and --config")}
+	}
+	return nil
+}
+
+// dial returns a client for an endpoint at which something listens. Its error is
+// a usageError or an *endpoint.UnreachableError.
+func (t *target) dial(ctx context.Context) (*cri.Client, endpoint.Endpoint, error) {
+	found, err := t.finder.Find(ctx, t.endpoint, t.config)
+	if errors.As(err, new(*endpoint.UnreachableError)) {
+		return nil, found, err
+	}
+	if err != nil {
+		return nil, found, usageError{err}
+	}
+	client, err := cri.Dial(found.Address)
+	if err != nil {
+		return nil, found, usageError{fmt.Errorf("%s: %w", found.Source, err)}
+	}
+	if err := found.Reach(ctx); err != nil {
+		_ = client.Close()
+		return nil, found, err
+	}
+	return client, found, nil
+}

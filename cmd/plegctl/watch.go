@@ -1,0 +1,160 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"k8s.io/klog/v2"
+
+	"github.com/plegkit/plegkit/cmd/plegctl/internal/demo"
+	"github.com/plegkit/plegkit/cmd/plegctl/internal/suspend"
+	"github.com/plegkit/plegkit/evented"
+	"github.com/plegkit/plegkit/health"
+	"github.com/plegkit/plegkit/internal/view"
+	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/relist"
+)
+
+const (
+	modeEvented = "evented"
+	modeRelist  = "relist"
+
+	// greetTimeout is how long watch waits to learn that the socket is not CRI's.
+	greetTimeout = 2 * time.Second
+	// flushTimeout is how long a stream that nobody reads may delay the exit.
+	flushTimeout = 250 * time.Millisecond
+)
+
+type watchCommand struct {
+	system
+	target *target
+	mode   *choice
+	output *choice
+	listen string
+	debug  bool
+}
+
+func newWatchCommand(sys system, target *target) *cobra.Command {
+	w := &watchCommand{system: sys, target: target}
+	cmd := &cobra.Command{
+		Use:   "watch",
+		Short: "Print pod lifecycle events until interrupted",
+		Long: `Print pod lifecycle events until interrupted, beginning with what is on the node
+now. The table also shows each change of health. Logs go to stderr.
+
+Ctrl-Z is safe: it closes the event stream first. SIGSTOP, a debugger or a
+frozen cgroup leave it open and unread, which can hang containerd. Use
+--mode relist with those.`,
+		Example: "  plegctl watch --demo\n  sudo plegctl watch -o json --listen 127.0.0.1:9464",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return w.run(cmd.Context()) },
+	}
+	w.mode = addChoice(cmd, "mode", "", "follow the event stream, or only poll", modeEvented, modeRelist)
+	w.output = addOutputFlag(cmd)
+	cmd.Flags().StringVar(&w.listen, "listen", "", "serve /healthz, /metrics and /debug/pleg at this `host:port`, with no authentication")
+	cmd.Flags().BoolVarP(&w.debug, "debug", "D", false, "log every list and transition")
+	return cmd
+}
+
+func (w *watchCommand) run(ctx context.Context) error {
+	if err := w.target.validate(); err != nil {
+		return err
+	}
+	if err := validateListen(w.listen); err != nil {
+		return err
+	}
+	logs := newLogWriter(w.stderr)
+	defer logs.close()
+	ctx, cancel := context.WithCancel(klog.NewContext(ctx, newLogger(logs, w.debug)))
+	defer cancel()
+
+	runtime, closeRuntime, err := w.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer closeRuntime()
+	gen, err := w.newGenerator(runtime)
+	if err != nil {
+		return err
+	}
+	if w.listen != "" {
+		stop, err := serve(ctx, w.listen, gen)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+
+	// Printing has a goroutine of its own, which a blocked stdout may keep for good.
+	printAll := w.subscribe(ctx, gen)
+	printed := make(chan error, 1)
+	go func() {
+		printed <- printAll()
+		cancel()
+	}()
+	if err := gen.Run(ctx); err != nil {
+		return err
+	}
+	select {
+	case err := <-printed:
+		return outputError(err)
+	case <-time.After(flushTimeout):
+		return nil
+	}
+}
+
+func (w *watchCommand) open(ctx context.Context) (runtime pleg.EventRuntime, closeRuntime func(), err error) {
+	if w.target.demo {
+		node := demo.New()
+		go node.Play(ctx)
+		return node, func() {}, nil
+	}
+	client, found, err := w.target.dial(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	// A runtime that only hangs is what watch is for.
+	greeting, cancel := context.WithTimeout(ctx, greetTimeout)
+	defer cancel()
+	if _, err := client.Version(greeting); err != nil && !gaveUp(err) {
+		_ = client.Close()
+		return nil, nil, found.Explain(err)
+	}
+	suspendable := suspend.NewRuntime(client, found.Address)
+	suspendable.HandleCtrlZ(ctx)
+	return suspendable, func() {
+		suspendable.Close()
+		_ = client.Close()
+	}, nil
+}
+
+func gaveUp(err error) bool {
+	return status.Code(err) == codes.DeadlineExceeded || status.Code(err) == codes.Canceled
+}
+
+func (w *watchCommand) newGenerator(runtime pleg.EventRuntime) (pleg.Generator, error) {
+	if w.mode.value == modeRelist {
+		return relist.New(runtime, pleg.Options{})
+	}
+	return evented.New(runtime, pleg.Options{})
+}
+
+// subscribe returns the function that prints until the subscription closes.
+func (w *watchCommand) subscribe(ctx context.Context, gen pleg.Generator) func() error {
+	events := gen.Subscribe(ctx)
+	if w.output.value != outputJSON {
+		reports := health.New(gen).Watch(ctx)
+		return func() error { return printTable(w.stdout, events, reports) }
+	}
+	return func() error {
+		for event := range events {
+			if err := view.WriteJSONLine(w.stdout, view.NewEvent(event)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}

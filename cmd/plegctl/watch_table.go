@@ -1,0 +1,96 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/plegkit/plegkit/internal/printable"
+	"github.com/plegkit/plegkit/internal/view"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// row is time, event or state, pod, container, id and details.
+type row [6]string
+
+// maxColumn keeps one absurd name from pushing every later row off the screen.
+const maxColumn = 48
+
+// printTable prints events and changes of health until events closes.
+func printTable(out io.Writer, events <-chan pleg.Event, reports <-chan pleg.Report) error {
+	// Rows cannot wait for one another, so a column starts wide and only grows.
+	widths := [len(row{})]int{12, 16, 20, 10, 13}
+	last := pleg.Report{State: pleg.HealthStarting}
+	rows := []row{{"TIME", "EVENT", "POD", "CONTAINER", "ID", "DETAILS"}}
+	for {
+		for _, cells := range rows {
+			var line strings.Builder
+			for i, cell := range cells {
+				widths[i] = max(widths[i], min(utf8.RuneCountInString(cell), maxColumn))
+				fmt.Fprintf(&line, "%-*s  ", widths[i], cell)
+			}
+			if _, err := fmt.Fprintln(out, strings.TrimRight(line.String(), " ")); err != nil {
+				return err
+			}
+		}
+		select {
+		case event, open := <-events:
+			if !open {
+				return nil
+			}
+			rows = []row{newRow(event.Time, string(event.Type), event.Pod.PodRef, event.Container, view.EventDetails(event))}
+		case report, open := <-reports:
+			if !open || report.State == pleg.HealthStopped {
+				rows, reports = nil, nil
+				continue
+			}
+			rows, last = healthRows(last, report), report
+		}
+	}
+}
+
+func newRow(at time.Time, what string, pod pleg.PodRef, container pleg.ContainerRef, details string) row {
+	id := "-"
+	if container.ID != "" {
+		id = printable.ShortID(container.ID)
+	}
+	return row{at.Local().Format("15:04:05.000"), what, view.PodName(pod), view.ContainerName(container), id, details}
+}
+
+// healthRows has a row for each problem that ended or began, or else one for a
+// change of state.
+func healthRows(before, now pleg.Report) []row {
+	var rows []row
+	add := func(problem pleg.Problem, details string) {
+		rows = append(rows, newRow(now.Time, "["+string(now.State)+"]", problem.Pod, problem.Container, details))
+	}
+	for _, problem := range before.Problems {
+		// A blocked list whose culprit has come to light is not over.
+		goesOn := func(p pleg.Problem) bool {
+			return sameProblem(p, problem) || p.Reason == problem.Reason && isOfNode(p)
+		}
+		if !slices.ContainsFunc(now.Problems, goesOn) {
+			add(problem, fmt.Sprintf("%s ended after %s", problem.Reason, view.Duration(now.Time.Sub(problem.Since))))
+		}
+	}
+	for _, problem := range now.Problems {
+		if !slices.ContainsFunc(before.Problems, func(p pleg.Problem) bool { return sameProblem(p, problem) }) {
+			add(problem, view.Summary(problem))
+		}
+	}
+	if len(rows) == 0 && now.State != before.State {
+		add(pleg.Problem{}, view.Cause(now.Err))
+	}
+	return rows
+}
+
+func sameProblem(a, b pleg.Problem) bool {
+	return a.Reason == b.Reason && a.Container.ID == b.Container.ID
+}
+
+func isOfNode(problem pleg.Problem) bool {
+	return problem.Reason != pleg.ReasonStatusStuck && problem.Reason != pleg.ReasonStatusFailing
+}

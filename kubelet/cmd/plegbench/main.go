@@ -1,0 +1,34 @@
+// Command plegbench runs the scenario suite of package bench on the kubelet's
+// own PLEG, in both its modes, and on plegkit's two. See docs/benchmarks.md.
+package main
+
+import (
+	"context"
+
+	"github.com/plegkit/plegkit/bench"
+	"github.com/plegkit/plegkit/kubelet/internal/stock"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+func main() {
+	bench.Main(kubelet("kubelet-generic", false), kubelet("kubelet-evented", true), bench.Relist(), bench.Evented())
+}
+
+func kubelet(name string, evented bool) bench.Side {
+	return bench.Side{Name: name, Baseline: true, Evented: evented, Run: func(ctx context.Context, host *bench.Host) error {
+		stack, err := stock.Dial(ctx, host.Endpoint(), stock.Options{
+			Dir: host.TempDir(), Evented: evented, Period: host.Period(), OnList: host.ReportList,
+		})
+		if err != nil {
+			return err
+		}
+		host.SetHealthCheck(stack.PLEG.Healthy)
+		stack.Start(ctx)
+		// The kubelet never closes this channel.
+		for event := range stack.PLEG.Watch() {
+			id, _ := event.Data.(string)
+			host.ReportEvent(pleg.EventType(event.Type), id)
+		}
+		return stack.Close()
+	}}
+}

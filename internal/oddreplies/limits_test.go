@@ -1,0 +1,146 @@
+package oddreplies
+
+import (
+	"context"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/cri"
+	"github.com/plegkit/plegkit/fake"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// messageCap stands for containerd's 16 MiB.
+const messageCap = 64 << 10
+
+func overGRPC(t *testing.T, node *fake.Runtime, options cri.Options, serverOptions ...grpc.ServerOption) *cri.Client {
+	listener := bufconn.Listen(messageCap)
+	t.Cleanup(node.Serve(listener, serverOptions...).Close)
+	conn, err := grpc.NewClient("passthrough:///fake",
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, conn.Close()) })
+	client, err := cri.New(conn, options)
+	require.NoError(t, err)
+	return client
+}
+
+// requireListTooLarge checks that health gives the cure and that nothing was
+// removed, and then that an exit is made good once the list is mended.
+func (w *watch) requireListTooLarge(t *testing.T, bystander *fake.Container, cure string, mend func()) {
+	t.Helper()
+	report := w.Health()
+	require.Equal(t, pleg.HealthDegraded, report.State)
+	problem := report.Problems[0]
+	assert.Equal(t, pleg.ReasonListTooLarge, problem.Reason)
+	assert.Equal(t, pleg.CallListContainers, problem.Call)
+	require.ErrorIs(t, problem.Err, pleg.ErrTooLarge)
+	assert.Equal(t, codes.ResourceExhausted, status.Code(problem.Err))
+	require.ErrorContains(t, problem.Err, cure)
+	w.requireStory(t, bystander.ID(), started)
+
+	bystander.Exit(0)
+	mend()
+	advance(longestBackoff + longestPeriod)
+	w.requireStory(t, bystander.ID(), died)
+	assert.Empty(t, w.Health().Problems)
+}
+
+func TestNodeOutgrowsALimit(t *testing.T) {
+	for name, test := range map[string]struct {
+		node   fake.Options
+		client cri.Options
+		cure   string
+	}{
+		"the runtime's, unary":    {node: fake.Options{NoListStreams: true}, cure: "upgrade to a runtime that streams lists"},
+		"the runtime's, streamed": {cure: "max_send_message_size"},
+		"reply bytes":             {client: cri.Options{MaxReplyBytes: 8 << 10}, cure: "MaxReplyBytes"},
+		"list bytes":              {client: cri.Options{MaxListBytes: 8 << 10}, cure: "MaxListBytes"},
+		"list items":              {client: cri.Options{MaxListItems: 10}, cure: "MaxListItems"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBoth(t, func(t *testing.T, build constructor) {
+				var serverOptions []grpc.ServerOption
+				if test.client == (cri.Options{}) {
+					serverOptions = append(serverOptions, grpc.MaxSendMsgSize(messageCap))
+				}
+				node := fake.New(test.node)
+				bystander := node.AddPods(1, 1)[0].Containers()[0]
+				w := startWatch(t, build, overGRPC(t, node, test.client, serverOptions...))
+				advance(time.Second)
+
+				// The pod's events would pass the limit too, which is another test.
+				node.InjectStream(fake.StreamFault{NoPayload: true})
+				crowded := node.AddPods(1, 100)[0]
+				advance(longestPeriod)
+				w.requireListTooLarge(t, bystander, test.cure, crowded.Remove)
+			})
+		})
+	}
+}
+
+func TestEndlessListAtTheDefaultLimits(t *testing.T) {
+	for cure, batch := range map[string][]*listedContainer{
+		"MaxListItems":  make([]*listedContainer, 5000),
+		"empty batches": nil,
+	} {
+		t.Run(cure, func(t *testing.T) {
+			onBoth(t, func(t *testing.T, build constructor) {
+				var endless atomic.Bool
+				interceptor := func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+					if !strings.HasSuffix(info.FullMethod, "/StreamContainers") || !endless.CompareAndSwap(true, false) {
+						return handler(server, stream)
+					}
+					for {
+						if err := stream.SendMsg(&runtimeapi.StreamContainersResponse{Containers: batch}); err != nil {
+							return err
+						}
+					}
+				}
+				node := fake.New(fake.Options{NoEventStream: true})
+				bystander := node.AddPods(1, 1)[0].Containers()[0]
+				w := startWatch(t, build, overGRPC(t, node, cri.Options{}, grpc.StreamInterceptor(interceptor)))
+				advance(time.Second / 2)
+
+				endless.Store(true)
+				advance(time.Second)
+				w.requireListTooLarge(t, bystander, cure, func() {})
+			})
+		})
+	}
+}
+
+// Mounts are in a status and in events, but not in the list.
+func TestOversizedStatusAndEventsCostNobodyElse(t *testing.T) {
+	onBoth(t, func(t *testing.T, build constructor) {
+		node := fake.New(fake.Options{})
+		pod := node.AddPods(1, 1)[0]
+		sibling := pod.Containers()[0]
+		w := startWatch(t, build, overGRPC(t, node, cri.Options{}, grpc.MaxSendMsgSize(messageCap)))
+		advance(time.Second)
+
+		heavy := pod.RunContainer(fake.ContainerSpec{Mounts: []*runtimeapi.Mount{{HostPath: strings.Repeat("x", messageCap)}}})
+		advance(time.Second)
+		sibling.Exit(0)
+		advance(longestPeriod)
+		w.requireStory(t, sibling.ID(), died)
+		_, err := w.fresh(t, pod.UID())
+		require.ErrorIs(t, err, pleg.ErrTooLarge)
+		require.ErrorContains(t, err, heavy.ID())
+		_, err = w.Healthy()
+		assert.NoError(t, err)
+	})
+}

@@ -1,0 +1,133 @@
+package oddreplies
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/klog/v2"
+
+	"github.com/plegkit/plegkit/evented"
+	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/relist"
+)
+
+const (
+	// longestPeriod is how long a change can go unseen if its hint is useless.
+	longestPeriod = 11 * time.Second
+	// longestBackoff is how long a failing call can wait for its next try.
+	longestBackoff = 31 * time.Second
+)
+
+type constructor func(pleg.EventRuntime, pleg.Options) (pleg.Generator, error)
+
+func newRelisting(runtime pleg.EventRuntime, options pleg.Options) (pleg.Generator, error) {
+	return relist.New(runtime, options)
+}
+
+// onBoth runs a test in fake time on each generator.
+func onBoth(t *testing.T, test func(*testing.T, constructor)) {
+	for name, build := range map[string]constructor{"relist": newRelisting, "evented": evented.New} {
+		t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, build) }) })
+	}
+}
+
+func advance(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// watch is a running generator and all that it has said.
+type watch struct {
+	pleg.Generator
+	mu     sync.Mutex
+	events map[string][]pleg.Event // by container id, or sandboxKey
+}
+
+// sandboxKey keeps a sandbox apart from a container that claims its id.
+func sandboxKey(id string) string { return "sandbox " + id }
+
+func startWatch(t *testing.T, build constructor, runtime pleg.EventRuntime) *watch {
+	generator, err := build(runtime, pleg.Options{})
+	require.NoError(t, err)
+	w := &watch{Generator: generator, events: map[string][]pleg.Event{}}
+
+	ctx, cancel := context.WithCancel(klog.NewContext(t.Context(), logr.Discard()))
+	var running sync.WaitGroup
+	events := generator.Subscribe(ctx)
+	running.Go(func() { assert.NoError(t, generator.Run(ctx)) })
+	running.Go(func() {
+		for event := range events {
+			checkShape(t, event.Pod)
+			assert.Equal(t, event.Type == pleg.PodSync, event.Container.ID == "", "the id in a %s", event.Type)
+			w.mu.Lock()
+			key := event.Container.ID
+			if event.Container.Sandbox {
+				key = sandboxKey(key)
+			}
+			w.events[key] = append(w.events[key], event)
+			w.mu.Unlock()
+		}
+	})
+	t.Cleanup(func() {
+		cancel()
+		running.Wait()
+	})
+	return w
+}
+
+// checkShape checks what a reader may take for granted in any status.
+func checkShape(t *testing.T, pod *pleg.PodStatus) {
+	if !assert.NotNil(t, pod) {
+		return
+	}
+	states := []pleg.State{pleg.StateCreated, pleg.StateRunning, pleg.StateExited, pleg.StateUnknown}
+	seen := map[pleg.ContainerRef]bool{}
+	check := func(ref pleg.ContainerRef, state pleg.State, listedID string, hasStatus bool, statusID string) {
+		assert.NotEmpty(t, ref.ID)
+		assert.False(t, seen[ref], "%s is in its pod twice", ref.ID)
+		seen[ref] = true
+		assert.Contains(t, states, state)
+		assert.Equal(t, ref.ID, listedID)
+		if hasStatus {
+			assert.Equal(t, ref.ID, statusID)
+		}
+	}
+	for _, s := range pod.Sandboxes {
+		check(pleg.ContainerRef{ID: s.ID, Sandbox: true}, s.State, s.Listed.GetId(), s.Status != nil, s.Status.GetId())
+	}
+	for _, c := range pod.Containers {
+		check(pleg.ContainerRef{ID: c.ID}, c.State, c.Listed.GetId(), c.Status != nil, c.Status.GetId())
+	}
+}
+
+func (w *watch) story(id string) []pleg.EventType {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var story []pleg.EventType
+	for _, event := range w.events[id] {
+		story = append(story, event.Type)
+	}
+	return story
+}
+
+func (w *watch) lastEvent(t *testing.T, id string) pleg.Event {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	require.NotEmpty(t, w.events[id])
+	return w.events[id][len(w.events[id])-1]
+}
+
+// requireStory checks that a container has had its first so many of the events of
+// a plain life, and no others.
+func (w *watch) requireStory(t *testing.T, id string, length int) {
+	t.Helper()
+	require.Equal(t, []pleg.EventType{pleg.ContainerStarted, pleg.ContainerDied, pleg.ContainerRemoved}[:length], w.story(id))
+}
+
+const started, died, removed = 1, 2, 3

@@ -22,8 +22,7 @@ import (
 )
 
 func TestListenServesOnASocket(t *testing.T) {
-	// t.TempDir can be too long for a socket's path.
-	dir, err := os.MkdirTemp("", "fake")
+	dir, err := os.MkdirTemp("", "fake") //nolint:usetesting // That can be too long for a socket's path.
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
 	path, rt := filepath.Join(dir, "cri.sock"), fake.New(crio)

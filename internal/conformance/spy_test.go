@@ -1,0 +1,58 @@
+package conformance
+
+import (
+	"context"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// spy stands between generator and fake. It fails the test when a container has
+// two uncancelled calls out, and remembers the order of the calls.
+type spy struct {
+	pleg.EventRuntime
+	t *testing.T
+
+	mu    sync.Mutex
+	out   map[string]context.Context
+	asked []string
+}
+
+func (s *spy) enter(ctx context.Context, id string) (leave func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if earlier := s.out[id]; earlier != nil {
+		assert.Error(s.t, earlier.Err(), "a second uncancelled call for %s", id)
+	}
+	s.out[id], s.asked = ctx, append(s.asked, id)
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.out[id] == ctx {
+			delete(s.out, id)
+		}
+	}
+}
+
+// takeAsked returns the ids of the status calls since it was last called.
+func (s *spy) takeAsked() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	asked := s.asked
+	s.asked = nil
+	return asked
+}
+
+func (s *spy) PodSandboxStatus(ctx context.Context, id string) (*runtimeapi.PodSandboxStatus, error) {
+	defer s.enter(ctx, id)()
+	return s.EventRuntime.PodSandboxStatus(ctx, id)
+}
+
+func (s *spy) ContainerStatus(ctx context.Context, id string) (*runtimeapi.ContainerStatus, error) {
+	defer s.enter(ctx, id)()
+	return s.EventRuntime.ContainerStatus(ctx, id)
+}

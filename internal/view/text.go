@@ -21,7 +21,8 @@ func Message(err error) string {
 // Cause returns a printable error without the pod and the container, for rows
 // that name them already.
 func Cause(err error) string {
-	if inspectErr, ok := errors.AsType[*pleg.InspectError](err); ok {
+	// One that is wrapped is the culprit of a list, whose error says more.
+	if inspectErr, ok := errors.AsType[*pleg.InspectError](err); ok && inspectErr.Error() == err.Error() {
 		err = inspectErr.Err
 	}
 	return printable.Text(Message(err))

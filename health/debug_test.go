@@ -1,0 +1,133 @@
+package health_test
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/fake"
+	"github.com/plegkit/plegkit/health"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+const browserAccept = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
+
+// fixedReport is a generator of someone else's making.
+type fixedReport struct {
+	pleg.Generator
+	report pleg.Report
+}
+
+func (g fixedReport) Health() pleg.Report { return g.report }
+
+func fullReport() pleg.Report {
+	now := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
+	ago := func(seconds time.Duration) time.Time { return now.Add(-seconds * time.Second) }
+	pod := pleg.PodRef{UID: "uid", Namespace: "shop", Name: "db-0"}
+	container := pleg.ContainerRef{ID: strings.Repeat("0123456789abcdef", 4), Name: "postgres"}
+	call := pleg.InspectTiming{Pod: pod, Container: container, Call: pleg.CallContainerStatus, Start: ago(9), Duration: 9 * time.Second, Err: pleg.ErrStuck}
+	status := &pleg.PodStatus{PodRef: pod, IPs: []string{"10.0.0.1"}}
+	return pleg.Report{
+		Time: now, State: pleg.HealthUnhealthy, Err: errBroken,
+		Problems: []pleg.Problem{
+			{Reason: pleg.ReasonListFailing, Since: ago(30), Call: pleg.CallListContainers, Err: errBroken},
+			{Reason: pleg.ReasonStatusStuck, Since: ago(9), Pod: pod, Container: container, Call: pleg.CallContainerStatus, Err: pleg.ErrStuck},
+		},
+		Census: pleg.Census{Pods: 1, RunningPods: 2, CreatedContainers: 3, RunningContainers: 4, ExitedContainers: 5, UnknownContainers: 6},
+		Lists: pleg.ListReport{
+			Period: time.Second, LastGood: ago(200), RunningSince: ago(4), RunningCall: pleg.CallListContainers,
+			Recent: []pleg.ListTiming{{Start: ago(200), Duration: time.Second}, {Start: ago(30), Duration: 2 * time.Second, Err: errBroken}},
+		},
+		Inspections: pleg.InspectReport{Backlog: 1, InFlight: 2, Abandoned: 3, Window: 4, Timeouts: 5, Slowest: []pleg.InspectTiming{call}},
+		Stream:      pleg.StreamReport{State: pleg.StreamLost, Since: ago(30), Err: errBroken, Connections: 1, Failures: 2, Missed: 3},
+		Events: pleg.EventReport{
+			Folded: 1, Vanished: 2, Subscribers: []pleg.SubscriberReport{{Pending: 3, FoldedPods: 4, Lag: 5 * time.Second}},
+			Recent: []pleg.Event{
+				{Type: pleg.PodSync, Time: ago(2), Pod: status},
+				{Type: pleg.ContainerDied, Time: ago(1), Pod: status, Container: container,
+					Status: &runtimeapi.ContainerStatus{State: runtimeapi.ContainerState_CONTAINER_EXITED, Reason: "Completed"}},
+			},
+		},
+	}
+}
+
+// The keys are public. The file may gain keys, but must lose none.
+func TestDebugJSONKeys(t *testing.T) {
+	want, err := os.ReadFile("testdata/report.json")
+	require.NoError(t, err)
+	response := get(health.New(fixedReport{report: fullReport()}).DebugHandler(), "/debug/pleg", "")
+	assert.Equal(t, 200, response.Code)
+	assert.JSONEq(t, string(want), response.Body.String())
+}
+
+func TestDebugPage(t *testing.T) {
+	page := get(health.New(fixedReport{report: fullReport()}).DebugHandler(), "/debug/pleg", browserAccept).Body.String()
+	assert.Contains(t, page, "<h1>PLEG: Unhealthy</h1>")
+	assert.Regexp(t, `StatusStuck.*shop/db-0.*postgres.*(0123456789abcdef){4}`, page)
+	assert.Regexp(t, `(?s)"good".*height="20".*"failed".*height="40".*"running".*height="80"`, page)
+	assert.Regexp(t, `(?s)ContainerDied.*exit 0 \(Completed\).*PodSync`, page)
+	assert.NotRegexp(t, `<script|<link|src=|url\(|https?:`, page, "it must load nothing")
+}
+
+func TestDebugChoosesTheFormat(t *testing.T) {
+	onBothPLEGs(t, fake.Options{}, func(t *testing.T, n *node) {
+		for _, test := range []struct{ target, accept, want string }{
+			{"/", "", "application/json"},
+			{"/", "*/*", "application/json"},
+			{"/", ";;=,", "application/json"},
+			{"/", "application/json, text/html;q=0.5", "application/json"},
+			{"/", "text/html;q=0", "application/json"},
+			{"/?format=json", browserAccept, "application/json"},
+			{"/", browserAccept, "text/html; charset=utf-8"},
+		} {
+			response := get(n.checker.DebugHandler(), test.target, test.accept)
+			assert.Equal(t, test.want, response.Header().Get("Content-Type"), test)
+			assert.Contains(t, response.Body.String(), "Starting")
+			assert.NotRegexp(t, `null|0001-01-01|2562047h`, response.Body.String())
+		}
+	})
+}
+
+func TestNamesStayText(t *testing.T) {
+	onBothPLEGs(t, fake.Options{}, func(t *testing.T, n *node) {
+		pod := n.AddPod(fake.PodSpec{Name: hostileName, IPs: []string{hostileName}, Containers: []fake.ContainerSpec{{Name: hostileName}, {}}})
+		pod.Container("app").ExitWith(fake.Exit{Reason: hostileName})
+		n.Inject(fake.Match{ID: pod.Container(hostileName).ID()}, fake.Fault{Err: hostileError{}})
+		n.start()
+		pass(notice)
+
+		page := get(n.checker.DebugHandler(), "/", browserAccept).Body.String()
+		assert.Contains(t, page, `default/\x1b[2J\n\u202e&lt;script&gt;`)
+		assert.NotContains(t, page, "<script")
+
+		body := get(n.checker.DebugHandler(), "/", "").Body
+		var report struct{ Problems []struct{ Pod string } }
+		require.NoError(t, json.Unmarshal(body.Bytes(), &report))
+		assert.Equal(t, strings.ToValidUTF8(hostileName, "\ufffd"), report.Problems[0].Pod)
+
+		healthz := get(n.checker.HealthzHandler(), "/", "").Body.String()
+		assert.Equal(t, 2, strings.Count(healthz, "\n"))
+		assert.Regexp(t, `^[ -~\n\x{fffd}]*$`, page+body.String()+healthz)
+	})
+}
+
+type hostileError struct{}
+
+func (hostileError) Error() string { return hostileName }
+
+func TestManyProblemsAreCounted(t *testing.T) {
+	onBothPLEGs(t, fake.Options{}, func(t *testing.T, n *node) {
+		for _, pod := range n.startWith(70)[:60] {
+			stick(pod)
+		}
+		pass(time.Minute)
+		assert.Contains(t, get(n.checker.HealthzHandler(), "/", "").Body.String(), "\nand 50 more\n")
+		assert.Contains(t, get(n.checker.DebugHandler(), "/", browserAccept).Body.String(), "And 10 more")
+	})
+}

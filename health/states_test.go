@@ -1,0 +1,275 @@
+package health_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/plegkit/plegkit/fake"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+const (
+	threshold = 3 * time.Minute
+	// notice covers the longest period, and the time that a call needs to count as stuck.
+	notice = 15 * time.Second
+	// recovery covers the longest back-off.
+	recovery = 35 * time.Second
+)
+
+var errBroken = errors.New("disk on fire")
+
+func TestStartingUntilAListSucceeds(t *testing.T) {
+	onBothPLEGs(t, fake.Options{}, func(t *testing.T, n *node) {
+		require.ErrorContains(t, n.expect(pleg.HealthStarting).Err, "pleg has yet to be successful")
+
+		lift := n.Inject(listContainers, fake.Fault{Err: errBroken})
+		n.start()
+		n.stays(pleg.HealthStarting, 2*threshold)
+		err := n.expect(pleg.HealthStarting, pleg.ReasonListFailing).Err
+		assert.Regexp(t, "^pleg has yet to be successful.*disk on fire", err.Error())
+		require.ErrorIs(t, err, errBroken)
+
+		lift()
+		pass(recovery)
+		n.expect(pleg.HealthHealthy)
+	})
+}
+
+func TestStartingBehindABlockedList(t *testing.T) {
+	onBothPLEGs(t, fake.Options{}, func(t *testing.T, n *node) {
+		pods := n.AddPods(2, 1)
+		release := pods[0].Container("app").HoldLock()
+		n.start()
+		pass(notice)
+		require.ErrorContains(t, n.expect(pleg.HealthStarting, pleg.ReasonListBlocked).Err, "ListContainers")
+
+		pods[1].Container("app").Hang()
+		release()
+		pass(notice)
+		n.expect(pleg.HealthDegraded, pleg.ReasonStatusStuck)
+	})
+}
+
+func TestHealthyWithoutAnEventStream(t *testing.T) {
+	for _, profile := range []fake.Profile{fake.Containerd, fake.CRIO} {
+		onBothPLEGs(t, fake.Options{Profile: profile, NoEventStream: true}, func(t *testing.T, n *node) {
+			n.startWith(2)
+			n.stays(pleg.HealthHealthy, 2*threshold)
+			report := n.expect(pleg.HealthHealthy)
+			assert.Equal(t, map[bool]pleg.StreamState{true: pleg.StreamUnsupported, false: pleg.StreamOff}[n.evented], report.Stream.State)
+			assert.Equal(t, time.Second, report.Lists.Period)
+			assert.Contains(t, get(n.checker.DebugHandler(), "/", "text/html").Body.String(), "so it polls")
+		})
+	}
+}
+
+func TestHealthyUnderAStalledConsumer(t *testing.T) {
+	onBothPLEGs(t, fake.Options{}, func(t *testing.T, n *node) {
+		n.gen.Subscribe(t.Context())
+		n.checker.Watch(t.Context())
+		n.startWith(1)
+		for range 4 {
+			pods := n.AddPods(200, 1)
+			n.stays(pleg.HealthHealthy, threshold/6)
+			for _, pod := range pods {
+				pod.Remove()
+			}
+			n.stays(pleg.HealthHealthy, threshold/6)
+		}
+		events := n.expect(pleg.HealthHealthy).Events
+		assert.Positive(t, events.Folded)
+		require.Len(t, events.Subscribers, 1)
+		assert.Greater(t, events.Subscribers[0].Lag, threshold)
+	})
+}
+
+// These never make Healthy false, however long they last.
+func TestDegradedAndBack(t *testing.T) {
+	breakStatus := func(id func(*fake.Pod) string, fault fake.Fault) func(*node, []*fake.Pod) func() {
+		return func(n *node, pods []*fake.Pod) func() {
+			defer pods[0].Container("app").Exit(1)
+			return n.Inject(fake.Match{ID: id(pods[0])}, fault)
+		}
+	}
+	container := func(pod *fake.Pod) string { return pod.Container("app").ID() }
+	sandbox := func(pod *fake.Pod) string { return pod.Sandbox().ID() }
+	stickSome := func(count int) func(*node, []*fake.Pod) func() {
+		return func(_ *node, pods []*fake.Pod) func() {
+			var lifts []func()
+			for _, pod := range pods[:count] {
+				lifts = append(lifts, stick(pod))
+			}
+			return func() {
+				for _, lift := range lifts {
+					lift()
+				}
+			}
+		}
+	}
+	for name, test := range map[string]struct {
+		pods, problems int
+		fault          func(*node, []*fake.Pod) (lift func())
+		reason         pleg.Reason
+	}{
+		"one stuck pod":             {5, 1, stickSome(1), pleg.ReasonStatusStuck},
+		"the only pod stuck":        {1, 1, stickSome(1), pleg.ReasonStatusStuck},
+		"two stuck on a quiet node": {5, 2, stickSome(2), pleg.ReasonStatusStuck},
+		"the only two stuck":        {2, 2, stickSome(2), pleg.ReasonStatusStuck},
+		"all but one stuck":         {5, 4, stickSome(4), pleg.ReasonStatusStuck},
+		"stuck and deaf":            {5, 1, breakStatus(container, fake.Fault{Hang: true, IgnoreContext: true}), pleg.ReasonStatusStuck},
+		"stuck sandbox":             {5, 1, breakStatus(sandbox, fake.Fault{Hang: true}), pleg.ReasonStatusStuck},
+		"failing status":            {5, 1, breakStatus(container, fake.Fault{Err: errBroken}), pleg.ReasonStatusFailing},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBothPLEGs(t, fake.Options{}, func(t *testing.T, n *node) {
+				pods := n.startWith(test.pods)
+				lift := test.fault(n, pods)
+				defer lift()
+				pass(notice)
+				first := n.expect(pleg.HealthDegraded, test.reason).Problems[0]
+
+				n.stays(pleg.HealthDegraded, 3*threshold)
+				problems := n.expect(pleg.HealthDegraded, test.reason).Problems
+				require.Len(t, problems, test.problems)
+				assert.Equal(t, first.Since, problems[0].Since, "a retry does not restart the problem")
+				assert.Equal(t, test.reason, problems[0].Reason)
+				assert.NotNil(t, n.Pod(problems[0].Pod.UID))
+				assert.NotEmpty(t, problems[0].Container.ID)
+
+				lift()
+				pass(recovery)
+				n.expect(pleg.HealthHealthy)
+			})
+		})
+	}
+}
+
+func TestDegradedEndsWhenTheStuckPodIsRemoved(t *testing.T) {
+	onBothPLEGs(t, fake.Options{}, func(_ *testing.T, n *node) {
+		pod := n.startWith(2)[0]
+		stick(pod)
+		pass(notice)
+		n.expect(pleg.HealthDegraded, pleg.ReasonStatusStuck)
+		pod.Remove()
+		pass(notice)
+		n.expect(pleg.HealthHealthy)
+	})
+}
+
+func TestDegradedByABacklog(t *testing.T) {
+	onBothPLEGs(t, fake.Options{}, func(t *testing.T, n *node) {
+		n.startWith(1)
+		n.Inject(statusCalls, fake.Fault{Delay: 50 * time.Millisecond, Queue: true})
+		n.AddPods(200, 1)
+		pass(5 * time.Second)
+		assert.Positive(t, n.expect(pleg.HealthDegraded, pleg.ReasonBacklog).Inspections.Backlog)
+		pass(time.Minute)
+		n.expect(pleg.HealthHealthy)
+	})
+}
+
+func TestDegradedByALostStream(t *testing.T) {
+	onBothPLEGs(t, fake.Options{}, func(_ *testing.T, n *node) {
+		n.startWith(2)
+		lift := n.Inject(eventStream, fake.Fault{Err: errBroken})
+		n.EndStreams(errBroken)
+		if !n.evented {
+			n.stays(pleg.HealthHealthy, notice)
+			return
+		}
+		n.stays(pleg.HealthDegraded, 2*threshold)
+		n.expect(pleg.HealthDegraded, pleg.ReasonStreamLost)
+		lift()
+		pass(notice)
+		n.expect(pleg.HealthHealthy)
+	})
+}
+
+func TestUnhealthyWhenListsFailForTheThreshold(t *testing.T) {
+	onList := func(fault fake.Fault) func(*node) func() {
+		return func(n *node) func() { return n.Inject(listContainers, fault) }
+	}
+	for name, test := range map[string]struct {
+		fault  func(*node) (lift func())
+		reason pleg.Reason
+		names  string
+	}{
+		"dead runtime": {func(n *node) func() { return n.Down() }, pleg.ReasonListFailing, "ListPodSandbox"},
+		"failing list": {onList(fake.Fault{Err: errBroken}), pleg.ReasonListFailing, "ListContainers.*disk on fire"},
+		"large list":   {onList(fake.Fault{Err: pleg.ErrTooLarge}), pleg.ReasonListTooLarge, "too large"},
+		"deaf list":    {onList(fake.Fault{Hang: true, IgnoreContext: true}), pleg.ReasonListBlocked, "ListContainers"},
+		"held lock":    {func(n *node) func() { return n.Pods()[2].Container("app").HoldLock() }, pleg.ReasonListBlocked, "ListContainers.*pod-3"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBothPLEGs(t, fake.Options{}, func(t *testing.T, n *node) {
+				n.startWith(5)
+				lift := test.fault(n)
+				defer lift()
+				pass(notice)
+				lastGood := n.expect(pleg.HealthDegraded, test.reason).Lists.LastGood
+
+				n.stays(pleg.HealthDegraded, time.Until(lastGood.Add(threshold))-time.Millisecond)
+				pass(time.Until(lastGood.Add(threshold)) + time.Millisecond)
+				report := n.expect(pleg.HealthUnhealthy, pleg.ReasonListStale, test.reason)
+				assert.Regexp(t, `^pleg was last seen active 3m0\S* ago; threshold is 3m0s.*`+test.names, report.Err.Error())
+				n.stays(pleg.HealthUnhealthy, threshold)
+
+				lift()
+				pass(recovery)
+				n.expect(pleg.HealthHealthy)
+			})
+		})
+	}
+}
+
+func TestAListThatRecoversInTimeIsOnlyDegraded(t *testing.T) {
+	onBothPLEGs(t, fake.Options{}, func(t *testing.T, n *node) {
+		n.startWith(2)
+		reports := n.checker.Watch(t.Context())
+		up := n.Down()
+		pass(threshold - time.Minute)
+		up()
+		pass(threshold)
+		assert.Equal(t, []pleg.HealthState{pleg.HealthHealthy, pleg.HealthDegraded, pleg.HealthHealthy}, statesSoFar(reports))
+	})
+}
+
+func TestUnhealthyWhenEveryContainerStatusHangs(t *testing.T) {
+	onBothPLEGs(t, fake.Options{}, func(t *testing.T, n *node) {
+		pods := n.startWith(10)
+		lift := n.Inject(containerStatus, fake.Fault{Hang: true})
+		// One change is enough: probes of the other pods must find out the rest.
+		stick(pods[0])
+		pass(notice)
+		n.stays(pleg.HealthDegraded, threshold-2*notice)
+		pass(2 * notice)
+		require.ErrorContains(t, n.expect(pleg.HealthUnhealthy, pleg.ReasonNoStatusAnswers).Err, "ContainerStatus")
+
+		lift()
+		pass(recovery)
+		n.expect(pleg.HealthDegraded, pleg.ReasonStatusStuck)
+	})
+}
+
+func TestStoppedFromEveryState(t *testing.T) {
+	for state, reach := range map[pleg.HealthState]func(*node){
+		pleg.HealthStarting:  func(n *node) { n.Down(); n.start() },
+		pleg.HealthHealthy:   func(n *node) { n.startWith(1) },
+		pleg.HealthDegraded:  func(n *node) { stick(n.startWith(1)[0]); pass(notice) },
+		pleg.HealthUnhealthy: func(n *node) { n.startWith(1); n.Down(); pass(threshold + notice) },
+	} {
+		t.Run(string(state), func(t *testing.T) {
+			onBothPLEGs(t, fake.Options{}, func(t *testing.T, n *node) {
+				reach(n)
+				n.expect(state)
+				n.stop()
+				require.ErrorIs(t, n.expect(pleg.HealthStopped).Err, pleg.ErrStopped)
+				n.stays(pleg.HealthStopped, 2*threshold)
+			})
+		})
+	}
+}

@@ -49,6 +49,16 @@ func (m *Machine) applyList(list *runningList, result *ListResult) {
 	}
 }
 
+// showsWholePods is false for a pod's list whose filter may have hidden an
+// unlabelled sandbox. Such a list must neither remove it nor vouch for the pod.
+func (m *Machine) showsWholePods(list *runningList, result *ListResult) bool {
+	if list.podUID == "" {
+		return true
+	}
+	pod := m.records.pods[list.podUID]
+	return (pod == nil || pod.filterable()) && (len(result.Sandboxes) > 0 || len(result.Containers) == 0)
+}
+
 func (m *Machine) seeSandbox(list *runningList, sandbox *runtimeapi.PodSandbox) {
 	part := m.records.sandboxes[sandbox.GetId()]
 	usable := sandbox.GetId() != "" && sandbox.GetMetadata() != nil

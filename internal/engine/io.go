@@ -5,8 +5,32 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/cache"
+	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/pleg"
 )
+
+// Outputs is where a machine's decisions go. None of them may block.
+type Outputs struct {
+	Calls    Caller
+	Cache    CacheWriter
+	Hub      Hub
+	Observer pleg.Observer
+}
+
+// CacheWriter is what the machine needs of a [cache.Writer].
+type CacheWriter interface {
+	Set(podUID string, entry cache.Entry)
+	Delete(podUID string)
+	Refresh(podUIDs []string, t time.Time)
+	RefreshAbsent(t time.Time)
+}
+
+// Hub is what the machine needs of a [fanout.Hub].
+type Hub interface {
+	Publish(update fanout.Update, events []pleg.Event)
+	Describe(now time.Time, report *pleg.EventReport)
+}
 
 // CallID identifies a list or a status call. Later calls have greater ids.
 type CallID uint64

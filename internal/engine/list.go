@@ -93,7 +93,11 @@ func (m *Machine) takeList(result *ListResult) {
 	if list.alone {
 		m.window.sawLoneList(m.now, list.sandboxesTook())
 	}
-	m.applyList(list, result)
+	if m.showsWholePods(list, result) {
+		m.applyList(list, result)
+	} else {
+		m.relistNode()
+	}
 	m.recordList(list, nil)
 	if list.podUID == "" {
 		m.lists.lastGood, m.lists.lastEnd = list.start, m.now

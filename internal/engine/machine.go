@@ -21,18 +21,8 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/plegkit/plegkit/cache"
-	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/pleg"
 )
-
-// Outputs is where a machine's decisions go. None of them may block.
-type Outputs struct {
-	Calls    Caller
-	Cache    *cache.Writer
-	Hub      *fanout.Hub
-	Observer pleg.Observer
-}
 
 // Machine owns the pod records. It is not safe for concurrent use.
 type Machine struct {
@@ -68,7 +58,6 @@ func New(config Config, out Outputs) *Machine {
 	m := &Machine{
 		config:   config,
 		out:      out,
-		logger:   klog.Logger{},
 		nextID:   1,
 		records:  newRecords(),
 		schedule: schedule{fruitless: map[string]time.Time{}},

@@ -22,6 +22,9 @@ type containerdNode struct {
 	pods  []*realnode.Pod // nil where a pod could not be made
 	names int
 
+	// down is held while containerd is, so that no change begins in vain.
+	down sync.Mutex
+
 	mu sync.Mutex
 	// exitables, one a pod at most, can exit while containerd is down.
 	exitables []*realnode.Exitable
@@ -46,11 +49,13 @@ func (n *containerdNode) faultLanes() int  { return 1 }
 func (n *containerdNode) close() error     { return n.node.Close() }
 
 func (n *containerdNode) change(ctx context.Context, random *rand.Rand) error {
-	defer pauseUpTo(ctx, random, 1500*time.Millisecond)
+	defer pauseUpTo(ctx, random, time.Second)
+	n.down.Lock()
+	slot := random.IntN(len(n.pods))
+	n.down.Unlock()
 	// The end of the storm must not leave containerd working on a cancelled call.
 	callCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
-	slot := random.IntN(len(n.pods))
 	pod, action := n.pods[slot], random.IntN(8)
 	switch {
 	case pod == nil || action < 3:
@@ -133,6 +138,8 @@ func (n *containerdNode) exit(ctx context.Context, slot, code int) error {
 }
 
 func (n *containerdNode) disturb(ctx context.Context, random *rand.Rand, hold func()) error {
+	n.down.Lock()
+	defer n.down.Unlock()
 	n.node.KillContainerd()
 	// An exit that no event will tell of, if that job still runs.
 	_ = n.exit(ctx, random.IntN(len(n.exitables)), random.IntN(100))

@@ -28,7 +28,7 @@ func (g fixedReport) Health() pleg.Report { return g.report }
 
 func fullReport() pleg.Report {
 	now := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
-	ago := func(seconds time.Duration) time.Time { return now.Add(-seconds * time.Second) }
+	ago := func(seconds int) time.Time { return now.Add(-time.Duration(seconds) * time.Second) }
 	pod := pleg.PodRef{UID: "uid", Namespace: "shop", Name: "db-0"}
 	container := pleg.ContainerRef{ID: strings.Repeat("0123456789abcdef", 4), Name: "postgres"}
 	call := pleg.InspectTiming{Pod: pod, Container: container, Call: pleg.CallContainerStatus, Start: ago(9), Duration: 9 * time.Second, Err: pleg.ErrStuck}

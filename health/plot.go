@@ -15,7 +15,7 @@ const (
 	plotHeight   = 80
 )
 
-// plot is a bar for each recent list, the newest on the right.
+// plot is a bar for each recent list, the oldest first.
 type plot struct {
 	Bars []bar
 	// Top is the duration of a bar of full height.

@@ -273,3 +273,28 @@ func TestStoppedFromEveryState(t *testing.T) {
 		})
 	}
 }
+
+func TestABlockedListNamesItsCulpritAndLetsExitsThrough(t *testing.T) {
+	onBothPLEGs(t, fake.Options{}, func(t *testing.T, n *node) {
+		pods := n.AddPods(250, 2)
+		n.Inject(statusCalls, fake.Fault{Delay: 3 * time.Millisecond})
+		n.start()
+		pass(time.Minute)
+		held := pods[0].Container("app")
+		release := held.HoldLock()
+		defer release()
+		pods[249].Container("app-2").Exit(7)
+
+		pass(notice + 10*time.Second)
+		report := n.expect(pleg.HealthDegraded, pleg.ReasonListBlocked)
+		assert.Equal(t, held.ID(), report.Problems[0].Container.ID)
+		last := report.Events.Recent[len(report.Events.Recent)-1]
+		assert.Equal(t, pleg.ContainerDied, last.Type)
+		assert.EqualValues(t, 7, last.Status.GetExitCode())
+		assert.WithinRange(t, last.Time, report.Lists.RunningSince, report.Lists.RunningSince.Add(10*time.Second))
+
+		release()
+		pass(notice)
+		n.expect(pleg.HealthHealthy)
+	})
+}

@@ -226,6 +226,6 @@ func TestAlertsAndDocsNameRealMetrics(t *testing.T) {
 	docs, err := os.ReadFile("../docs/metrics.md")
 	require.NoError(t, err)
 	for name := range r.families() {
-		assert.True(t, strings.Contains(string(docs), "`"+name+"`"), "docs/metrics.md lacks %s", name)
+		assert.Contains(t, string(docs), "`"+name+"`")
 	}
 }

@@ -90,7 +90,7 @@ func (d *doctorCommand) examine(ctx context.Context) (findings, error) {
 		return unreachable(found, err)
 	}
 	// Closing can wait seconds on a peer that reads nothing.
-	defer func() { go func() { _ = client.Close() }() }()
+	defer func() { go client.Close() }()
 	result, err := d.diagnose(ctx, client, found.Address)
 	if listErr := result.SandboxList.Err; status.Code(listErr) == codes.Unimplemented {
 		return unreachable(found, found.Explain(listErr))

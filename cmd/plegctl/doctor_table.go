@@ -77,7 +77,7 @@ func runtimeLines(found findings) []string {
 		calls += fmt.Sprintf(", and no time for %d more", found.Backlog)
 	}
 	return []string{
-		"Runtime:\t" + printable.Text(cmp.Or(found.RuntimeName, "unknown")+" "+found.RuntimeVersion),
+		"Runtime:\t" + printable.Text(cmp.Or(strings.TrimSpace(found.RuntimeName+" "+found.RuntimeVersion), "unknown")),
 		"Endpoint:\t" + printable.Text(found.endpoint),
 		"Event stream:\t" + stream,
 		"Status calls:\t" + calls,

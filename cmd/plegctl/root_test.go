@@ -25,19 +25,19 @@ func assertOneLine(t *testing.T, s *session, code int, pattern string) {
 func TestWrongUsageGetsOneLineAndExit2(t *testing.T) {
 	absent := filepath.Join(t.TempDir(), "absent")
 	for pattern, args := range map[string][]string{
-		`unknown command "wach".*plegctl --help`:      {"wach"},
-		`unknown command "now".*doctor --help`:        {"doctor", "now"},
-		`unknown flag: --mod.*watch --help`:           {"watch", "--mod", "relist"},
-		`unknown flag: --\\x1b`:                       {"watch", "--\x1b"},
-		`"fast".*use evented or relist`:               {"watch", "--mode", "fast"},
-		`"yaml".*use table or json`:                   {"doctor", "-o", "yaml"},
-		`needs an argument`:                           {"doctor", "-r"},
-		`--listen "9464".*127.0.0.1:9464`:             {"watch", "--demo", "--listen", "9464"},
-		`--listen "127.0.0.1:99999"`:                  {"watch", "--demo", "--listen", "127.0.0.1:99999"},
-		`--demo uses no real runtime`:                 {"doctor", "--demo", "-r", absent},
-		`--quiet prints a line`:                       {"doctor", "--demo", "-q", "-o", "json"},
-		`--runtime-endpoint: .*only local sockets`:    {"doctor", "-r", "ftp:x"},
-		`config file .*absent.*pass --runtime-endpoi`: {"watch", "--config", absent},
+		`unknown command "wach".*plegctl --help`:        {"wach"},
+		`unknown command "now".*doctor --help`:          {"doctor", "now"},
+		`unknown flag: --mod.*watch --help`:             {"watch", "--mod", "relist"},
+		`unknown flag: --\\x1b`:                         {"watch", "--\x1b"},
+		`"fast".*use evented or relist`:                 {"watch", "--mode", "fast"},
+		`"yaml".*use table or json`:                     {"doctor", "-o", "yaml"},
+		`needs an argument`:                             {"doctor", "-r"},
+		`--listen "9464".*127.0.0.1:9464`:               {"watch", "--demo", "--listen", "9464"},
+		`--listen "127.0.0.1:99999"`:                    {"watch", "--demo", "--listen", "127.0.0.1:99999"},
+		`--demo uses no real runtime`:                   {"doctor", "--demo", "-r", absent},
+		`--quiet prints a line`:                         {"doctor", "--demo", "-q", "-o", "json"},
+		`--runtime-endpoint: .*only local sockets`:      {"doctor", "-r", "ftp:x"},
+		`config file .*absent.*pass --runtime-endpoint`: {"watch", "--config", absent},
 	} {
 		assertOneLine(t, plegctl(t, args...), exitUsage, pattern)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/endpoint"
+	"github.com/plegkit/plegkit/cmd/plegctl/internal/suspend"
 	"github.com/plegkit/plegkit/cri"
 )
 
@@ -34,7 +35,7 @@ func (t *target) validate() error {
 
 // dial returns a client for an endpoint at which something listens. Its error is
 // a usageError or an *endpoint.UnreachableError.
-func (t *target) dial(ctx context.Context) (*cri.Client, endpoint.Endpoint, error) {
+func (t *target) dial(ctx context.Context) (*suspend.Runtime, endpoint.Endpoint, error) {
 	found, err := t.finder.Find(ctx, t.endpoint, t.config)
 	if errors.As(err, new(*endpoint.UnreachableError)) {
 		return nil, found, err
@@ -50,5 +51,7 @@ func (t *target) dial(ctx context.Context) (*cri.Client, endpoint.Endpoint, erro
 		_ = client.Close()
 		return nil, found, err
 	}
-	return client, found, nil
+	runtime := suspend.NewRuntime(client, found.Address)
+	runtime.HandleCtrlZ(ctx)
+	return runtime, found, nil
 }

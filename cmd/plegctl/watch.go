@@ -10,7 +10,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/demo"
-	"github.com/plegkit/plegkit/cmd/plegctl/internal/suspend"
 	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/health"
 	"github.com/plegkit/plegkit/internal/view"
@@ -120,15 +119,10 @@ func (w *watchCommand) open(ctx context.Context) (runtime pleg.EventRuntime, clo
 	greeting, cancel := context.WithTimeout(ctx, greetTimeout)
 	defer cancel()
 	if _, err := client.Version(greeting); err != nil && !gaveUp(err) {
-		_ = client.Close()
+		client.Close()
 		return nil, nil, found.Explain(err)
 	}
-	suspendable := suspend.NewRuntime(client, found.Address)
-	suspendable.HandleCtrlZ(ctx)
-	return suspendable, func() {
-		suspendable.Close()
-		_ = client.Close()
-	}, nil
+	return client, client.Close, nil
 }
 
 func gaveUp(err error) bool {

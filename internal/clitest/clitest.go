@@ -30,7 +30,7 @@ func Eventually(t *testing.T, condition func() bool, msgAndArgs ...any) {
 // for a Unix socket.
 func SocketPath(t *testing.T) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "pleg")
+	dir, err := os.MkdirTemp("", "pleg") //nolint:usetesting // See above.
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
 	return filepath.Join(dir, "cri.sock")

@@ -21,20 +21,23 @@ func Reasons() []pleg.Reason {
 func Advice(problems []pleg.Problem) []string {
 	lines := []string{}
 	for _, problem := range problems {
-		if line := adviceFor(problem.Reason); line != "" && !slices.Contains(lines, line) {
+		if line := adviceFor(problem); line != "" && !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}
 	return lines
 }
 
-func adviceFor(reason pleg.Reason) string {
-	switch reason {
-	case pleg.ReasonListStale, pleg.ReasonListFailing:
+func adviceFor(problem pleg.Problem) string {
+	switch problem.Reason {
+	case pleg.ReasonListFailing:
 		return "Check that the runtime is running and serves CRI on this endpoint, and read its log."
 	case pleg.ReasonNoStatusAnswers:
 		return "The runtime as a whole is stuck. Check the disk under its state, save its goroutine dump, then restart it."
 	case pleg.ReasonListBlocked:
+		if problem.Call == pleg.CallListPodSandbox {
+			return "Check that the runtime's process is not stopped or starved of CPU, and that the disk under its state answers."
+		}
 		return "On containerd one container's lock blocks every list. Look for a runc process that does not finish, and for a stalled disk."
 	case pleg.ReasonListTooLarge:
 		return "Remove exited containers and stopped sandboxes, or use a runtime and a kubelet that stream their lists (CRIListStreaming)."
@@ -47,6 +50,6 @@ func adviceFor(reason pleg.Reason) string {
 	case pleg.ReasonStatusFailing:
 		return "Search the runtime's log for the id. If the container has exited, removing it ends the errors."
 	default:
-		return ""
+		return "" // A stale list comes with the problem that made it so.
 	}
 }

@@ -49,6 +49,11 @@ func parseConfig(content []byte) (string, error) {
 	// legacy encoding must not spoil the file.
 	if !bytes.HasPrefix(content, []byte("\xff\xfe")) && !bytes.HasPrefix(content, []byte("\xfe\xff")) {
 		content = bytes.ToValidUTF8(content, []byte("?"))
+		// Text pasted from a web page has no-break spaces.
+		content = bytes.ReplaceAll(content, []byte("\u00a0"), []byte(" "))
+	}
+	if bytes.HasPrefix(bytes.TrimSpace(content), []byte("```")) {
+		return "", errors.New("it has Markdown's ``` lines around it")
 	}
 	address := ""
 	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {

@@ -76,6 +76,7 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 		"UTF-16LE":         string(inUTF16(binary.LittleEndian)),
 		"UTF-16BE":         string(inUTF16(binary.BigEndian)),
 		"Latin-1 comment":  "# caf\xe9\n" + plain,
+		"no-break space":   strings.ReplaceAll(plain, " ", "\u00a0"),
 		"double quotes":    `runtime-endpoint: "unix:///x.sock"`,
 		"single quotes":    `'runtime-endpoint': 'unix:///x.sock '`,
 		"comments":         "#runtime-endpoint: /old\nruntime-endpoint: unix:///x.sock # new\n",
@@ -99,6 +100,7 @@ func TestBadConfigsNameTheCause(t *testing.T) {
 		`"containerRuntimeEndpoint" must`:   writeConfig(t, "containerRuntimeEndpoint: /x"),
 		"line 1: expected one value":        writeConfig(t, "runtime-endpoint: [/x, /y]"),
 		"not valid YAML":                    writeConfig(t, `runtime-endpoint: "/x`),
+		"Markdown":                          writeConfig(t, "```yaml\nruntime-endpoint: /x\n```"),
 		"over 1 MiB":                        writeConfig(t, strings.Repeat("#", 2<<20)),
 		"no such file|cannot find":          filepath.Join(t.TempDir(), "absent"),
 	} {

@@ -20,7 +20,7 @@ var errSuspended = errors.New("plegctl closed the stream while it was suspended"
 // only queues a frame, which a stopped process might never send; a socket that
 // has been closed is closed.
 type Runtime struct {
-	pleg.Runtime
+	*cri.Client
 	endpoint string
 
 	// mu is held for as long as the process is suspended.
@@ -28,9 +28,9 @@ type Runtime struct {
 	events *cri.Client
 }
 
-// NewRuntime adds the event stream at endpoint to a runtime.
-func NewRuntime(runtime pleg.Runtime, endpoint string) *Runtime {
-	return &Runtime{Runtime: runtime, endpoint: endpoint}
+// NewRuntime takes over a client of the runtime at endpoint.
+func NewRuntime(client *cri.Client, endpoint string) *Runtime {
+	return &Runtime{Client: client, endpoint: endpoint}
 }
 
 // GetContainerEvents opens the stream, but not during [Runtime.WithoutStream].
@@ -66,9 +66,9 @@ func (r *Runtime) WithoutStream(f func()) {
 	f()
 }
 
-// Close closes the stream's connection.
+// Close closes both connections.
 func (r *Runtime) Close() {
-	r.WithoutStream(func() {})
+	r.WithoutStream(func() { _ = r.Client.Close() })
 }
 
 // stream does not let the runtime be blamed for an end that was our doing.

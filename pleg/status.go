@@ -48,7 +48,8 @@ type PodStatus struct {
 	// Containers are ordered by newest, then id. Exited ones stay until the
 	// runtime removes them.
 	Containers []Container
-	// ListedAt is when the latest list behind this status began.
+	// ListedAt is when the pod's latest list began, as of the making of this
+	// status. A later list that finds no change keeps the status, and this time.
 	ListedAt time.Time
 }
 

@@ -13,27 +13,18 @@ import (
 // applyList compares a complete list with the previous one. A pod that differs
 // has all its parts inspected, and one that does not is fresh again.
 func (m *Machine) applyList(list *runningList, result *ListResult) {
-	for _, sandbox := range result.Sandboxes {
-		m.seeSandbox(list, sandbox)
-	}
-	for _, container := range result.Containers {
-		m.seeContainer(list, container)
-	}
-
-	covered := m.records.ordered
-	if list.podUID != "" {
-		covered = nil
-		if listed := m.records.pods[list.podUID]; listed != nil {
-			covered = []*pod{listed}
-		}
-	}
-	for _, pod := range covered {
+	m.seeAll(list, result)
+	for _, pod := range m.records.coveredBy(list) {
 		m.dropUnlisted(list, pod)
+	}
+	if list.regroups {
+		// What has left one pod now joins the other.
+		m.seeAll(list, result)
 	}
 	m.followUp(list)
 
 	unchanged := m.lists.unchanged[:0]
-	for _, pod := range covered {
+	for _, pod := range m.records.coveredBy(list) {
 		if m.settle(list, pod) {
 			unchanged = append(unchanged, pod.ref.UID)
 		}
@@ -59,13 +50,33 @@ func (m *Machine) showsWholePods(list *runningList, result *ListResult) bool {
 	return (pod == nil || pod.filterable()) && (len(result.Sandboxes) > 0 || len(result.Containers) == 0)
 }
 
+func (r *records) coveredBy(list *runningList) []*pod {
+	if list.podUID == "" {
+		return r.ordered
+	}
+	if listed := r.pods[list.podUID]; listed != nil {
+		return []*pod{listed}
+	}
+	return nil
+}
+
+func (m *Machine) seeAll(list *runningList, result *ListResult) {
+	for _, sandbox := range result.Sandboxes {
+		m.seeSandbox(list, sandbox)
+	}
+	for _, container := range result.Containers {
+		m.seeContainer(list, container)
+	}
+}
+
 func (m *Machine) seeSandbox(list *runningList, sandbox *runtimeapi.PodSandbox) {
 	part := m.records.sandboxes[sandbox.GetId()]
 	usable := sandbox.GetId() != "" && sandbox.GetMetadata() != nil
+	podUID := sandbox.GetMetadata().GetUid()
 	if part == nil && usable {
-		part = m.addPart(list, sandbox.GetMetadata().GetUid(), pleg.ContainerRef{ID: sandbox.GetId(), Sandbox: true})
+		part = m.addPart(list, podUID, pleg.ContainerRef{ID: sandbox.GetId(), Sandbox: true})
 	}
-	if part.markListed(list) && usable {
+	if part.markListed(list, podUID) && usable {
 		part.listedSandbox = sandbox
 		m.seeState(list, part, sandboxState(sandbox.GetState()))
 	}
@@ -74,21 +85,26 @@ func (m *Machine) seeSandbox(list *runningList, sandbox *runtimeapi.PodSandbox) 
 func (m *Machine) seeContainer(list *runningList, container *runtimeapi.Container) {
 	part := m.records.containers[container.GetId()]
 	usable := container.GetId() != "" && container.GetMetadata() != nil && container.GetImage() != nil
+	podUID := container.GetLabels()[PodUIDLabel]
 	if part == nil && usable {
-		ref := pleg.ContainerRef{ID: container.GetId(), Name: container.GetMetadata().GetName()}
-		part = m.addPart(list, container.GetLabels()[PodUIDLabel], ref)
+		part = m.addPart(list, podUID, pleg.ContainerRef{ID: container.GetId(), Name: container.GetMetadata().GetName()})
 	}
-	if part.markListed(list) && usable {
+	if part.markListed(list, podUID) && usable {
 		part.listedContainer = container
 		m.seeState(list, part, containerState(container.GetState()))
 	}
 }
 
-// markListed records that the list shows the part, even in an unusable form,
-// which is no removal. It returns false for no part, for a repeat of an id, and
-// for an item that the list's filter should have kept out.
-func (p *part) markListed(list *runningList) bool {
+// markListed records that the list shows the part, even in an unusable form or
+// without its pod's UID, which is no removal. It returns false for no part, a
+// repeat of an id, an item that the list's filter should have kept out, and one
+// that now belongs to another pod.
+func (p *part) markListed(list *runningList, podUID string) bool {
 	if p == nil || p.listedBy == list.id || !list.covers(p.pod.ref.UID) {
+		return false
+	}
+	if list.podUID == "" && podUID != "" && podUID != p.pod.ref.UID {
+		list.regroups = true
 		return false
 	}
 	p.listedBy = list.id

@@ -91,23 +91,16 @@ func (m *Machine) dispatch() {
 	if m.backlog.len() == 0 && m.backlog.retries.Len() == 0 {
 		return
 	}
-	saturated := !m.due(m.window.saturatedUntil)
-	inWindow, inRetryLane := 0, 0
-	for _, call := range m.calls {
-		switch {
-		case call.cancelled || call.stuck && (!saturated || m.window.overtook(call)):
-		case call.retry:
-			inRetryLane++
-		default:
-			inWindow++
-		}
-	}
+	// Room opens when a saturation lapses.
+	m.due(m.window.containers.saturatedUntil)
+	m.due(m.window.sandboxes.saturatedUntil)
+	room, roomForRetries := m.window.room(m.now, m.calls)
 
-	for ; m.backlog.len() > 0 && inWindow < m.window.size && len(m.calls) < m.config.MaxCalls; inWindow++ {
+	for ; m.backlog.len() > 0 && room > 0 && len(m.calls) < m.config.MaxCalls; room-- {
 		m.send(m.backlog.take())
 	}
 	// Retries leave half of the cap to the parts that may well answer.
-	for m.backlog.retries.Len() > 0 && inRetryLane < m.window.retryLane() && len(m.calls) < max(1, m.config.MaxCalls/2) {
+	for m.backlog.retries.Len() > 0 && roomForRetries > 0 && len(m.calls) < max(1, m.config.MaxCalls/2) {
 		part := m.backlog.takeFrom(&m.backlog.retries)
 		// A Runtime that ignores cancellation leaks a call with each retry.
 		if part.abandoned > 0 && len(m.calls) >= m.config.MaxCalls/4 {
@@ -115,13 +108,13 @@ func (m *Machine) dispatch() {
 			continue
 		}
 		m.send(part)
-		inRetryLane++
+		roomForRetries--
 	}
 }
 
 func (m *Machine) send(part *part) {
 	if len(m.calls) == 0 {
-		m.window.beginSpell()
+		m.window.sawIdle()
 	}
 	part.call = &call{id: m.newCallID(), part: part, sentAt: m.now, listedAt: part.pod.listedAt, retry: part.trouble != nil}
 	m.calls = append(m.calls, part.call)

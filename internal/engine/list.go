@@ -43,6 +43,8 @@ type runningList struct {
 	// alone is set if no status call was out when the list began.
 	alone   bool
 	blocked bool
+	// regroups is set if the result has a known item under another pod.
+	regroups bool
 }
 
 // listTrouble lasts from a list that hangs or fails to the next good one.

@@ -13,13 +13,18 @@ import "time"
 type window struct {
 	size, full int
 	timeout    time.Duration
-
-	saturatedUntil time.Time
-	lastLateAnswer time.Time
-	// newestAnswered is when the newest call that has answered was sent.
-	newestAnswered time.Time
 	// narrowedAt keeps the calls of one full queue from each narrowing the window.
 	narrowedAt time.Time
+	// One kind of call can be saturated while the other is quick.
+	containers, sandboxes pace
+}
+
+// pace is how the runtime has lately answered one kind of call.
+type pace struct {
+	saturatedSince, saturatedUntil time.Time
+	lastLateAnswer                 time.Time
+	// newestAnswered is when the newest call that has answered was sent.
+	newestAnswered time.Time
 	// quickest is the best answer time since no call was out, or -1.
 	quickest time.Duration
 }
@@ -29,38 +34,70 @@ func newWindow(config Config) window {
 }
 
 func (w *window) narrowest() int { return max(1, w.full/4) }
-func (w *window) retryLane() int { return max(1, w.full/8) }
 
-func (w *window) beginSpell() { w.quickest = -1 }
+// smallLane is the room for retries, and for the calls that test a saturation.
+func (w *window) smallLane() int { return max(1, w.full/8) }
+
+func (w *window) paceOf(call *call) *pace {
+	if call.part.ref.Sandbox {
+		return &w.sandboxes
+	}
+	return &w.containers
+}
+
+// room returns how many more first calls and retries may go out.
+func (w *window) room(now time.Time, calls []*call) (first, retries int) {
+	first, retries = w.size, w.smallLane()
+	suspected := 0
+	for _, call := range calls {
+		pace := w.paceOf(call)
+		switch {
+		case call.cancelled:
+		case call.stuck && (!now.Before(pace.saturatedUntil) || w.overtook(call)):
+		case call.retry:
+			retries--
+		case call.stuck && call.sentAt.Before(pace.saturatedSince):
+			suspected++
+		default:
+			first--
+		}
+	}
+	// Hangs that end one by one look like a queue too. Only a new call can tell,
+	// so the calls that raised the suspicion never fill the whole window.
+	return first - min(suspected, w.size-w.smallLane()), retries
+}
 
 // overtook reports whether a clearly newer call has answered, so that this one
 // is not simply waiting its turn.
 func (w *window) overtook(call *call) bool {
-	return w.newestAnswered.Sub(call.sentAt) >= w.timeout/2
+	return w.paceOf(call).newestAnswered.Sub(call.sentAt) >= w.timeout/2
 }
 
+func (w *window) sawIdle() { w.containers.quickest, w.sandboxes.quickest = -1, -1 }
+
 func (w *window) sawAnswer(now time.Time, call *call) {
-	took := now.Sub(call.sentAt)
-	overtaken := w.overtook(call)
-	w.newestAnswered = later(w.newestAnswered, call.sentAt)
-	if w.quickest < 0 || took < w.quickest {
-		w.quickest = took
+	pace, took, overtaken := w.paceOf(call), now.Sub(call.sentAt), w.overtook(call)
+	pace.newestAnswered = later(pace.newestAnswered, call.sentAt)
+	if pace.quickest < 0 || took < pace.quickest {
+		pace.quickest = took
 	}
 
 	switch {
-	case took <= w.timeout/2:
-		w.saturatedUntil = time.Time{}
-		w.widen()
 	case took <= w.timeout:
-		w.widen()
+		if took <= w.timeout/2 {
+			pace.saturatedUntil = time.Time{}
+		}
+		if !now.Before(later(w.containers.saturatedUntil, w.sandboxes.saturatedUntil)) {
+			w.widen()
+		}
 	case !overtaken:
 		// The next answer is due about as long after this one as this was after the last.
 		var gap time.Duration
-		if !w.lastLateAnswer.Before(call.sentAt) {
-			gap = now.Sub(w.lastLateAnswer)
+		if !pace.lastLateAnswer.Before(call.sentAt) {
+			gap = now.Sub(pace.lastLateAnswer)
 		}
-		w.saturate(now, gap)
-		if took <= w.quickest+w.quickest/2 {
+		w.saturate(pace, now, gap)
+		if took <= pace.quickest+pace.quickest/2 {
 			w.widen()
 		} else if call.sentAt.After(w.narrowedAt) {
 			w.size, w.narrowedAt = max(w.size/2, w.narrowest()), now
@@ -73,13 +110,17 @@ func (w *window) sawAnswer(now time.Time, call *call) {
 func (w *window) sawLoneList(now time.Time, took time.Duration) {
 	if took > w.timeout/2 {
 		w.size = w.narrowest()
-		w.saturate(now, took)
+		w.saturate(&w.containers, now, took)
+		w.saturate(&w.sandboxes, now, took)
 	}
 }
 
-func (w *window) saturate(now time.Time, gap time.Duration) {
-	w.lastLateAnswer = now
-	w.saturatedUntil = later(w.saturatedUntil, now.Add(max(w.timeout, 2*gap)))
+func (w *window) saturate(pace *pace, now time.Time, gap time.Duration) {
+	if !now.Before(pace.saturatedUntil) {
+		pace.saturatedSince = now
+	}
+	pace.lastLateAnswer = now
+	pace.saturatedUntil = later(pace.saturatedUntil, now.Add(max(w.timeout, 2*gap)))
 }
 
 func (w *window) widen() { w.size = min(w.size+1, w.full) }

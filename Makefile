@@ -1,6 +1,6 @@
 # docs/contributing.md says what each target needs.
 
-.PHONY: build kubelet test test-race test-node test-kubelet test-e2e lint api-check api-record node-tools ci clean help
+.PHONY: build kubelet test test-race test-node test-kubelet test-e2e bench lint api-check api-record node-tools ci clean help
 
 build: ## Build bin/plegctl
 	go build -o bin/ ./cmd/plegctl
@@ -22,6 +22,10 @@ test-kubelet: ## Test the kubelet adapter, its patch and its parity
 
 test-e2e: ## Run pods under the stock and the patched kubelet
 	.ci/run e2e
+
+bench: ## Compare plegkit with the kubelet's PLEG, into bin/results/fake
+	cd kubelet && GOFLAGS="-buildvcs=false -trimpath" go build -o ../bin/plegbench ./cmd/plegbench
+	bin/plegbench --out bin/results/fake
 
 lint: ## Check formatting, go.mod files, go vet and golangci-lint
 	.ci/run format tidy vet lint

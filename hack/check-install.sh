@@ -17,8 +17,9 @@ git -C "$scratch/repo" add --all
 git -C "$scratch/repo" -c user.name=check -c user.email=check@localhost -c commit.gpgSign=false commit --quiet --message=snapshot
 git -C "$scratch/repo" -c tag.gpgSign=false tag $version
 
-# Dependencies come from the caller's module cache, and nothing from the network.
-go -C "$scratch/repo" mod download all
+# Tidying fills the module cache with all that a consumer needs. From here on
+# dependencies come from that cache, and nothing from the network.
+go -C "$scratch/repo" mod tidy
 dependencies=file://$(go env GOMODCACHE)/cache/download
 export GOFLAGS="-buildvcs=false -trimpath -modcacherw" GOSUMDB=off GOWORK=off GIT_ALLOW_PROTOCOL=file
 

@@ -8,6 +8,7 @@
 # DIR/cgroups has a line for each hierarchy: type, mount point, options, and the
 # node's cgroup there.
 set -euo pipefail
+shopt -s extglob
 verb=$1 dir=$2
 shift 2
 
@@ -71,8 +72,8 @@ mount_cgroups() {
 	grep -q '^cgroup2 /sys/fs/cgroup ' "$dir/cgroups" || mount -t tmpfs tmpfs /sys/fs/cgroup
 	while read -r type point options _; do
 		mkdir -p "$point"
-		# shellcheck disable=SC2001 # A namespace may not name a release agent.
-		mount -t "$type" -o "$(sed 's/,release_agent=[^,]*//' <<<"$options")" "$type" "$point"
+		# Only the host may name a release agent.
+		mount -t "$type" -o "${options/,release_agent=*([^,])/}" "$type" "$point"
 		echo 0 >"$point/daemons/cgroup.procs"
 	done <"$dir/cgroups"
 }
@@ -98,9 +99,15 @@ run)
 	trap remove_node EXIT
 	make_cgroups
 	(
-		join_cgroups ""
-		exec unshare --net --mount --pid --cgroup --ipc --uts --fork --kill-child bash "$0" init "$dir"
+		join_cgroups /daemons
+		exec unshare --net --mount --pid --ipc --uts --fork --kill-child bash "$0" boot "$dir"
 	)
+	;;
+boot)
+	# A cgroup namespace is rooted where its maker stands. Only this process goes
+	# there, and leaves again: on v2 that cgroup must end up empty.
+	join_cgroups ""
+	exec unshare --cgroup bash "$0" init "$dir"
 	;;
 init)
 	# The host's /proc is still mounted, so this is the process id outside.

@@ -43,7 +43,8 @@
 //     disagree, and an event follows its change, even a sandbox's removal.
 //   - CRI-O's exit code of -1 before the real one is known, its rewriting of
 //     FinishedAt, and its sandbox status waiting on containers' locks.
-//   - The events that containerd loses to a subscriber that left unnoticed.
+//   - The events that containerd loses to a subscriber that left unnoticed, and
+//     the exit code that it loses while it is down: the real one reports 255.
 //   - Windows containers.
 //
 // In process there are no messages, so no cap on their size, and replies share

@@ -123,7 +123,7 @@ func TestFieldSandboxStatusBlocksBehindCNI(t *testing.T) {
 
 		n.pass(threshold)
 		n.requireOnTime(other)
-		n.inspectError(n.readNow(pod.UID(), slack).err, pod, pod.Sandbox())
+		n.requireBlames(n.readNow(pod.UID(), slack).err, pod, pod.Sandbox())
 		assert.Equal(t, pleg.CallPodSandboxStatus, n.problem(pleg.ReasonStatusStuck).Call)
 		n.requireNeverUnhealthy()
 
@@ -214,16 +214,19 @@ func TestFieldContainerStartsBeforeTheReaderAsks(t *testing.T) {
 	type late struct {
 		call  pleg.Call
 		delay time.Duration
+		times int
 	}
 	onBothForEach(t, map[string]late{
-		"late list":           {pleg.CallListContainers, 500 * time.Millisecond},
-		"late status":         {pleg.CallContainerStatus, 500 * time.Millisecond},
-		"status past timeout": {pleg.CallContainerStatus, 20 * time.Second},
+		"late list":           {pleg.CallListContainers, 500 * time.Millisecond, 1},
+		"late status":         {pleg.CallContainerStatus, 500 * time.Millisecond, 1},
+		"status past timeout": {pleg.CallContainerStatus, 20 * time.Second, 1},
+		// The pod is published, at InspectTimeout, between the two answers.
+		"repeat late too": {pleg.CallContainerStatus, 1500 * time.Millisecond, 2},
 	}, func(t *testing.T, n *node, c late) {
 		pod := n.AddPod(fake.PodSpec{})
 		n.settle()
 		n.InjectStream(fake.StreamFault{Drop: 1})
-		n.inject(only(c.call), fake.Fault{Delay: c.delay, AnswerEarly: true, Times: 1})
+		n.inject(only(c.call), fake.Fault{Delay: c.delay, AnswerEarly: true, Times: c.times})
 		app := pod.CreateContainer(fake.ContainerSpec{})
 		n.gen.RequestRelist(pod.UID())
 		n.until(slack, "the late call", func() bool { return n.Calls(c.call).InFlight > 0 })

@@ -40,6 +40,24 @@ func TestStatusIsStampedWithTheStartOfItsList(t *testing.T) {
 	})
 }
 
+func TestListThatBeganEarlierVouchesForNothing(t *testing.T) {
+	onBothForEach(t, map[string]bool{"known pod": true, "absent pod": false}, func(t *testing.T, n *node, known bool) {
+		if known {
+			n.AddPod(fake.PodSpec{UID: "uid"})
+		}
+		n.settle()
+		n.InjectStream(fake.StreamFault{Drop: 1})
+		n.inject(containerList, fake.Fault{Delay: 500 * time.Millisecond, AnswerEarly: true})
+		n.until(n.nextList(), "a list", func() bool { return n.Calls(pleg.CallListContainers).InFlight > 0 })
+
+		// The list that is out will end after the request, and show no change.
+		n.AddPod(fake.PodSpec{UID: "uid", Containers: []fake.ContainerSpec{{}}})
+		got := n.readNow("uid", time.Minute)
+		require.NoError(t, got.err)
+		assert.Equal(t, n.truth(), states(got.status))
+	})
+}
+
 func TestFreshEnoughStatusNeedsNoCall(t *testing.T) {
 	onBoth(t, func(t *testing.T, n *node) {
 		pod, _, _ := n.addPod()
@@ -164,5 +182,24 @@ func TestWaitingForATimeToCome(t *testing.T) {
 		assert.Positive(t, time.Since(later))
 		assert.LessOrEqual(t, time.Since(later), n.nextList())
 		assert.Less(t, lists().Total, 30, "no list can satisfy the reader before its time")
+	})
+}
+
+func TestLaterReinspectionsDoNotStarveAReader(t *testing.T) {
+	onBoth(t, func(t *testing.T, n *node) {
+		pod, _, _ := n.addPod()
+		n.settle()
+		n.inject(statusCalls, fake.Fault{Delay: 700 * time.Millisecond})
+		var reader <-chan reading
+		for step := range 25 {
+			n.gen.RequestReinspect(pod.UID())
+			if step == 3 {
+				reader = n.beginRead(n.gen.Cache().GetNewerThan, pod.UID(), time.Minute)
+			}
+			n.pass(300 * time.Millisecond)
+		}
+		got := <-reader
+		require.NoError(t, got.err)
+		assert.Less(t, got.took, 2*inspectTimeout+period)
 	})
 }

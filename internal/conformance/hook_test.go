@@ -55,7 +55,8 @@ func TestTroubleInTheHookIsTroubleInTheCall(t *testing.T) {
 		assert.Equal(t, types{died}, got.of(sibling))
 		assert.Empty(t, got.of(app))
 		status, err := n.gen.Cache().Get(pod.UID())
-		require.ErrorContains(t, n.inspectError(err, pod, app), c.want)
+		n.requireBlames(err, pod, app)
+		require.ErrorContains(t, err, c.want)
 		assert.Equal(t, runtimeapi.ContainerState_CONTAINER_RUNNING, n.in(status, app).HookResult)
 		n.requireOnTime(other)
 

@@ -1,9 +1,11 @@
 package conformance
 
 import (
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -117,5 +119,31 @@ func TestIsolationAt250Pods(t *testing.T) {
 		require.Len(t, n.gen.Health().Problems, hanging)
 		n.requireState(pleg.HealthDegraded)
 		n.requireNeverUnhealthy()
+	})
+}
+
+// When some of the hung calls come back, as when one of several mounts recovers,
+// the runtime is not saturated and the rest must not count against the window.
+func TestIsolationWhileSomeHungCallsAnswerLate(t *testing.T) {
+	onBothForEach(t, map[string][]time.Duration{
+		"one late answer":  {10 * time.Second},
+		"two late answers": {5 * time.Second, 25 * time.Second},
+	}, func(t *testing.T, n *node, delays []time.Duration) {
+		stuck := n.AddPods(25+len(delays), 2)
+		_, app, _ := n.addPod()
+		n.settle()
+		for i, pod := range stuck {
+			fault := hang
+			if i < len(delays) {
+				fault = fake.Fault{Delay: delays[i], Times: 1}
+			}
+			n.inject(fake.Match{ID: pod.Container("app-2").ID()}, fault)
+			n.gen.RequestReinspect(pod.UID())
+		}
+		n.pass(slices.Max(delays) + slack)
+
+		app.Exit(1)
+		took := n.until(time.Minute, "the exit", func() bool { return len(n.events.take().of(app)) > 0 })
+		assert.LessOrEqual(t, took, n.prompt())
 	})
 }

@@ -63,8 +63,9 @@ func (n *node) in(status *pleg.PodStatus, container *fake.Container) pleg.Contai
 	return status.Containers[i]
 }
 
-// inspectError requires that err says which call on which part of the pod is at fault.
-func (n *node) inspectError(err error, pod *fake.Pod, part identified) *pleg.InspectError {
+// requireBlames requires that err says which call on which part of the pod is at
+// fault, and returns for how long.
+func (n *node) requireBlames(err error, pod *fake.Pod, part identified) time.Duration {
 	n.t.Helper()
 	var inspect *pleg.InspectError
 	require.ErrorAs(n.t, err, &inspect)
@@ -75,5 +76,5 @@ func (n *node) inspectError(err error, pod *fake.Pod, part identified) *pleg.Ins
 	require.Equal(n.t, pod.Ref(), inspect.Pod)
 	require.Equal(n.t, ref, inspect.Container)
 	require.Equal(n.t, call, inspect.Call)
-	return inspect
+	return inspect.Age
 }

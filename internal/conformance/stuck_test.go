@@ -26,7 +26,7 @@ func TestStuckPodAnswersWithItsBestStatus(t *testing.T) {
 
 		got := n.readNow(pod.UID(), time.Minute)
 		assert.InDelta(t, inspectTimeout, got.took, float64(slack))
-		assert.InDelta(t, inspectTimeout, n.inspectError(got.err, pod, app).Age, float64(slack))
+		assert.InDelta(t, inspectTimeout, n.requireBlames(got.err, pod, app), float64(slack))
 		require.ErrorIs(t, got.err, pleg.ErrStuck)
 		assert.Equal(t, pleg.StateExited, n.in(got.status, sibling).State)
 		assert.NotNil(t, n.in(got.status, app).Status, "the last good status is kept")
@@ -35,9 +35,9 @@ func TestStuckPodAnswersWithItsBestStatus(t *testing.T) {
 		n.pass(5 * time.Minute)
 		got = n.readNow(pod.UID(), time.Minute)
 		assert.LessOrEqual(t, got.took, slack)
-		assert.Greater(t, n.inspectError(got.err, pod, app).Age, 5*time.Minute)
+		assert.Greater(t, n.requireBlames(got.err, pod, app), 5*time.Minute)
 		_, err := n.gen.Cache().Get(pod.UID())
-		n.inspectError(err, pod, app)
+		n.requireBlames(err, pod, app)
 	})
 }
 
@@ -48,7 +48,7 @@ func TestStuckPodsErrorKeepsItsCause(t *testing.T) {
 		n.stick(pod, app.ID(), fake.Fault{Err: fmt.Errorf("shim: %w", errBroken)})
 
 		err := n.readNow(pod.UID(), time.Minute).err
-		n.inspectError(err, pod, app)
+		n.requireBlames(err, pod, app)
 		require.ErrorIs(t, err, errBroken)
 		assert.Equal(t, codes.Internal, status.Code(err))
 	})
@@ -64,7 +64,7 @@ func TestReaderMayWaitOnAStuckPod(t *testing.T) {
 
 		hasty := <-n.beginRead(n.gen.Cache().WaitNewerThan, pod.UID(), 20*time.Second)
 		require.ErrorIs(t, hasty.err, context.DeadlineExceeded)
-		n.inspectError(hasty.err, pod, app)
+		n.requireBlames(hasty.err, pod, app)
 		require.Empty(t, patient)
 
 		lift()

@@ -23,7 +23,8 @@ type caller struct {
 	config     engine.Config
 	mailbox    *mailbox
 
-	ctx       context.Context //nolint:containedctx // It is Run's, which every call descends from.
+	// ctx is Run's, from which every call descends.
+	ctx       context.Context
 	cancelAll context.CancelFunc
 	cancels   map[engine.CallID]context.CancelFunc
 	// running counts the goroutines of calls, and one more until end. Unlike a

@@ -48,7 +48,7 @@ func (h *Hub) Publish(update Update, events []pleg.Event) {
 			s.queue = append(s.queue, events...)
 		} else {
 			h.folded += uint64(len(events))
-			h.vanished += uint64(s.overflow.add(update)) //nolint:gosec // A count is not negative.
+			h.vanished += uint64(s.overflow.add(update))
 		}
 		if len(events) > 0 {
 			select {

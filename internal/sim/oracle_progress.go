@@ -111,9 +111,9 @@ func (s *sim) checkWorkersAwake() {
 
 func (s *sim) checkNothingLeft() {
 	report := s.machine.Report(s.now)
-	s.tally["folded events"] += int(report.Events.Folded)         //nolint:gosec // It is small.
-	s.tally["vanished containers"] += int(report.Events.Vanished) //nolint:gosec // It is small.
-	s.tally["missed changes"] += int(report.Stream.Missed)        //nolint:gosec // It is small.
+	s.tally["folded events"] += int(report.Events.Folded)
+	s.tally["vanished containers"] += int(report.Events.Vanished)
+	s.tally["missed changes"] += int(report.Stream.Missed)
 	if calls := report.Inspections; len(s.cache.List()) > 0 || len(s.users.readers) > 0 || calls.InFlight+calls.Backlog+calls.Abandoned > 0 {
 		s.fail(nothingLeftBehind, "", "an empty node leaves %d pods, %d readers, %d calls out, %d waiting and %d abandoned",
 			len(s.cache.List()), len(s.users.readers), calls.InFlight, calls.Backlog, calls.Abandoned)

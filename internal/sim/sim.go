@@ -38,8 +38,8 @@ const (
 	engineLag = 2 * time.Millisecond
 )
 
-// Violation is a broken guarantee.
-type Violation struct {
+// violationError is a broken guarantee.
+type violationError struct {
 	Seed      uint64
 	Guarantee string
 	Problem   string
@@ -47,7 +47,7 @@ type Violation struct {
 	Trace []string
 }
 
-func (v *Violation) Error() string {
+func (v *violationError) Error() string {
 	return fmt.Sprintf("seed %d breaks %q: %s\n%s", v.Seed, v.Guarantee, v.Problem, strings.Join(v.Trace, "\n"))
 }
 
@@ -96,7 +96,7 @@ type sim struct {
 
 	tracing   bool
 	trace     []traceLine
-	violation *Violation
+	violation *violationError
 }
 
 type appointment struct {
@@ -109,7 +109,7 @@ type traceLine struct {
 }
 
 func newSim(seed uint64, tally Tally, tracing bool) *sim {
-	s := &sim{seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), tally: tally, tracing: tracing} //nolint:gosec // Runs must repeat.
+	s := &sim{seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), tally: tally, tracing: tracing}
 	s.start = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
 	s.now, s.stepAt = s.start, s.start
 	s.calm = s.chance(0.4)
@@ -134,7 +134,7 @@ func newSim(seed uint64, tally Tally, tracing bool) *sim {
 	return s
 }
 
-func (s *sim) run() *Violation {
+func (s *sim) run() *violationError {
 	s.populate()
 	s.planFaults()
 	s.startUsers()
@@ -258,7 +258,7 @@ func (s *sim) fail(guarantee, podUID, format string, args ...any) {
 	}
 	problem := fmt.Sprintf("at %v (evented %t, calm %t, window %d), %s: %s", s.now.Sub(s.start),
 		s.config.Evented, s.calm, s.config.Window, cmp.Or(podUID, "node"), fmt.Sprintf(format, args...))
-	s.violation = &Violation{Seed: s.seed, Guarantee: guarantee, Problem: problem}
+	s.violation = &violationError{Seed: s.seed, Guarantee: guarantee, Problem: problem}
 	for _, line := range s.trace {
 		if podUID == "" || line.podUID == "" || line.podUID == podUID {
 			s.violation.Trace = append(s.violation.Trace, line.text)

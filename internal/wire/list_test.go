@@ -108,7 +108,9 @@ func TestAnyChangedByteIsSeen(t *testing.T) {
 
 func TestRearrangedItemsAreNotMistakenForEachOther(t *testing.T) {
 	const image, imageRef, labels, annotations, unknown = 4, 5, 8, 9, 77
-	item := func(fields ...[]byte) []byte { return wiretest.Field(1, wiretest.Text(1, "id"), slices.Concat(fields...)) }
+	item := func(fields ...[]byte) []byte {
+		return wiretest.Field(1, wiretest.Text(1, "id"), slices.Concat(fields...))
+	}
 	for name, pair := range map[string][2][]byte{
 		"values swapped between keys": {
 			item(wiretest.MapEntry(labels, "a", "1"), wiretest.MapEntry(labels, "b", "2")),

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
@@ -18,11 +19,6 @@ const (
 	containersPerPod = 2
 	// partsPerPod counts the sandbox too.
 	partsPerPod = containersPerPod + 1
-
-	// A period of backToBack has each list follow the last at once, and one of
-	// onRequest leaves only the lists that are asked for.
-	backToBack = time.Nanosecond
-	onRequest  = time.Minute
 )
 
 func forEachSize(b *testing.B, benchmark func(b *testing.B, pods int)) {
@@ -32,6 +28,12 @@ func forEachSize(b *testing.B, benchmark func(b *testing.B, pods int)) {
 			benchmark(b, pods)
 		})
 	}
+}
+
+// stepped returns options under which a generator relists only when told to.
+func stepped() (options pleg.Options, relistNow func()) {
+	clock := clocktesting.NewFakeClock(time.Now())
+	return pleg.Options{Clock: clock, Period: time.Second}, func() { clock.Step(time.Second) }
 }
 
 func newNode(pods int) *fake.Runtime {
@@ -44,16 +46,12 @@ func newNode(pods int) *fake.Runtime {
 // PLEG's own: its runtime either allocates nothing or is another process.
 func BenchmarkUnchangedRelist(b *testing.B) {
 	relistOn := func(b *testing.B, runtime pleg.Runtime, pods int) {
-		w := watch(b, runtime, backToBack, pods)
-		listed := make(chan error)
-		w.Observe(b.Context(), pleg.Observer{ListDone: func(list pleg.ListTiming) {
-			// Blocking the generator is what keeps it in step with the loop.
-			select {
-			case listed <- list.Err:
-			case <-b.Context().Done():
-			}
-		}})
+		options, relistNow := stepped()
+		listed := make(chan error, 1)
+		w := watch(b, runtime, options, pods)
+		w.Observe(b.Context(), pleg.Observer{ListDone: func(list pleg.ListTiming) { listed <- list.Err }})
 		for b.Loop() {
+			relistNow()
 			if err := <-listed; err != nil {
 				b.Fatal(err)
 			}
@@ -72,7 +70,7 @@ func BenchmarkFirstRelist(b *testing.B) {
 	forEachSize(b, func(b *testing.B, pods int) {
 		runtime := freeze(b, newNode(pods))
 		for b.Loop() {
-			watch(b, runtime, onRequest, pods).stop()
+			watch(b, runtime, pleg.Options{}, pods).stop()
 		}
 	})
 }
@@ -82,7 +80,8 @@ func BenchmarkFirstRelist(b *testing.B) {
 func BenchmarkChurn(b *testing.B) {
 	forEachSize(b, func(b *testing.B, pods int) {
 		runtime := newNode(pods)
-		w := watch(b, runtime, backToBack, pods)
+		options, relistNow := stepped()
+		w := watch(b, runtime, options, pods)
 		all, next := runtime.Pods(), 0
 		for b.Loop() {
 			for range pods / 10 {
@@ -91,6 +90,7 @@ func BenchmarkChurn(b *testing.B) {
 				old.Remove()
 				next++
 			}
+			relistNow()
 			const eventsEach = 3 // Died and removed, and the new one started.
 			receive(b, w.events, eventsEach*(pods/10))
 		}
@@ -100,7 +100,7 @@ func BenchmarkChurn(b *testing.B) {
 // One operation is a Get, with readers on every core.
 func BenchmarkCacheGet(b *testing.B) {
 	forEachSize(b, func(b *testing.B, pods int) {
-		cache := watch(b, newNode(pods), onRequest, pods).Cache()
+		cache := watch(b, newNode(pods), pleg.Options{}, pods).Cache()
 		statuses := cache.List()
 		var failed atomic.Bool
 		b.ResetTimer()
@@ -116,9 +116,10 @@ func BenchmarkCacheGet(b *testing.B) {
 }
 
 // One operation has a reader for every pod wait for a status newer than now.
+// The period is the shortest, so that they wait for it and not for the pacing of requests.
 func BenchmarkCacheWaiters(b *testing.B) {
 	forEachSize(b, func(b *testing.B, pods int) {
-		cache := watch(b, freeze(b, newNode(pods)), backToBack, pods).Cache()
+		cache := watch(b, freeze(b, newNode(pods)), pleg.Options{Period: time.Millisecond}, pods).Cache()
 		statuses := cache.List()
 		for b.Loop() {
 			now := time.Now()
@@ -139,7 +140,8 @@ func BenchmarkFanOut(b *testing.B) {
 	for _, subscribers := range []int{1, 100} {
 		b.Run(fmt.Sprintf("subscribers=%d", subscribers), func(b *testing.B) {
 			forEachSize(b, func(b *testing.B, pods int) {
-				w := watch(b, freeze(b, newNode(pods)), backToBack, pods)
+				options, relistNow := stepped()
+				w := watch(b, freeze(b, newNode(pods)), options, pods)
 				subscriptions := []<-chan pleg.Event{w.events}
 				for range subscribers - 1 {
 					events := w.Subscribe(b.Context())
@@ -155,6 +157,7 @@ func BenchmarkFanOut(b *testing.B) {
 					for _, status := range statuses {
 						w.RequestReinspect(status.UID)
 					}
+					relistNow()
 					readers.Wait()
 				}
 			})
@@ -173,7 +176,7 @@ func BenchmarkSlowRuntime(b *testing.B) {
 	freeze(b, runtime)
 	serial := time.Since(began)
 	for b.Loop() {
-		watch(b, runtime, time.Second, pods).stop()
+		watch(b, runtime, pleg.Options{}, pods).stop()
 	}
 	b.ReportMetric(serial.Seconds(), "serial-sec")
 	b.ReportMetric(serial.Seconds()*float64(b.N)/b.Elapsed().Seconds(), "times-sooner")

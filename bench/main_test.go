@@ -76,7 +76,7 @@ func runCommand(t *testing.T, set string, args ...string) outcome {
 	executable, err := os.Executable()
 	require.NoError(t, err)
 	var stdout, stderr bytes.Buffer
-	scratch, err := os.MkdirTemp("", "bench") // Shorter than t.TempDir, as sockets need.
+	scratch, err := os.MkdirTemp("", "bench") //nolint:usetesting // t.TempDir is too long for a socket.
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), executable, args...)
 	cmd.Env = append(os.Environ(), commandVariable+"="+set, "TMPDIR="+scratch)

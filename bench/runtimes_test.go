@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -31,8 +30,8 @@ type watcher struct {
 }
 
 // watch returns once the runtime's pods have all been reported.
-func watch(b *testing.B, runtime pleg.Runtime, period time.Duration, pods int) watcher {
-	generator, err := relist.New(runtime, pleg.Options{Period: period})
+func watch(b *testing.B, runtime pleg.Runtime, options pleg.Options, pods int) watcher {
+	generator, err := relist.New(runtime, options)
 	require.NoError(b, err)
 	ctx, cancel := context.WithCancel(b.Context())
 	var running sync.WaitGroup
@@ -52,8 +51,8 @@ func receive(b *testing.B, events <-chan pleg.Event, count int) {
 	}
 }
 
-// frozen repeats a runtime's answers at no cost. It ignores filters, so it
-// suits only lists of the whole node.
+// frozen repeats a runtime's answers at no cost. It ignores filters, as a
+// runtime may.
 type frozen struct {
 	sandboxes         []*runtimeapi.PodSandbox
 	containers        []*runtimeapi.Container

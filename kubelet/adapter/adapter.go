@@ -1,0 +1,149 @@
+package adapter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
+	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
+	kubepod "k8s.io/kubernetes/pkg/kubelet/pod"
+	"k8s.io/utils/clock"
+
+	"github.com/plegkit/plegkit/cri"
+	"github.com/plegkit/plegkit/evented"
+	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/relist"
+)
+
+var (
+	_ kubepleg.PodLifecycleEventGenerator = (*Adapter)(nil)
+	_ kubecontainer.ROCache               = (*Adapter)(nil)
+	_ Converter                           = kubecontainer.Runtime(nil)
+	_ PodGetter                           = kubepod.Manager(nil)
+)
+
+// The defaults of [pleg.Options], which the adapter needs for itself.
+const (
+	defaultPeriod         = time.Second
+	defaultInspectTimeout = 2 * time.Second
+	defaultCallTimeout    = 2 * time.Minute
+)
+
+// Adapter is the kubelet's PLEG and pod cache. Its methods are safe for
+// concurrent use.
+type Adapter struct {
+	generator   pleg.Generator
+	converter   Converter
+	mode        Mode
+	clock       clock.Clock
+	period      time.Duration
+	callTimeout time.Duration
+
+	events     chan *kubepleg.PodLifecycleEvent
+	start      sync.Once
+	disconnect func() error
+}
+
+// Dial returns an adapter with a connection of its own to the runtime at
+// endpoint. The connection closes when the context given to [Adapter.Start] ends.
+func Dial(endpoint string, converter Converter, opts Options) (*Adapter, error) {
+	client, err := cri.Dial(endpoint)
+	if err != nil {
+		return nil, err
+	}
+	adapter, err := New(client, converter, opts)
+	if err != nil {
+		return nil, errors.Join(err, client.Close())
+	}
+	adapter.disconnect = client.Close
+	return adapter, nil
+}
+
+// New returns an adapter that watches runtime. The converter is the kubelet's
+// runtime manager.
+func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter, error) {
+	switch {
+	case runtime == nil:
+		return nil, errors.New("the runtime is nil")
+	case converter == nil:
+		return nil, errors.New("the converter is nil")
+	case opts.PLEG.StatusHook != nil:
+		return nil, &pleg.OptionError{Option: "StatusHook", Problem: "the adapter sets it, so it must be nil"}
+	}
+	a := &Adapter{
+		converter:   converter,
+		mode:        cmp.Or(opts.Mode, ModeRelist),
+		clock:       opts.PLEG.Clock,
+		period:      cmp.Or(opts.PLEG.Period, defaultPeriod),
+		callTimeout: cmp.Or(opts.PLEG.CallTimeout, defaultCallTimeout),
+		events:      make(chan *kubepleg.PodLifecycleEvent),
+		disconnect:  func() error { return nil },
+	}
+	if a.clock == nil {
+		a.clock = clock.RealClock{}
+	}
+	plegOpts := opts.PLEG
+	plegOpts.Critical = opts.critical
+	plegOpts.StatusHook = a.convertContainer
+	// A short runtimeRequestTimeout is valid, and must not keep the kubelet from starting.
+	if plegOpts.InspectTimeout == 0 && a.callTimeout > 0 && a.callTimeout < defaultInspectTimeout {
+		plegOpts.InspectTimeout = a.callTimeout / 2
+	}
+
+	var err error
+	switch a.mode {
+	case ModeRelist:
+		a.generator, err = relist.New(kubeletRuntime{runtime}, plegOpts)
+	case ModeEvented:
+		a.generator, err = evented.New(kubeletRuntime{runtime}, plegOpts)
+	default:
+		err = &pleg.OptionError{Option: "Mode", Problem: fmt.Sprintf("%q is neither %q nor %q", a.mode, ModeRelist, ModeEvented)}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+// Generator returns the generator underneath, for its health report, its
+// metrics or another subscription. [Adapter.Start] runs it: do not call Run.
+func (a *Adapter) Generator() pleg.Generator { return a.generator }
+
+// Start runs the generator in the background until ctx ends. Later calls do
+// nothing.
+func (a *Adapter) Start(ctx context.Context) {
+	a.start.Do(func() {
+		logger := klog.FromContext(ctx)
+		logger.Info("Starting the plegkit PLEG", "mode", a.mode)
+		a.generator.Observe(ctx, kubeletMetrics())
+		go a.forward(ctx, a.generator.Subscribe(ctx))
+		go func() {
+			if err := errors.Join(a.generator.Run(ctx), a.disconnect()); err != nil {
+				logger.Error(err, "The plegkit PLEG stopped with an error")
+			}
+		}()
+	})
+}
+
+// Watch returns the channel of events, which has one reader. It is never closed,
+// because the kubelet's sync loop would take that for a nil event.
+func (a *Adapter) Watch() chan *kubepleg.PodLifecycleEvent { return a.events }
+
+// Healthy is [pleg.Generator.Healthy].
+func (a *Adapter) Healthy() (bool, error) { return a.generator.Healthy() }
+
+// RequestRelist is [pleg.Generator.RequestRelist].
+func (a *Adapter) RequestRelist(_ klog.Logger, podUID types.UID) {
+	a.generator.RequestRelist(string(podUID))
+}
+
+// RequestReinspect is [pleg.Generator.RequestReinspect].
+func (a *Adapter) RequestReinspect(podUID types.UID) {
+	a.generator.RequestReinspect(string(podUID))
+}

@@ -1,0 +1,197 @@
+package adapter_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
+
+	"github.com/plegkit/plegkit/fake"
+	"github.com/plegkit/plegkit/kubelet/adapter"
+	"github.com/plegkit/plegkit/kubelet/internal/rig"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+func TestAMissIsAnEmptyStatus(t *testing.T) {
+	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
+		ours := newNode(t).start(t, mode)
+		got, err := ours.Get("other")
+		require.NoError(t, err)
+		assert.Equal(t, &kubecontainer.PodStatus{ID: "other"}, got)
+		got, err = ours.GetNewerThan("other", time.Now())
+		require.NoError(t, err)
+		assert.Equal(t, &kubecontainer.PodStatus{ID: "other"}, got)
+	})
+}
+
+func TestAPodWorkerMayChangeItsStatus(t *testing.T) {
+	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
+		n := newNode(t)
+		ours := n.start(t, mode)
+		first, err := ours.GetNewerThan(n.uid, time.Time{})
+		require.NoError(t, err)
+		ip := first.IPs[0]
+		first.IPs[0], first.ContainerStatuses[0].Name, first.SandboxStatuses[0] = "changed", "changed", nil
+
+		second, err := ours.Get(n.uid)
+		require.NoError(t, err)
+		assert.Equal(t, []string{ip}, second.IPs)
+		assert.Equal(t, "app", second.ContainerStatuses[0].Name)
+		assert.NotNil(t, second.SandboxStatuses[0])
+	})
+}
+
+func TestGetAnswersFromTheListUntilInspected(t *testing.T) {
+	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
+		n := newNode(t)
+		n.pod.Stop()
+		n.Inject(fake.Match{PodUID: n.pod.UID()}, fake.Fault{Hang: true})
+		ours := n.start(t, mode)
+		for _, wait := range []time.Duration{0, time.Minute, 2 * time.Minute} {
+			time.Sleep(wait)
+			got, err := ours.Get(n.uid)
+			require.NoError(t, err)
+			require.Len(t, got.SandboxStatuses, 1)
+			assert.Equal(t, runtimeapi.PodSandboxState_SANDBOX_NOTREADY, got.SandboxStatuses[0].GetState())
+			require.Len(t, got.ContainerStatuses, 1)
+			assert.Equal(t, kubecontainer.ContainerStateExited, got.ContainerStatuses[0].State)
+			assert.Equal(t, kubecontainer.ContainerID{Type: rig.RuntimeName, ID: n.app.ID()}, got.ContainerStatuses[0].ID)
+		}
+	})
+}
+
+func TestGetNewerThanWaitsForASlowPod(t *testing.T) {
+	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
+		n := newNode(t)
+		n.app.Exit(9)
+		time.AfterFunc(time.Minute, n.app.Hang())
+		start := time.Now()
+
+		got, err := n.start(t, mode).GetNewerThan(n.uid, time.Time{})
+
+		require.NoError(t, err)
+		assert.Equal(t, 9, got.ContainerStatuses[0].ExitCode)
+		assert.WithinDuration(t, start.Add(time.Minute), time.Now(), time.Second)
+	})
+}
+
+func TestGetNewerThanGivesUpAfterCallTimeout(t *testing.T) {
+	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
+		n := newNode(t)
+		n.app.Hang()
+		start := time.Now()
+		ours := rig.Start(t, n.Runtime, n.converter, adapter.Options{Mode: mode, PLEG: pleg.Options{CallTimeout: 30 * time.Second}})
+
+		got, err := ours.GetNewerThan(n.uid, time.Time{})
+
+		assert.Nil(t, got)
+		var inspectErr *pleg.InspectError
+		require.ErrorAs(t, err, &inspectErr)
+		assert.Equal(t, n.app.ID(), inspectErr.Container.ID)
+		require.NotErrorIs(t, err, context.Canceled, "a pod worker would not log it")
+		assert.WithinRange(t, time.Now(), start.Add(30*time.Second), start.Add(33*time.Second))
+	})
+}
+
+func TestAFailingStatusIsAnErrorAtOnce(t *testing.T) {
+	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
+		n := newNode(t)
+		n.Inject(fake.Match{ID: n.app.ID()}, fake.Fault{Err: status.Error(codes.Internal, "broken")})
+		start := time.Now()
+		ours := n.start(t, mode)
+
+		_, err := ours.GetNewerThan(n.uid, time.Time{})
+		assert.Equal(t, codes.Internal, status.Code(err))
+		assert.WithinDuration(t, start, time.Now(), time.Second)
+		_, err = ours.Get(n.uid)
+		assert.Equal(t, codes.Internal, status.Code(err))
+	})
+}
+
+func TestAPodWorkerNeverGetsAListedOnlyContainer(t *testing.T) {
+	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
+		for _, listedFor := range []time.Duration{1500 * time.Millisecond, 20 * time.Second} {
+			n := newNode(t)
+			ours := n.start(t, mode)
+			late := n.pod.RunContainer(fake.ContainerSpec{Name: "late"})
+			time.AfterFunc(time.Minute, late.Hang())
+			late.Exit(9)
+			time.Sleep(listedFor)
+
+			// The first list is new enough for this time, and had no late container.
+			got, err := ours.GetNewerThan(n.uid, time.Time{})
+
+			require.NoError(t, err)
+			if converted := got.FindContainerStatusByName("late"); converted != nil {
+				assert.Equal(t, 9, converted.ExitCode)
+			} else {
+				assert.Len(t, got.ContainerStatuses, 1)
+			}
+		}
+	})
+}
+
+func TestAStatusThatWouldCrashTheKubeletIsAnError(t *testing.T) {
+	for field, altered := range map[string]rig.Altered{
+		"metadata.uid":  {Sandbox: func(s *runtimeapi.PodSandboxStatus) { s.Metadata = nil }},
+		"created_at":    {Sandbox: func(s *runtimeapi.PodSandboxStatus) { s.CreatedAt = 0 }},
+		"metadata.name": {Container: func(s *runtimeapi.ContainerStatus) { s.Metadata = nil }},
+		"image":         {Container: func(s *runtimeapi.ContainerStatus) { s.Image = nil }},
+		"image_ref":     {Container: func(s *runtimeapi.ContainerStatus) { s.ImageRef = "" }},
+	} {
+		t.Run(field, func(t *testing.T) {
+			rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
+				n := newNode(t)
+				altered.EventRuntime = n.Runtime
+				_, err := rig.Start(t, altered, n.converter, adapter.Options{Mode: mode}).GetNewerThan(n.uid, time.Time{})
+				require.ErrorIs(t, err, pleg.ErrInvalidReply)
+				assert.ErrorContains(t, err, "the status has no "+field)
+			})
+		})
+	}
+}
+
+// Nothing in the kubelet calls GeneratePodStatus, so nothing there keeps it doing
+// what GetPodStatus does, or keeps it from calling the runtime.
+func TestTheConversionReadsLogsAndMakesNoCall(t *testing.T) {
+	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
+		log := filepath.Join(t.TempDir(), "0.log")
+		require.NoError(t, os.WriteFile(log, []byte("2026-01-02T03:04:05.000000006Z stderr F last words\n"), 0o600))
+		n := newNode(t)
+		crashed := n.pod.RunContainer(fake.ContainerSpec{Annotations: map[string]string{
+			"io.kubernetes.container.terminationMessagePolicy": "FallbackToLogsOnError",
+		}})
+		crashed.ExitWith(fake.Exit{Code: 1, Message: "crashed"})
+		runtime := rig.Altered{EventRuntime: n.Runtime, Container: func(s *runtimeapi.ContainerStatus) { s.LogPath = log }}
+		elsewhere := fake.New(fake.Options{})
+		converter, calls := rig.Stock(t, elsewhere, t.TempDir()).Runtime, elsewhere.Count(fake.Match{})
+
+		got, err := rig.Start(t, runtime, converter, adapter.Options{Mode: mode}).GetNewerThan(n.uid, time.Time{})
+
+		require.NoError(t, err)
+		assert.Equal(t, "crashed: last words\n", got.FindContainerStatusByName(crashed.Name()).Message)
+		assert.Zero(t, calls().Total)
+	})
+}
+
+type emptyConverter struct{ adapter.Converter }
+
+func (emptyConverter) GeneratePodStatus(*runtimeapi.ContainerEventResponse) *kubecontainer.PodStatus {
+	return &kubecontainer.PodStatus{}
+}
+
+func TestAConverterThatConvertsNothingIsAnError(t *testing.T) {
+	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
+		n := newNode(t)
+		_, err := rig.Start(t, n.Runtime, emptyConverter{n.converter}, adapter.Options{Mode: mode}).GetNewerThan(n.uid, time.Time{})
+		assert.ErrorContains(t, err, "GeneratePodStatus did not convert")
+	})
+}

@@ -1,0 +1,98 @@
+package adapter
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
+
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// convertContainer is the generator's status hook. GeneratePodStatus is the only
+// exported way into the kubelet's conversion that makes no RPC. It may read a
+// termination message from disk, which is why it runs under the call's deadlines.
+func (a *Adapter) convertContainer(_ context.Context, pod pleg.PodRef, status *runtimeapi.ContainerStatus) (any, error) {
+	converted := a.converter.GeneratePodStatus(&runtimeapi.ContainerEventResponse{
+		PodSandboxStatus: &runtimeapi.PodSandboxStatus{
+			Metadata: &runtimeapi.PodSandboxMetadata{Uid: pod.UID, Namespace: pod.Namespace, Name: pod.Name},
+			// The kubelet logs a line for each sandbox without one.
+			Network: &runtimeapi.PodSandboxNetworkStatus{},
+		},
+		ContainersStatuses: []*runtimeapi.ContainerStatus{status},
+	})
+	if converted == nil || len(converted.ContainerStatuses) != 1 || converted.ContainerStatuses[0] == nil {
+		return nil, fmt.Errorf("the kubelet's GeneratePodStatus did not convert container %q", status.GetId())
+	}
+	return converted.ContainerStatuses[0], nil
+}
+
+// convertPod builds a status of the caller's own, because the kubelet's SyncPod
+// writes to the one it is given. What the container and sandbox statuses point to
+// is shared between readers, as in the kubelet's own cache.
+func (a *Adapter) convertPod(pod *pleg.PodStatus) *kubecontainer.PodStatus {
+	if pod.ListedAt.IsZero() {
+		return &kubecontainer.PodStatus{ID: types.UID(pod.UID)}
+	}
+	status := &kubecontainer.PodStatus{
+		ID:                      types.UID(pod.UID),
+		Name:                    pod.Name,
+		Namespace:               pod.Namespace,
+		IPs:                     append([]string(nil), pod.IPs...),
+		SandboxStatuses:         make([]*runtimeapi.PodSandboxStatus, 0, len(pod.Sandboxes)),
+		ContainerStatuses:       make([]*kubecontainer.Status, 0, len(pod.Containers)),
+		ActiveContainerStatuses: make([]*kubecontainer.Status, 0, len(pod.Containers)),
+		TimeStamp:               pod.ListedAt,
+	}
+	for _, sandbox := range pod.Sandboxes {
+		status.SandboxStatuses = append(status.SandboxStatuses, sandboxStatus(sandbox))
+	}
+	for _, container := range pod.Containers {
+		converted := a.containerStatus(container)
+		status.ContainerStatuses = append(status.ContainerStatuses, converted)
+		if container.Active {
+			status.ActiveContainerStatuses = append(status.ActiveContainerStatuses, converted)
+		}
+	}
+	// The kubelet orders by the time in the status, not the one in the list.
+	newestFirst := func(a, b *kubecontainer.Status) int { return b.CreatedAt.Compare(a.CreatedAt) }
+	slices.SortStableFunc(status.ContainerStatuses, newestFirst)
+	slices.SortStableFunc(status.ActiveContainerStatuses, newestFirst)
+	return status
+}
+
+func sandboxStatus(sandbox pleg.Sandbox) *runtimeapi.PodSandboxStatus {
+	if sandbox.Status != nil {
+		return sandbox.Status
+	}
+	listed := sandbox.Listed
+	return &runtimeapi.PodSandboxStatus{
+		Id:             listed.GetId(),
+		Metadata:       listed.GetMetadata(),
+		State:          listed.GetState(),
+		CreatedAt:      listed.GetCreatedAt(),
+		Labels:         listed.GetLabels(),
+		Annotations:    listed.GetAnnotations(),
+		RuntimeHandler: listed.GetRuntimeHandler(),
+	}
+}
+
+func (a *Adapter) containerStatus(container pleg.Container) *kubecontainer.Status {
+	if converted, ok := container.HookResult.(*kubecontainer.Status); ok {
+		own := *converted
+		return &own
+	}
+	// The kubelet's conversion is no use here: it may read files, and Get must not block.
+	return &kubecontainer.Status{
+		ID:        kubecontainer.ContainerID{Type: a.converter.Type(), ID: container.ID},
+		Name:      container.Name,
+		State:     kubecontainer.State(container.State),
+		CreatedAt: time.Unix(0, container.Listed.GetCreatedAt()),
+		Image:     container.Listed.GetImage().GetImage(),
+		ImageRef:  container.Listed.GetImageRef(),
+	}
+}

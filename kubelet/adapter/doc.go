@@ -1,0 +1,12 @@
+// Package adapter puts a plegkit generator inside a kubelet. An [Adapter] is the
+// kubelet's PodLifecycleEventGenerator and its pod cache, over the relisting or
+// the evented PLEG.
+//
+// Container statuses go through the kubelet's own conversion, so pod workers
+// get what the runtime manager's GetPodStatus would give them. The kubelet's
+// PLEG, running-pod and runtime-operation metrics keep being fed.
+//
+// The patch in this module's patch folder wires an Adapter into the kubelet, and
+// cmd/build-kubelet builds the result. docs/kubelet.md lists each way in which
+// it differs from the kubelet's own PLEG.
+package adapter

@@ -1,0 +1,61 @@
+package adapter
+
+import (
+	"time"
+
+	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
+	"k8s.io/kubernetes/pkg/kubelet/metrics"
+
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// kubeletMetrics feeds the metrics that the kubelet's own PLEGs would.
+// pleg_discard_events stays at zero, as no event is discarded.
+func kubeletMetrics() pleg.Observer {
+	return pleg.Observer{
+		ListDone:      recordList,
+		StreamChanged: recordStream,
+		HintReceived:  func(age time.Duration) { metrics.EventedPLEGConnLatency.Observe(age.Seconds()) },
+	}
+}
+
+func recordList(list pleg.ListTiming) {
+	if list.PodUID != "" {
+		metrics.PLEGPodRelistDuration.Observe(list.Duration.Seconds())
+		return
+	}
+	metrics.PLEGRelistDuration.Observe(list.Duration.Seconds())
+	if list.Interval > 0 {
+		metrics.PLEGRelistInterval.Observe(list.Interval.Seconds())
+	}
+	if list.Err != nil {
+		return
+	}
+	metrics.PLEGLastSeen.Set(float64(list.Start.Unix()))
+	metrics.RunningPodCount.Set(float64(list.Census.RunningPods))
+	recordContainers(kubecontainer.ContainerStateCreated, list.Census.CreatedContainers)
+	recordContainers(kubecontainer.ContainerStateRunning, list.Census.RunningContainers)
+	recordContainers(kubecontainer.ContainerStateExited, list.Census.ExitedContainers)
+	recordContainers(kubecontainer.ContainerStateUnknown, list.Census.UnknownContainers)
+}
+
+func recordContainers(state kubecontainer.State, count int) {
+	metrics.RunningContainerCount.WithLabelValues(string(state)).Set(float64(count))
+}
+
+func recordStream(stream pleg.StreamReport) {
+	switch {
+	case stream.State == pleg.StreamConnected:
+		metrics.EventedPLEGConn.Inc()
+	case stream.Err != nil && stream.State != pleg.StreamUnsupported && stream.State != pleg.StreamOff:
+		metrics.EventedPLEGConnErr.Inc()
+	}
+}
+
+func recordOperation(operation string, start time.Time, err error) {
+	metrics.RuntimeOperations.WithLabelValues(operation).Inc()
+	metrics.RuntimeOperationsDuration.WithLabelValues(operation).Observe(time.Since(start).Seconds())
+	if err != nil {
+		metrics.RuntimeOperationsErrors.WithLabelValues(operation).Inc()
+	}
+}

@@ -1,0 +1,83 @@
+package adapter_test
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/kubernetes/pkg/kubelet/metrics"
+
+	"github.com/plegkit/plegkit/fake"
+	"github.com/plegkit/plegkit/kubelet/adapter"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// scrape reads the kubelet's registry as "name/label value". A histogram's value
+// is its count.
+func scrape(t *testing.T) map[string]int {
+	t.Helper()
+	families, err := metrics.GetGather().Gather()
+	require.NoError(t, err)
+	values := map[string]int{}
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			name := family.GetName()
+			for _, label := range m.GetLabel() {
+				name += "/" + label.GetValue()
+			}
+			values[name] = int(m.GetGauge().GetValue()+m.GetCounter().GetValue()) + int(m.GetHistogram().GetSampleCount())
+		}
+	}
+	return values
+}
+
+func TestFeedsTheKubeletsMetrics(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNode(t)
+		n.AddPods(3, 1)[0].Stop()
+		n.pod.CreateContainer(fake.ContainerSpec{})
+		n.Inject(fake.Match{ID: n.app.ID()}, fake.Fault{Err: errors.New("broken"), Times: 1})
+		before := scrape(t)
+		ours := n.start(t, adapter.ModeEvented)
+		time.Sleep(5500 * time.Millisecond)
+		ours.RequestRelist(logr.Discard(), n.uid)
+		time.Sleep(time.Second)
+		n.EndStreams(errors.New("gone"))
+		time.Sleep(time.Minute)
+		synctest.Wait()
+
+		after := scrape(t)
+		for name, want := range map[string]int{
+			"kubelet_running_pods":               3,
+			"kubelet_running_containers/running": 3,
+			"kubelet_running_containers/exited":  1,
+			"kubelet_running_containers/created": 1,
+			"kubelet_pleg_last_seen_seconds":     int(ours.Generator().Health().Lists.LastGood.Unix()),
+		} {
+			assert.Equal(t, want, after[name], name)
+		}
+		lists := n.Calls(pleg.CallListContainers)
+		require.Positive(t, lists.Filtered)
+		for name, want := range map[string]int{
+			"kubelet_pleg_relist_duration_seconds":                     lists.Total - lists.Filtered,
+			"kubelet_pleg_relist_interval_seconds":                     lists.Total - lists.Filtered - 1,
+			"kubelet_pleg_pod_relist_duration_seconds":                 lists.Filtered,
+			"kubelet_pleg_discard_events":                              0,
+			"kubelet_evented_pleg_connection_success_count":            2,
+			"kubelet_evented_pleg_connection_error_count":              1,
+			"kubelet_runtime_operations_total/list_containers":         lists.Total,
+			"kubelet_runtime_operations_total/list_podsandbox":         n.Calls(pleg.CallListPodSandbox).Total,
+			"kubelet_runtime_operations_total/container_status":        n.Calls(pleg.CallContainerStatus).Total,
+			"kubelet_runtime_operations_total/podsandbox_status":       n.Calls(pleg.CallPodSandboxStatus).Total,
+			"kubelet_runtime_operations_errors_total/container_status": 1,
+		} {
+			assert.Equal(t, want, after[name]-before[name], name)
+		}
+		const latency = "kubelet_evented_pleg_connection_latency_seconds"
+		assert.Greater(t, after[latency], before[latency])
+	})
+}

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const patchedFile = "pkg/kubelet/kubelet.go"
+
+func testedRelease(t *testing.T) (checkout, release) {
+	t.Helper()
+	source, err := findCheckout(t.Context())
+	require.NoError(t, err)
+	scratch := t.TempDir()
+	require.NoError(t, source.copyModuleFiles(scratch))
+	kubernetes, err := download(t.Context(), scratch, source.version)
+	require.NoError(t, err)
+	return source, kubernetes
+}
+
+// copyPatchedFile copies the one file that the patch changes into tree.
+func copyPatchedFile(t *testing.T, from release, tree string, change *strings.Replacer) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(from.Dir, patchedFile))
+	require.NoError(t, err)
+	path := filepath.Join(tree, patchedFile)
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	require.NoError(t, os.WriteFile(path, []byte(change.Replace(string(data))), 0o600))
+	return path
+}
+
+func TestPatchChangesAtMost30Lines(t *testing.T) {
+	source, err := findCheckout(t.Context())
+	require.NoError(t, err)
+	patch, err := os.ReadFile(source.patchFile())
+	require.NoError(t, err)
+
+	signed := regexp.MustCompile(`(?m)^[-+]`).FindAll(patch, -1)
+	headers := regexp.MustCompile(`(?m)^(--- a|\+\+\+ b)/`).FindAll(patch, -1)
+	changed := len(signed) - len(headers)
+	assert.Positive(t, changed)
+	assert.LessOrEqual(t, changed, 30)
+	assert.Contains(t, string(patch), "Made for Kubernetes "+source.version)
+}
+
+func TestPatchAppliesEvenInsideAnotherRepository(t *testing.T) {
+	source, kubernetes := testedRelease(t)
+	repository := t.TempDir()
+	require.NoError(t, exec.CommandContext(t.Context(), "git", "init", "-q", repository).Run())
+	tree := filepath.Join(repository, "vendor", kubernetesModule)
+	path := copyPatchedFile(t, kubernetes, tree, strings.NewReplacer())
+
+	require.NoError(t, source.applyPatch(t.Context(), tree, source.version))
+
+	patched, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.True(t, bytes.Contains(patched, []byte("plegkit.Dial(")))
+}
+
+func TestPatchThatDoesNotFitNamesBothVersions(t *testing.T) {
+	source, kubernetes := testedRelease(t)
+	tree := t.TempDir()
+	copyPatchedFile(t, kubernetes, tree, strings.NewReplacer("newRuntimeState(", "makeRuntimeState("))
+
+	err := source.applyPatch(t.Context(), tree, "v1.99.0", "--check")
+
+	require.ErrorContains(t, err, "the patch does not fit Kubernetes v1.99.0; it is made for "+source.version)
+	assert.ErrorContains(t, err, patchedFile)
+}
+
+func TestReplacesOfTheTestedReleaseAreThoseInGoMod(t *testing.T) {
+	source, kubernetes := testedRelease(t)
+	theirs, err := readGoMod(t.Context(), kubernetes.GoMod)
+	require.NoError(t, err)
+	ours, err := readGoMod(t.Context(), filepath.Join(source.dir, "go.mod"))
+	require.NoError(t, err)
+
+	want := []string{"-replace=k8s.io/kubernetes=k8s.io/kubernetes@" + source.version}
+	for _, replace := range ours.Replace {
+		if replace.Old.Path != rootModule {
+			want = append(want, "-replace="+replace.Old.Path+"="+replace.New.Path+"@"+replace.New.Version)
+		}
+	}
+	assert.ElementsMatch(t, want, releaseReplaces(theirs, source.version))
+}
+
+func TestWrongUsage(t *testing.T) {
+	for args, want := range map[string]string{
+		"-kubernetes-version=1.37": `-kubernetes-version is "1.37": want a release such as v1.37.2`,
+		"-o=":                      "-o is empty",
+		"kubelet":                  `unexpected argument "kubelet"`,
+		"-fast":                    "flag provided but not defined",
+	} {
+		var stderr strings.Builder
+		assert.Equal(t, 2, run(t.Context(), []string{args}, &stderr), args)
+		assert.Contains(t, stderr.String(), want)
+	}
+}
+
+func TestOutsideTheCheckout(t *testing.T) {
+	t.Chdir(t.TempDir())
+	var stderr strings.Builder
+	assert.Equal(t, 1, run(t.Context(), nil, &stderr))
+	assert.Contains(t, stderr.String(), "run this in the kubelet folder of a plegkit checkout")
+}
+
+func TestReleaseThatCannotBeFetched(t *testing.T) {
+	t.Setenv("GOPROXY", "off")
+	var stderr strings.Builder
+	assert.Equal(t, 1, run(t.Context(), []string{"-kubernetes-version=v1.99.0"}, &stderr))
+	assert.Contains(t, stderr.String(), "cannot fetch Kubernetes v1.99.0")
+}

@@ -1,0 +1,89 @@
+// Package rig sets the kubelet's PLEG and the adapter up on one in-process
+// runtime, for tests that run in a testing/synctest bubble.
+package rig
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/require"
+	"k8s.io/klog/v2"
+	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
+
+	"github.com/plegkit/plegkit/kubelet/adapter"
+	"github.com/plegkit/plegkit/kubelet/internal/stock"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// Modes are those in which there is an adapter.
+func Modes() []adapter.Mode { return []adapter.Mode{adapter.ModeRelist, adapter.ModeEvented} }
+
+// EachMode runs test in a bubble, once for each mode.
+func EachMode(t *testing.T, test func(t *testing.T, mode adapter.Mode)) {
+	t.Helper()
+	for _, mode := range Modes() {
+		t.Run(string(mode), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { test(t, mode) })
+		})
+	}
+}
+
+// Context ends with the test, and discards logs.
+func Context(t *testing.T) context.Context { return klog.NewContext(t.Context(), logr.Discard()) }
+
+// Stock returns the kubelet's PLEG on runtime, not started. Its runtime manager
+// keeps its state in dir.
+func Stock(t *testing.T, runtime pleg.Runtime, dir string) *stock.Stack {
+	t.Helper()
+	stack, err := stock.New(Context(t), service{runtime: runtime}, stock.Options{Dir: dir})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, stack.Close()) })
+	return stack
+}
+
+// Start returns a running adapter that has done all it can without time passing.
+func Start(t *testing.T, runtime pleg.EventRuntime, converter adapter.Converter, opts adapter.Options) *adapter.Adapter {
+	t.Helper()
+	ours, err := adapter.New(runtime, converter, opts)
+	require.NoError(t, err)
+	ours.Start(Context(t))
+	synctest.Wait()
+	return ours
+}
+
+// Events reads a PLEG's channel, as the kubelet's sync loop does.
+type Events struct {
+	mu   sync.Mutex
+	seen []kubepleg.PodLifecycleEvent
+}
+
+// Record reads the events of generator until the test ends.
+func Record(t *testing.T, generator kubepleg.PodLifecycleEventGenerator) *Events {
+	events, ctx := &Events{}, t.Context()
+	go func() {
+		for {
+			select {
+			case event := <-generator.Watch():
+				events.mu.Lock()
+				events.seen = append(events.seen, *event)
+				events.mu.Unlock()
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return events
+}
+
+// Take lets the bubble settle, and returns the events since the last Take.
+func (e *Events) Take() []kubepleg.PodLifecycleEvent {
+	synctest.Wait()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	seen := e.seen
+	e.seen = nil
+	return seen
+}

@@ -1,6 +1,7 @@
 package cri
 
 import (
+	"context"
 	"io"
 	"reflect"
 	"testing"
@@ -10,8 +11,10 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/wire"
 	"github.com/plegkit/plegkit/internal/wire/wiretest"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -139,6 +142,29 @@ func TestRuntimeWithoutAnEventStream(t *testing.T) {
 	}
 	assert.Equal(t, codes.Unimplemented, status.Code(firstError(nil)))
 	assert.Same(t, io.EOF, firstError(script{"GetContainerEvents": replies()}))
+}
+
+func TestEventsAreTrimmedOnlyForAGeneratorThatReadsTheClientItself(t *testing.T) {
+	sandbox := wiretest.Sandbox(0)
+	whole := &runtimeapi.ContainerEventResponse{
+		ContainerId: "a", CreatedAt: 1, ContainerEventType: runtimeapi.ContainerEventType_CONTAINER_STOPPED_EVENT,
+		PodSandboxStatus:   &runtimeapi.PodSandboxStatus{Metadata: sandbox.Metadata, Labels: sandbox.Labels},
+		ContainersStatuses: []*runtimeapi.ContainerStatus{statusOf(wiretest.Container(0)).Status},
+	}
+	trimmed := proto.CloneOf(whole)
+	trimmed.PodSandboxStatus.Labels, trimmed.ContainersStatuses = nil, nil
+	client, _ := dialScript(t, script{"GetContainerEvents": replies(whole)})
+	wrapper := struct{ pleg.EventRuntime }{client}
+
+	var got []*runtimeapi.ContainerEventResponse
+	for _, ctx := range []context.Context{t.Context(), wire.WithHintsOnly(t.Context(), wrapper), wire.WithHintsOnly(t.Context(), client)} {
+		stream, err := client.GetContainerEvents(ctx)
+		require.NoError(t, err)
+		event, err := stream.Recv()
+		require.NoError(t, err)
+		got = append(got, event)
+	}
+	requireItems(t, []*runtimeapi.ContainerEventResponse{whole, whole, trimmed}, got)
 }
 
 func TestListContainerStats(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 
+	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
@@ -22,6 +23,9 @@ func (c *Client) PodSandboxStatus(ctx context.Context, sandboxID string) (*runti
 		shareString(&status.Id, listed.Id)
 		shareMap(&status.Labels, listed.Labels)
 		shareMap(&status.Annotations, listed.Annotations)
+		if proto.Equal(status.Metadata, listed.Metadata) {
+			status.Metadata = listed.Metadata
+		}
 	}
 	return status, nil
 }
@@ -43,6 +47,9 @@ func (c *Client) ContainerStatus(ctx context.Context, containerID string) (*runt
 		shareString(&status.ImageId, listed.ImageId)
 		shareMap(&status.Labels, listed.Labels)
 		shareMap(&status.Annotations, listed.Annotations)
+	}
+	if image := status.Image; image != nil {
+		c.containers.cache.Intern(&image.Image, &image.UserSpecifiedImage, &image.ImageRef)
 	}
 	return status, nil
 }

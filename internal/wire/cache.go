@@ -19,6 +19,7 @@ type Cache[T Item] struct {
 
 	mu      sync.Mutex
 	entries map[string]*entry[T]
+	strings interner
 	lists   uint64 // how many lists have begun
 	listed  int    // entries after the last whole list
 	peak    int    // the most entries that this map has held
@@ -31,7 +32,8 @@ type entry[T Item] struct {
 }
 
 func newCache[T Item](kind kind[T]) *Cache[T] {
-	return &Cache[T]{kind: kind, seed: maphash.MakeSeed(), entries: map[string]*entry[T]{}}
+	seed := maphash.MakeSeed()
+	return &Cache[T]{kind: kind, seed: seed, entries: map[string]*entry[T]{}, strings: interner{seed: seed}}
 }
 
 // Get returns the item last listed with this id, or nil.
@@ -42,6 +44,21 @@ func (c *Cache[T]) Get(id string) T {
 		return e.item
 	}
 	return nil
+}
+
+// Intern replaces each string with an equal one that items already hold, if the
+// cache knows of one.
+func (c *Cache[T]) Intern(fields ...*string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.strings.strings(fields...)
+}
+
+// internItem is for an item that nobody else has seen yet.
+func (c *Cache[T]) internItem(item T) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.kind.intern(&c.strings, item)
 }
 
 // unchanged returns the item with this summary, or nil.

@@ -18,6 +18,7 @@ type kind[T Item] struct {
 	newItem func() T
 	// mapKeys counts the keys of the maps that the layout names.
 	mapKeys func(T) int
+	intern  func(*interner, T)
 }
 
 // NewSandboxCache returns an empty cache for lists of sandboxes.
@@ -27,6 +28,7 @@ func NewSandboxCache() *Cache[*runtimeapi.PodSandbox] {
 		layout:  layout{maps: 1<<labels | 1<<annotations},
 		newItem: func() *runtimeapi.PodSandbox { return new(runtimeapi.PodSandbox) },
 		mapKeys: func(s *runtimeapi.PodSandbox) int { return len(s.Labels) + len(s.Annotations) },
+		intern:  internSandbox,
 	})
 }
 
@@ -43,7 +45,23 @@ func NewContainerCache() *Cache[*runtimeapi.Container] {
 		mapKeys: func(c *runtimeapi.Container) int {
 			return len(c.Labels) + len(c.Annotations) + len(c.Image.GetAnnotations())
 		},
+		intern: internContainer,
 	})
+}
+
+func internSandbox(in *interner, s *runtimeapi.PodSandbox) {
+	in.maps(&s.Labels, &s.Annotations)
+	if s.Metadata != nil {
+		in.strings(&s.Metadata.Name, &s.Metadata.Namespace, &s.Metadata.Uid)
+	}
+}
+
+func internContainer(in *interner, c *runtimeapi.Container) {
+	in.maps(&c.Labels, &c.Annotations)
+	in.strings(&c.PodSandboxId, &c.ImageRef, &c.ImageId)
+	if c.Image != nil {
+		in.strings(&c.Image.Image, &c.Image.UserSpecifiedImage, &c.Image.ImageRef)
+	}
 }
 
 // itemsOf points to the items of a list reply. It is nil for any other value.

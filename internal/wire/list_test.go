@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"unsafe"
 	"weak"
 
 	"github.com/stretchr/testify/assert"
@@ -238,6 +239,21 @@ func TestUnchangedListAllocatesTheSameAtAnySize(t *testing.T) {
 	small := allocations(50)
 	assert.LessOrEqual(t, small, 4.0)
 	assert.InDelta(t, small, allocations(1000), 0)
+}
+
+func TestItemsShareRepeatedStrings(t *testing.T) {
+	// With only one string, none can displace another.
+	item := func(id string) []byte {
+		return wiretest.Field(1, wiretest.Text(1, id), wiretest.Text(5, "repeated"), wiretest.MapEntry(8, "repeated", "repeated"))
+	}
+	copies := map[*byte]bool{}
+	for _, item := range listEncoded(t, NewContainerCache(), whole, slices.Concat(item("a"), item("b"))) {
+		copies[unsafe.StringData(item.ImageRef)] = true
+		for key, value := range item.Labels {
+			copies[unsafe.StringData(key)], copies[unsafe.StringData(value)] = true, true
+		}
+	}
+	assert.Len(t, copies, 1)
 }
 
 func TestStringsThatAreNotUTF8AreRepaired(t *testing.T) {

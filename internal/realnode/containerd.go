@@ -16,7 +16,8 @@ const networkConfig = `{
   "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "` + PodCIDR + `"}}]
 }`
 
-// Both configs take the scratch folder, the image and the CNI plugins' folder.
+// The configs take the scratch folder, the image and the CNI plugins' folder, and
+// the current one also a line each for its image and runtime sections.
 const (
 	currentConfig = `version = 4
 root = '%[1]s/root'
@@ -29,12 +30,15 @@ imports = []
   path = '%[1]s/opt'
 [plugins.'io.containerd.nri.v1.nri']
   disable = true
+[plugins.'io.containerd.cri.v1.images']
+  %[4]s
 [plugins.'io.containerd.cri.v1.images'.pinned_images]
   sandbox = '%[2]s'
 [plugins.'io.containerd.cri.v1.runtime']
   restrict_oom_score_adj = true
   disable_apparmor = true
   enable_cdi = false
+  %[5]s
 [plugins.'io.containerd.cri.v1.runtime'.cni]
   bin_dirs = ['%[3]s']
   conf_dir = '%[1]s/cni'
@@ -56,11 +60,14 @@ root = '%[1]s/root'
 )
 
 func (n *Node) containerdConfig() string {
-	config := currentConfig
 	if n.options.OldContainerd {
-		config = oldConfig
+		return fmt.Sprintf(oldConfig, n.dir, Image, n.programs.cniDir)
 	}
-	return fmt.Sprintf(config, n.dir, Image, n.programs.cniDir)
+	var images, runtime string
+	if n.options.NoStatsCollection {
+		images, runtime = "stats_collect_period = 3600", "stats_collect_period = '1h'"
+	}
+	return fmt.Sprintf(currentConfig, n.dir, Image, n.programs.cniDir, images, runtime)
 }
 
 // StartContainerd starts containerd again after [Node.KillContainerd], and waits

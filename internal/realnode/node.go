@@ -41,6 +41,10 @@ type Options struct {
 	// OldContainerd runs containerd 1.6, which has neither an event stream nor
 	// streamed lists.
 	OldContainerd bool
+
+	// NoStatsCollection puts off the current containerd's own polling of shims
+	// and snapshots for an hour, so that its CPU time is what its clients cause.
+	NoStatsCollection bool
 }
 
 // Node is a running node. Its methods are safe for concurrent use.

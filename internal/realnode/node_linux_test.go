@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
 const (
@@ -115,6 +116,13 @@ func TestSpawnedServerIsReachedInsideTheNode(t *testing.T) {
 	server.Kill()
 	_, err = n.DialContext(t.Context(), "tcp", "127.0.0.1:8080")
 	assert.ErrorContains(t, err, "connection refused")
+}
+
+func TestNoStatsCollectionReachesContainerd(t *testing.T) {
+	n := ForTest(t, Options{NoStatsCollection: true})
+	reply, err := n.Runtime.Status(t.Context(), &runtimeapi.StatusRequest{Verbose: true})
+	require.NoError(t, err)
+	assert.Contains(t, reply.GetInfo()["config"], `"statsCollectPeriod":"1h"`)
 }
 
 func TestMissingProgramsAreNamedWithTheCure(t *testing.T) {

@@ -22,6 +22,18 @@ func inBackground(call func() error) <-chan error {
 	return result
 }
 
+// succeedsSoon is false for a call that stays silent.
+func succeedsSoon(t *testing.T, result <-chan error) bool {
+	t.Helper()
+	select {
+	case err := <-result:
+		require.NoError(t, err)
+		return true
+	case <-time.After(silence):
+		return false
+	}
+}
+
 func heldLockBlocksListsAndEvents(t *testing.T, s subject) {
 	ctx, stream := patient(t), s.subscribe(t)
 	stuckPod, otherPod := runPod(t, s.Pods, "stuck"), runPod(t, s.Pods, "other")
@@ -71,21 +83,22 @@ func unreadStreamHangsTheRuntime(t *testing.T, s subject) {
 	pod := runPod(t, s.Pods, "web")
 	expectEvent(t, stream, createdEvent, pod.SandboxID)
 
+	// Other traffic can make gRPC widen its buffers and so end a hang, which
+	// therefore counts only if it outlasts the lists.
 	var hung <-chan error
 	for round := 0; hung == nil; round++ {
 		require.Less(t, round, floodRounds, "the runtime has not hung")
 		result := inBackground(func() error { return floodOnce(ctx, s.Pods, pod) })
-		select {
-		case err := <-result:
-			require.NoError(t, err)
-		case <-time.After(2 * silence):
+		if succeedsSoon(t, result) {
+			continue
+		}
+		assert.Len(t, s.sandboxes(t, nil), 1, "lists still answer")
+		s.containers(t, nil)
+		if !succeedsSoon(t, result) {
 			t.Logf("hung in round %d", round)
 			hung = result
 		}
 	}
-	assert.Len(t, s.sandboxes(t, nil), 1, "lists still answer")
-	s.containers(t, nil)
-	require.Empty(t, hung, "the round was only slow")
 
 	go func() {
 		for err := error(nil); err == nil; {

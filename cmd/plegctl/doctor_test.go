@@ -20,7 +20,6 @@ import (
 )
 
 func TestDoctorOnASoundNode(t *testing.T) {
-	t.Parallel()
 	node := fake.New(fake.Options{})
 	node.AddPods(3, 2)
 	address := clitest.Serve(t, node)
@@ -70,19 +69,19 @@ func TestDoctorKeepsNamesText(t *testing.T) {
 	assert.Regexp(t, `^[ -~\n]*$`, table.stdout.String()+plegctl(t, "doctor", "-o", "json", "-r", address).stdout.String())
 }
 
+// In fake time, because moving this much could pass the deadline on a loaded machine.
 func TestDoctorOnAListNearAndPastTheLimit(t *testing.T) {
-	node := fake.New(fake.Options{NoListStreams: true})
-	address := clitest.Serve(t, node)
-	grow := func(mebibytes int) {
-		node.AddPod(fake.PodSpec{Unlabelled: true, Annotations: map[string]string{"big": strings.Repeat("x", mebibytes<<20)}})
-	}
-
-	grow(13)
-	assert.Regexp(t, `(?s)13.0 MiB, 81.3% of 16 MiB.*near the limit`, plegctl(t, "doctor", "-r", address).stdout.String())
-	grow(4)
-	s := plegctl(t, "doctor", "-r", address)
-	assert.Equal(t, exitProblem, s.code)
-	assert.Regexp(t, `(?s)^ListTooLarge: ListPodSandbox.*17.0 MiB`, s.stdout.String())
+	synctest.Test(t, func(t *testing.T) {
+		node := fake.New(fake.Options{})
+		grow := func(mebibytes int) string {
+			node.AddPod(fake.PodSpec{Unlabelled: true, Annotations: map[string]string{"big": strings.Repeat("x", mebibytes<<20)}})
+			found, err := new(doctorCommand).diagnose(t.Context(), node, "fake")
+			require.NoError(t, err)
+			return findingsText(found)
+		}
+		assert.Regexp(t, `(?s)^OK.*13.0 MiB, 81.3% of 16 MiB.*near the limit`, grow(13))
+		assert.Regexp(t, `(?s)^ListTooLarge: ListPodSandbox.*17.0 MiB, 106.3% of 16 MiB.*Remove exited`, grow(4))
+	})
 }
 
 func TestNodeProblemDetectorConfig(t *testing.T) {

@@ -73,6 +73,23 @@ func TestTheWindowNarrowsWhenOnlyContainerStatusIsSaturated(t *testing.T) {
 	})
 }
 
+func TestAQueueDeeperThanCallTimeoutDrains(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const perCall, calls = 5 * time.Second, 300
+		runtime := fake.New(fake.Options{})
+		statuses := fake.Match{Calls: []pleg.Call{pleg.CallContainerStatus, pleg.CallPodSandboxStatus}}
+		runtime.Inject(statuses, fake.Fault{Delay: perCall, Queue: true})
+		sent := runtime.Count(statuses)
+		runtime.AddPods(calls/3, 2)
+		generator := start(t, runtime)
+
+		time.Sleep(2 * calls * perCall)
+
+		assert.Equal(t, pleg.HealthHealthy, generator.Health().State)
+		assert.Less(t, sent().Total, 2*calls)
+	})
+}
+
 func TestTheMailboxCoalescesAndIsBounded(t *testing.T) {
 	box, now := newMailbox(), time.Now()
 	box.request(engine.Request{PodUID: "p", ReaderWaits: true, NewerThan: now})

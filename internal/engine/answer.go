@@ -11,6 +11,15 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
+func (m *Machine) takeAnswers(answers []Answer) {
+	for i := range answers {
+		m.takeAnswer(&answers[i])
+	}
+	if len(answers) > 0 && len(m.calls) == 0 && m.backlog.len() == 0 && len(m.troubles.parts) == 0 {
+		m.window.sawIdle()
+	}
+}
+
 func (m *Machine) takeAnswer(answer *Answer) {
 	index, found := slices.BinarySearchFunc(m.calls, answer.ID, func(c *call, id CallID) int { return cmp.Compare(c.id, id) })
 	if !found {
@@ -128,6 +137,7 @@ func (m *Machine) expireCalls() {
 		if call.stuck && m.due(call.sentAt.Add(m.config.CallTimeout)) {
 			err := &stuckError{cancelledAfter: m.config.CallTimeout}
 			m.cancel(call)
+			m.window.sawCancel(m.now, call)
 			m.recordCall(call, err)
 			m.setTrouble(call, pleg.ReasonStatusStuck, err)
 			call.part.backoff = 0

@@ -92,8 +92,7 @@ func (m *Machine) dispatch() {
 		return
 	}
 	// Room opens when a saturation lapses.
-	m.due(m.window.containers.saturatedUntil)
-	m.due(m.window.sandboxes.saturatedUntil)
+	m.due(m.window.saturatedUntil())
 	room, roomForRetries := m.window.room(m.now, m.calls)
 
 	for ; m.backlog.len() > 0 && room > 0 && len(m.calls) < m.config.MaxCalls; room-- {
@@ -113,9 +112,6 @@ func (m *Machine) dispatch() {
 }
 
 func (m *Machine) send(part *part) {
-	if len(m.calls) == 0 {
-		m.window.sawIdle()
-	}
 	part.call = &call{id: m.newCallID(), part: part, sentAt: m.now, listedAt: part.pod.listedAt, retry: part.trouble != nil}
 	m.calls = append(m.calls, part.call)
 	m.out.Calls.StartInspection(part.call.id, part.pod.ref, part.ref)

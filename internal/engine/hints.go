@@ -43,18 +43,25 @@ func (m *Machine) takeHint(hint Hint) {
 	}
 }
 
-// reflects reports whether the part's status shows these events already, which
-// makes repeats and replays free.
+// reflects reports whether these events are old news: the part's status shows
+// them, or a list does and a status is on its way. It makes replays free.
 func (p *part) reflects(kinds HintKinds) bool {
-	shown := HintCreated
-	switch p.state {
-	case pleg.StateRunning:
-		shown |= HintStarted
-	case pleg.StateExited:
-		shown |= HintStarted | HintStopped
-	default:
+	known := hintsBehind(p.state)
+	if p.unconfirmed {
+		known |= hintsBehind(p.listedState)
 	}
-	return kinds&^shown == 0
+	return kinds&^known == 0
+}
+
+func hintsBehind(state pleg.State) HintKinds {
+	switch state {
+	case pleg.StateRunning:
+		return HintCreated | HintStarted
+	case pleg.StateExited:
+		return HintCreated | HintStarted | HintStopped
+	default:
+		return HintCreated
+	}
 }
 
 // checkRemovalAgain follows a list that still shows a part said to be deleted.

@@ -87,9 +87,7 @@ func (m *Machine) Step(now time.Time, in *Inputs) time.Time {
 		m.takeRequest(request)
 	}
 	m.takeStreamNews(in.Stream)
-	for i := range in.Answers {
-		m.takeAnswer(&in.Answers[i])
-	}
+	m.takeAnswers(in.Answers)
 	for _, id := range in.SandboxesListed {
 		m.takeSandboxesListed(id)
 	}

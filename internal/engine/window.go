@@ -14,18 +14,19 @@ type window struct {
 	size, full int
 	timeout    time.Duration
 	// narrowedAt keeps the calls of one full queue from each narrowing the window.
-	narrowedAt time.Time
+	narrowedAt     time.Time
+	saturatedSince time.Time
 	// One kind of call can be saturated while the other is quick.
 	containers, sandboxes pace
 }
 
 // pace is how the runtime has lately answered one kind of call.
 type pace struct {
-	saturatedSince, saturatedUntil time.Time
-	lastLateAnswer                 time.Time
+	saturatedUntil time.Time
+	lastLateAnswer time.Time
 	// newestAnswered is when the newest call that has answered was sent.
 	newestAnswered time.Time
-	// quickest is the best answer time since no call was out, or -1.
+	// quickest is the best answer time since no call was out, or zero.
 	quickest time.Duration
 }
 
@@ -45,18 +46,24 @@ func (w *window) paceOf(call *call) *pace {
 	return &w.containers
 }
 
+// saturatedUntil goes by either kind, as both may well share one queue.
+func (w *window) saturatedUntil() time.Time {
+	return later(w.containers.saturatedUntil, w.sandboxes.saturatedUntil)
+}
+
+func (w *window) saturated(now time.Time) bool { return now.Before(w.saturatedUntil()) }
+
 // room returns how many more first calls and retries may go out.
 func (w *window) room(now time.Time, calls []*call) (first, retries int) {
 	first, retries = w.size, w.smallLane()
 	suspected := 0
 	for _, call := range calls {
-		pace := w.paceOf(call)
 		switch {
 		case call.cancelled:
-		case call.stuck && (!now.Before(pace.saturatedUntil) || w.overtook(call)):
+		case call.stuck && (!w.saturated(now) || w.overtook(call)):
 		case call.retry:
 			retries--
-		case call.stuck && call.sentAt.Before(pace.saturatedSince):
+		case call.stuck && call.sentAt.Before(w.saturatedSince):
 			suspected++
 		default:
 			first--
@@ -73,13 +80,16 @@ func (w *window) overtook(call *call) bool {
 	return w.paceOf(call).newestAnswered.Sub(call.sentAt) >= w.timeout/2
 }
 
-func (w *window) sawIdle() { w.containers.quickest, w.sandboxes.quickest = -1, -1 }
+// sawIdle forgets a saturation: with nothing out or waiting, there is no queue.
+func (w *window) sawIdle() {
+	w.containers, w.sandboxes = pace{}, pace{}
+}
 
 func (w *window) sawAnswer(now time.Time, call *call) {
 	pace, took, overtaken := w.paceOf(call), now.Sub(call.sentAt), w.overtook(call)
 	pace.newestAnswered = later(pace.newestAnswered, call.sentAt)
-	if pace.quickest < 0 || took < pace.quickest {
-		pace.quickest = took
+	if pace.quickest == 0 || took < pace.quickest {
+		pace.quickest = max(took, 1)
 	}
 
 	switch {
@@ -87,16 +97,12 @@ func (w *window) sawAnswer(now time.Time, call *call) {
 		if took <= w.timeout/2 {
 			pace.saturatedUntil = time.Time{}
 		}
-		if !now.Before(later(w.containers.saturatedUntil, w.sandboxes.saturatedUntil)) {
+		if !w.saturated(now) {
 			w.widen()
 		}
 	case !overtaken:
-		// The next answer is due about as long after this one as this was after the last.
-		var gap time.Duration
-		if !pace.lastLateAnswer.Before(call.sentAt) {
-			gap = now.Sub(pace.lastLateAnswer)
-		}
-		w.saturate(pace, now, gap)
+		// The next answer should take about as long as this one was waited for.
+		w.saturate(pace, now, now.Sub(later(pace.lastLateAnswer, call.sentAt)))
 		if took <= pace.quickest+pace.quickest/2 {
 			w.widen()
 		} else if call.sentAt.After(w.narrowedAt) {
@@ -115,9 +121,19 @@ func (w *window) sawLoneList(now time.Time, took time.Duration) {
 	}
 }
 
+// sawCancel takes a call that timed out for good, with nothing newer answered,
+// for a queue deeper than CallTimeout. Cancelled calls keep their place in it, so
+// it drains only if few are sent in their stead.
+func (w *window) sawCancel(now time.Time, call *call) {
+	if later(w.containers.newestAnswered, w.sandboxes.newestAnswered).Sub(call.sentAt) < w.timeout/2 {
+		w.size = w.narrowest()
+		w.saturate(w.paceOf(call), now, now.Sub(call.sentAt))
+	}
+}
+
 func (w *window) saturate(pace *pace, now time.Time, gap time.Duration) {
-	if !now.Before(pace.saturatedUntil) {
-		pace.saturatedSince = now
+	if !w.saturated(now) {
+		w.saturatedSince = now
 	}
 	pace.lastLateAnswer = now
 	pace.saturatedUntil = later(pace.saturatedUntil, now.Add(max(w.timeout, 2*gap)))

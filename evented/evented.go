@@ -18,7 +18,10 @@
 package evented
 
 import (
+	"context"
+
 	"github.com/plegkit/plegkit/internal/driver"
+	"github.com/plegkit/plegkit/internal/wire"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -28,5 +31,9 @@ func New(runtime pleg.EventRuntime, options pleg.Options) (pleg.Generator, error
 	if runtime == nil {
 		return driver.New(nil, nil, options)
 	}
-	return driver.New(runtime, runtime.GetContainerEvents, options)
+	openStream := func(ctx context.Context) (pleg.EventStream, error) {
+		// The engine reads few of an event's fields, and decoding the rest is costly.
+		return runtime.GetContainerEvents(wire.WithHintsOnly(ctx, runtime))
+	}
+	return driver.New(runtime, openStream, options)
 }

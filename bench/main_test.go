@@ -79,7 +79,7 @@ func runCommand(t *testing.T, set string, args ...string) outcome {
 	scratch, err := os.MkdirTemp("", "bench") //nolint:usetesting // t.TempDir is too long for a socket.
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), executable, args...)
-	cmd.Env = append(os.Environ(), commandVariable+"="+set, "TMPDIR="+scratch)
+	cmd.Env = append(os.Environ(), commandVariable+"="+set, "TMPDIR="+scratch, "GORACE=atexit_sleep_ms=0 halt_on_error=1")
 	cmd.Dir, cmd.Stdout, cmd.Stderr = t.TempDir(), &stdout, &stderr
 	if err := cmd.Run(); err != nil {
 		require.ErrorAs(t, err, new(*exec.ExitError))

@@ -45,7 +45,8 @@ type eventKey struct {
 
 // StartContainerd starts a node with so many pods, calling started after each.
 func StartContainerd(ctx context.Context, pods int, started func()) (*Containerd, error) {
-	node, err := realnode.Start(ctx, realnode.Options{})
+	// Its polling of every shim, whoever its clients are, would drown what a PLEG costs it.
+	node, err := realnode.Start(ctx, realnode.Options{NoStatsCollection: true})
 	if err != nil {
 		return nil, err
 	}

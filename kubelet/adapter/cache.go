@@ -3,7 +3,6 @@ package adapter
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -30,21 +29,14 @@ func (a *Adapter) Get(podUID types.UID) (*kubecontainer.PodStatus, error) {
 // that hangs after CallTimeout: an error costs a pod worker at least 10 s of
 // back-off, which a call that is merely slow does not deserve.
 func (a *Adapter) GetNewerThan(podUID types.UID, t time.Time) (*kubecontainer.PodStatus, error) {
-	for {
-		status, err := a.generator.Cache().GetNewerThan(context.Background(), string(podUID), t)
-		if errors.Is(err, pleg.ErrStuck) {
-			status, err = a.awaitRecovery(string(podUID), t)
-		}
-		if err != nil {
-			return nil, err
-		}
-		if inspected(status) {
-			return a.convertPod(status), nil
-		}
-		// The status is new enough, but a later list has added a part to it. Without
-		// its status, a pod worker could not tell how that container ended.
-		t = a.clock.Now()
+	status, err := a.generator.Cache().GetNewerThan(context.Background(), string(podUID), t)
+	if errors.Is(err, pleg.ErrStuck) {
+		status, err = a.awaitRecovery(string(podUID), t)
 	}
+	if err != nil {
+		return nil, err
+	}
+	return a.convertPod(status), nil
 }
 
 func (a *Adapter) awaitRecovery(podUID string, t time.Time) (*pleg.PodStatus, error) {
@@ -69,9 +61,4 @@ func (a *Adapter) awaitRecovery(podUID string, t time.Time) (*pleg.PodStatus, er
 		return nil, inspectErr
 	}
 	return nil, pleg.ErrStuck
-}
-
-func inspected(status *pleg.PodStatus) bool {
-	return !slices.ContainsFunc(status.Sandboxes, func(s pleg.Sandbox) bool { return s.Status == nil }) &&
-		!slices.ContainsFunc(status.Containers, func(c pleg.Container) bool { return c.Status == nil })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -116,27 +117,32 @@ func TestAFailingStatusIsAnErrorAtOnce(t *testing.T) {
 	})
 }
 
+// A pod worker could not tell how a listed-only container ended. The first list
+// is new enough for the zero time, so only the later containers make it wait.
 func TestAPodWorkerNeverGetsAListedOnlyContainer(t *testing.T) {
-	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
-		for _, listedFor := range []time.Duration{1500 * time.Millisecond, 20 * time.Second} {
-			n := newNode(t)
-			ours := n.start(t, mode)
-			late := n.pod.RunContainer(fake.ContainerSpec{Name: "late"})
-			time.AfterFunc(time.Minute, late.Hang())
-			late.Exit(9)
-			time.Sleep(listedFor)
+	for name, delay := range map[string]time.Duration{"queued": time.Second, "stuck": 10 * time.Second} {
+		t.Run(name, func(t *testing.T) {
+			rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
+				n := newNode(t)
+				ours := rig.Start(t, n.Runtime, n.converter, adapter.Options{Mode: mode, PLEG: pleg.Options{Window: 1}})
+				n.Inject(fake.Match{PodUID: n.pod.UID()}, fake.Fault{Delay: delay})
+				for range 8 {
+					n.pod.RunContainer(fake.ContainerSpec{}).Exit(9)
+				}
+				time.Sleep(5 * time.Second)
+				cached, _ := ours.Generator().Cache().Get(n.pod.UID())
+				require.True(t, slices.ContainsFunc(cached.Containers, func(c pleg.Container) bool { return c.Status == nil }))
 
-			// The first list is new enough for this time, and had no late container.
-			got, err := ours.GetNewerThan(n.uid, time.Time{})
+				got, err := ours.GetNewerThan(n.uid, time.Time{})
 
-			require.NoError(t, err)
-			if converted := got.FindContainerStatusByName("late"); converted != nil {
-				assert.Equal(t, 9, converted.ExitCode)
-			} else {
-				assert.Len(t, got.ContainerStatuses, 1)
-			}
-		}
-	})
+				require.NoError(t, err)
+				require.Len(t, got.ContainerStatuses, 9)
+				for _, exited := range got.ContainerStatuses[:8] {
+					assert.Equal(t, 9, exited.ExitCode)
+				}
+			})
+		})
+	}
 }
 
 func TestAStatusThatWouldCrashTheKubeletIsAnError(t *testing.T) {

@@ -39,6 +39,7 @@ func TestANewPodRunsWhileAStatusIsHeld(t *testing.T) {
 		k.eventually("lists to go on", func(c *assert.CollectT) {
 			assert.Greater(c, k.metric(c, "kubelet_pleg_last_seen_seconds"), float64(heldAt.Add(5*time.Second).Unix()))
 		})
+		assert.Regexp(t, `"Status cannot be read".*held-node`, k.log())
 		assert.NotContains(t, k.log()[logged:], "PLEG is not healthy")
 		require.Positive(t, k.proxy.Waiting(), "the hold must have lasted")
 		require.InDelta(t, failed, k.metric(t, failures), 0, "the new pod must not have waited for the held call to time out")

@@ -96,6 +96,11 @@ func died(container *fake.Container, pod *fake.Pod) []kubepleg.PodLifecycleEvent
 	return []kubepleg.PodLifecycleEvent{{ID: types.UID(pod.UID()), Type: kubepleg.ContainerDied, Data: container.ID()}}
 }
 
+func startedAndDied(container *fake.Container, pod *fake.Pod) []kubepleg.PodLifecycleEvent {
+	started := kubepleg.PodLifecycleEvent{ID: types.UID(pod.UID()), Type: kubepleg.ContainerStarted, Data: container.ID()}
+	return slices.Insert(died(container, pod), 0, started)
+}
+
 func TestAHungStatusDelaysNoOtherPod(t *testing.T) {
 	differ(t, func(s side) {
 		other := s.runtime.AddPod(fake.PodSpec{})
@@ -112,6 +117,22 @@ func TestAHungStatusDelaysNoOtherPod(t *testing.T) {
 		assert.Equal(s, either(s, nil, died(victim, other)), events.Take())
 		healthy, _ := s.Healthy()
 		assert.Equal(s, either(s, false, true), healthy)
+	})
+}
+
+func TestABlockedListStillShowsExits(t *testing.T) {
+	differ(t, func(s side) {
+		other := s.runtime.AddPod(fake.PodSpec{})
+		victim := other.RunContainer(fake.ContainerSpec{})
+		events := s.start()
+		s.app.HoldLock()
+		victim.Exit(1)
+		s.wait(time.Minute)
+
+		assert.Equal(s, either(s, nil, died(victim, other)), events.Take())
+		s.wait(3 * time.Minute)
+		_, err := s.Healthy()
+		assert.ErrorContains(s, err, "pleg was last seen active")
 	})
 }
 
@@ -200,6 +221,35 @@ func TestALateOOMReasonIsReported(t *testing.T) {
 	})
 }
 
+func TestTheStatusWinsOverTheList(t *testing.T) {
+	differ(t, func(s side) {
+		created := s.pod.CreateContainer(fake.ContainerSpec{})
+		events := s.start()
+		resume, calls := created.Hang(), s.runtime.Count(fake.Match{ID: created.ID()})
+		created.Start()
+		for calls().InFlight == 0 {
+			s.wait(10 * time.Millisecond)
+		}
+		created.Exit(0)
+		resume()
+		s.wait(settle)
+
+		assert.Equal(s, either(s, startedAndDied(created, s.pod), died(created, s.pod)), events.Take())
+	})
+}
+
+func TestAReinspectionAlwaysWakesThePod(t *testing.T) {
+	differ(t, func(s side) {
+		events := s.start()
+		s.wait(300 * time.Millisecond)
+		s.pod.CreateContainer(fake.ContainerSpec{})
+		s.RequestReinspect(s.uid)
+		s.wait(settle)
+
+		assert.Equal(s, either(s, nil, []kubepleg.PodLifecycleEvent{{ID: s.uid, Type: kubepleg.PodSync}}), events.Take())
+	})
+}
+
 func TestCreatedTurningUnknown(t *testing.T) {
 	differ(t, func(s side) {
 		created := s.pod.CreateContainer(fake.ContainerSpec{})
@@ -262,7 +312,7 @@ func TestTheStreamShowsShortLivedStates(t *testing.T) {
 
 		want := died(brief, s.pod)
 		if s.mode == adapter.ModeEvented {
-			want = slices.Insert(want, 0, kubepleg.PodLifecycleEvent{ID: s.uid, Type: kubepleg.ContainerStarted, Data: brief.ID()})
+			want = startedAndDied(brief, s.pod)
 		}
 		assert.Equal(s, want, events.Take())
 	})

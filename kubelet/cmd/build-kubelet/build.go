@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 )
 
 const (
@@ -98,6 +99,9 @@ func versionFlags(version string) string {
 func command(ctx context.Context, dir, name string, args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Dir = dir
+	// An interrupt lets go remove its temporary files.
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
+	cmd.WaitDelay = 10 * time.Second
 	// Inside some other repository, git apply would skip the patch without a word.
 	cmd.Env = append(cmd.Environ(), "GOWORK=off", "GIT_DIR="+os.DevNull)
 	var stderr strings.Builder

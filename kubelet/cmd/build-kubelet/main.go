@@ -57,6 +57,9 @@ func run(ctx context.Context, args []string, stderr io.Writer) int {
 		return 2
 	}
 	if err := build(ctx, opts, progress); err != nil {
+		if ctx.Err() != nil {
+			err = errors.New("interrupted")
+		}
 		progress("%v", err)
 		return 1
 	}

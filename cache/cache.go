@@ -43,7 +43,7 @@ func New(options Options) (pleg.Cache, *Writer) {
 	s := &store{
 		options: options,
 		entries: map[string]*Entry{},
-		waiting: map[string]*waitGroup{},
+		waiting: map[string]*waiters{},
 	}
 	return s, &Writer{store: s}
 }
@@ -54,12 +54,12 @@ type store struct {
 	mu         sync.RWMutex
 	entries    map[string]*Entry
 	absentAsOf time.Time
-	waiting    map[string]*waitGroup
+	waiting    map[string]*waiters
 	closed     bool
 }
 
-// waitGroup is the readers that wait for one pod's next change.
-type waitGroup struct {
+// waiters are the readers that wait for one pod's next change.
+type waiters struct {
 	changed chan struct{}
 	readers int
 }
@@ -150,17 +150,17 @@ func (s *store) sleep(ctx context.Context, podUID string, t time.Time, changed <
 	return nil
 }
 
-func (s *store) join(podUID string) *waitGroup {
+func (s *store) join(podUID string) *waiters {
 	group := s.waiting[podUID]
 	if group == nil {
-		group = &waitGroup{changed: make(chan struct{})}
+		group = &waiters{changed: make(chan struct{})}
 		s.waiting[podUID] = group
 	}
 	group.readers++
 	return group
 }
 
-func (s *store) leave(podUID string, group *waitGroup) {
+func (s *store) leave(podUID string, group *waiters) {
 	group.readers--
 	if group.readers == 0 && s.waiting[podUID] == group {
 		delete(s.waiting, podUID)

@@ -18,6 +18,6 @@
 // # Compatibility
 //
 // The interfaces here never gain methods, so they are safe to implement and to
-// wrap. Structs may gain fields and sets of constants may gain values: name
+// wrap: a new ability will come as an option or a function. Structs may gain fields and sets of constants may gain values: name
 // the fields in literals, and give a switch a default case.
 package pleg

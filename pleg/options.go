@@ -33,8 +33,9 @@ type Options struct {
 	// [Generator.Healthy] turns false. The default is 3m, as in the kubelet.
 	HealthThreshold time.Duration
 
-	// Window is how many status calls are sent at once. Stuck calls do not
-	// count, and a saturated runtime gets fewer. The default is 32.
+	// Window is how many status calls are sent at once. A stuck call gives up its
+	// place unless the runtime is saturated, which also narrows the window. The
+	// default is 32.
 	Window int
 
 	// MaxCalls caps the status calls in flight, stuck and abandoned ones

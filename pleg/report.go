@@ -48,6 +48,9 @@ const (
 )
 
 // Report is a snapshot of a generator's health. The caller owns its slices.
+//
+// Base decisions on State and Problems. The rest is for diagnosis: its meaning
+// stays, but its values follow the engine's tuning.
 type Report struct {
 	// Time is when the report was made. Ages are measured from it.
 	Time  time.Time

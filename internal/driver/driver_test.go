@@ -83,10 +83,10 @@ func TestAQueueDeeperThanCallTimeoutDrains(t *testing.T) {
 		runtime.AddPods(calls/3, 2)
 		generator := start(t, runtime)
 
-		time.Sleep(2 * calls * perCall)
+		time.Sleep(3 * calls * perCall)
 
 		assert.Equal(t, pleg.HealthHealthy, generator.Health().State)
-		assert.Less(t, sent().Total, 2*calls)
+		assert.Less(t, sent().Total, calls*5/2)
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -35,6 +36,9 @@ func (m *Machine) takeAnswer(answer *Answer) {
 	}
 	part.call = nil
 
+	if !part.ref.Sandbox && answer.HookFailed {
+		m.troubles.lastContainerAnswer = m.now
+	}
 	notFound := status.Code(answer.Err) == codes.NotFound && !answer.HookFailed
 	if answer.Err != nil && !notFound {
 		m.recordCall(call, answer.Err)
@@ -45,6 +49,9 @@ func (m *Machine) takeAnswer(answer *Answer) {
 	m.window.sawAnswer(m.now, call)
 	if !part.ref.Sandbox {
 		m.troubles.lastContainerAnswer = m.now
+	}
+	if !call.stuck {
+		m.probe.sawSound(part)
 	}
 	m.endTrouble(part)
 	if notFound {
@@ -84,6 +91,9 @@ func (m *Machine) keepStatus(part *part, answer *Answer) {
 	}
 	if part.state != before {
 		part.looks = 0
+		if before == fanout.Absent && exitedLongAgo(answer.Container, m.now) {
+			part.looks = looksWorthTaking(part)
+		}
 		pod.noticedAt = earlier(pod.noticedAt, earlier(part.noticedAt, part.lastCall.start))
 	}
 }
@@ -137,7 +147,7 @@ func (m *Machine) expireCalls() {
 		if call.stuck && m.due(call.sentAt.Add(m.config.CallTimeout)) {
 			err := &stuckError{cancelledAfter: m.config.CallTimeout}
 			m.cancel(call)
-			m.window.sawCancel(m.now, call)
+			m.window.sawCancel(call)
 			m.recordCall(call, err)
 			m.setTrouble(call, pleg.ReasonStatusStuck, err)
 			call.part.backoff = 0

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"container/list"
 	"time"
 )
@@ -11,7 +12,7 @@ const urgentRun = 3
 // backlog is the parts that wait for a status call, in three lanes.
 type backlog struct {
 	urgent, ordinary list.List // of queuedPart
-	// retries are parts in trouble. They have a lane of their own so that they
+	// retries are parts that hang. They have a lane of their own so that they
 	// cannot crowd out the rest.
 	retries list.List
 	passed  int
@@ -26,7 +27,7 @@ type queuedPart struct {
 func (b *backlog) add(part *part, urgent bool, now time.Time) {
 	lane := &b.ordinary
 	switch {
-	case part.trouble != nil:
+	case part.hangs():
 		lane = &b.retries
 	case urgent:
 		lane = &b.urgent
@@ -62,6 +63,11 @@ func (b *backlog) takeFrom(lane *list.List) *part {
 	part := lane.Front().Value.(queuedPart).part
 	b.remove(part)
 	return part
+}
+
+// newest returns the last part of the first lane that has any. The backlog must not be empty.
+func (b *backlog) newest() *part {
+	return cmp.Or(b.urgent.Back(), b.ordinary.Back()).Value.(queuedPart).part
 }
 
 // oldest returns when the longest wait began, or zero.

@@ -14,8 +14,10 @@ type call struct {
 	sentAt time.Time
 	// listedAt is the start of the pod's latest list when the call was sent.
 	listedAt time.Time
-	retry    bool
-	stuck    bool
+	// retry is set if the part's last call was stuck.
+	retry bool
+	probe bool
+	stuck bool
 	// cancelled calls still count against the cap until they return.
 	cancelled bool
 }
@@ -92,7 +94,7 @@ func (m *Machine) dispatch() {
 		return
 	}
 	// Room opens when a saturation lapses.
-	m.due(m.window.saturatedUntil())
+	m.wakeAt(m.window.saturatedUntil())
 	room, roomForRetries := m.window.room(m.now, m.calls)
 
 	for ; m.backlog.len() > 0 && room > 0 && len(m.calls) < m.config.MaxCalls; room-- {
@@ -112,7 +114,8 @@ func (m *Machine) dispatch() {
 }
 
 func (m *Machine) send(part *part) {
-	part.call = &call{id: m.newCallID(), part: part, sentAt: m.now, listedAt: part.pod.listedAt, retry: part.trouble != nil}
+	part.call = &call{id: m.newCallID(), part: part, sentAt: m.now, listedAt: part.pod.listedAt, retry: part.hangs()}
+	m.window.lastActivity = m.now
 	m.calls = append(m.calls, part.call)
 	m.out.Calls.StartInspection(part.call.id, part.pod.ref, part.ref)
 	m.wakeAt(m.now.Add(m.config.InspectTimeout))

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -34,22 +33,32 @@ func (m *Machine) Stop(now time.Time) {
 // Verdict returns the state, and an error in those that are not healthy. It
 // takes the time, so that a machine that is no longer stepped turns unhealthy.
 func (m *Machine) Verdict(now time.Time) (pleg.HealthState, error) {
-	return m.verdict(m.nodeProblems(now))
+	reasons := m.nodeReasons(now)
+	switch state := m.healthState(reasons); state {
+	case pleg.HealthStopped:
+		return state, pleg.ErrStopped
+	case pleg.HealthStarting:
+		// The kubelet's wording, which alerts match on.
+		return state, fmt.Errorf("pleg has yet to be successful: %w", m.listCause())
+	case pleg.HealthUnhealthy:
+		return state, m.nodeProblem(reasons[0], now).Err
+	default:
+		return state, nil
+	}
 }
 
-func (m *Machine) verdict(nodeProblems []pleg.Problem) (pleg.HealthState, error) {
+func (m *Machine) healthState(nodeReasons []pleg.Reason) pleg.HealthState {
 	switch {
 	case m.health.stopped:
-		return pleg.HealthStopped, pleg.ErrStopped
+		return pleg.HealthStopped
 	case m.lists.lastGood.IsZero():
-		// The kubelet's wording, which alerts match on.
-		return pleg.HealthStarting, fmt.Errorf("pleg has yet to be successful: %w", m.listCause())
-	case len(nodeProblems) == 0 && len(m.troubles.parts) == 0:
-		return pleg.HealthHealthy, nil
-	case len(nodeProblems) > 0 && (nodeProblems[0].Reason == pleg.ReasonListStale || nodeProblems[0].Reason == pleg.ReasonNoStatusAnswers):
-		return pleg.HealthUnhealthy, nodeProblems[0].Err
+		return pleg.HealthStarting
+	case slices.Contains(nodeReasons, pleg.ReasonListStale), slices.Contains(nodeReasons, pleg.ReasonNoStatusAnswers):
+		return pleg.HealthUnhealthy
+	case len(nodeReasons) > 0 || len(m.troubles.parts) > 0:
+		return pleg.HealthDegraded
 	default:
-		return pleg.HealthDegraded, nil
+		return pleg.HealthHealthy
 	}
 }
 
@@ -69,110 +78,44 @@ func (m *Machine) statusesDeadAt() time.Time {
 	return later(m.troubles.podsSince, m.troubles.lastContainerAnswer).Add(m.config.HealthThreshold)
 }
 
-// nodeProblems returns the problems of the node as a whole, the gravest first.
-func (m *Machine) nodeProblems(now time.Time) []pleg.Problem {
+// nodeReasons returns what is wrong with the node as a whole, the gravest first.
+func (m *Machine) nodeReasons(now time.Time) []pleg.Reason {
 	if m.health.stopped {
 		return nil
 	}
-	var problems []pleg.Problem
+	var reasons []pleg.Reason
 	if at := m.listStaleAt(); !at.IsZero() && !now.Before(at) {
-		problem := m.listProblem(now)
-		problem.Reason, problem.Since = pleg.ReasonListStale, at
-		// The kubelet's wording, which alerts match on.
-		problem.Err = fmt.Errorf("pleg was last seen active %v ago; threshold is %v: %w",
-			now.Sub(m.lists.lastGood).Round(time.Millisecond), m.config.HealthThreshold, problem.Err)
-		problems = append(problems, problem)
+		reasons = append(reasons, pleg.ReasonListStale)
 	}
 	if at := m.statusesDeadAt(); !at.IsZero() && !now.Before(at) {
-		silence := now.Sub(at) + m.config.HealthThreshold
-		example := m.oldestTrouble(func(p *part) bool { return !p.ref.Sandbox })
-		problems = append(problems, pleg.Problem{
-			Reason: pleg.ReasonNoStatusAnswers, Since: at, Call: pleg.CallContainerStatus,
-			Err: fmt.Errorf("no %s call has succeeded for %v, though %d pods were tried; threshold is %v: %w",
-				pleg.CallContainerStatus, silence.Round(time.Millisecond), m.troubles.pods, m.config.HealthThreshold, example.inspectError(now)),
-		})
+		reasons = append(reasons, pleg.ReasonNoStatusAnswers)
 	}
 	if m.lists.trouble != nil {
-		problems = append(problems, m.listProblem(now))
+		reasons = append(reasons, m.lists.trouble.reason)
 	}
-	if since := m.health.backlogSince; !since.IsZero() {
-		problems = append(problems, pleg.Problem{
-			Reason: pleg.ReasonBacklog, Since: since,
-			Err: fmt.Errorf("%d status calls wait to be sent, the oldest for %v; %d are out, of at most %d",
-				m.backlog.len(), now.Sub(m.backlog.oldest()).Round(time.Millisecond), len(m.calls), m.config.MaxCalls),
-		})
+	if !m.health.backlogSince.IsZero() {
+		reasons = append(reasons, pleg.ReasonBacklog)
 	}
-	if s := &m.stream; s.State == pleg.StreamLost {
-		problems = append(problems, pleg.Problem{Reason: pleg.ReasonStreamLost, Since: s.Since, Call: pleg.CallGetContainerEvents, Err: s.Err})
+	if m.stream.State == pleg.StreamLost {
+		reasons = append(reasons, pleg.ReasonStreamLost)
 	}
-	return problems
-}
-
-// listProblem describes why lists do not succeed, with the culprit if there is one.
-func (m *Machine) listProblem(now time.Time) pleg.Problem {
-	problem := pleg.Problem{Err: m.listCause()}
-	trouble := m.lists.trouble
-	if trouble == nil {
-		return problem
-	}
-	problem.Reason, problem.Since, problem.Call = trouble.reason, trouble.since, trouble.call
-	if culprit := m.listCulprit(); culprit != nil {
-		problem.Pod, problem.Container = culprit.pod.ref, culprit.ref
-		problem.Err = fmt.Errorf("%w; likely held by %w", problem.Err, culprit.inspectError(now))
-	}
-	return problem
-}
-
-func (m *Machine) listCause() error {
-	switch {
-	case m.lists.trouble != nil:
-		return m.lists.trouble.err
-	case m.now.IsZero():
-		return errors.New("it has not been started")
-	default:
-		return errors.New("no list has finished")
-	}
-}
-
-// listCulprit returns the stuck container that most likely holds the container
-// list. One that was stuck while lists still worked is the second choice.
-func (m *Machine) listCulprit() *part {
-	if !m.lists.trouble.sweepable {
-		return nil
-	}
-	stuck := func(p *part) bool { return !p.ref.Sandbox && p.trouble.reason == pleg.ReasonStatusStuck }
-	if culprit := m.oldestTrouble(func(p *part) bool { return stuck(p) && !p.trouble.since.Before(m.lists.lastGood) }); culprit != nil {
-		return culprit
-	}
-	return m.oldestTrouble(stuck)
-}
-
-func (m *Machine) oldestTrouble(matches func(*part) bool) *part {
-	var oldest *part
-	for part := range m.troubles.parts {
-		if matches(part) && (oldest == nil || compareTroubles(part, oldest) < 0) {
-			oldest = part
-		}
-	}
-	return oldest
+	return reasons
 }
 
 // judgeHealth announces what has changed in this step, and books the steps at
 // which time alone changes the verdict.
 func (m *Machine) judgeHealth() {
 	m.judgeBacklog()
-	m.due(m.listStaleAt())
-	m.due(m.statusesDeadAt())
+	m.wakeAt(m.listStaleAt())
+	m.wakeAt(m.statusesDeadAt())
 
 	h := &m.health
-	problems := m.nodeProblems(m.now)
+	reasons := m.nodeReasons(m.now)
 	changed := h.partsChanged
-	var reasons []pleg.Reason
-	for _, problem := range problems {
-		reasons = append(reasons, problem.Reason)
-		if !slices.Contains(h.reasons, problem.Reason) {
+	for _, reason := range reasons {
+		if !slices.Contains(h.reasons, reason) {
 			changed = true
-			m.logger.Error(problem.Err, "PLEG problem began", "reason", problem.Reason)
+			m.logger.Error(m.nodeProblem(reason, m.now).Err, "PLEG problem began", "reason", reason)
 		}
 	}
 	for _, reason := range h.reasons {
@@ -182,7 +125,7 @@ func (m *Machine) judgeHealth() {
 		}
 	}
 
-	state, _ := m.verdict(problems)
+	state := m.healthState(reasons)
 	if changed || state != h.state {
 		notify(m.out.Observer.HealthChanged, state)
 	}

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -24,8 +21,10 @@ type lists struct {
 	abandoned int
 	// lastGood is the start of the last good list of the node, and lastEnd its end.
 	lastGood, lastEnd time.Time
-	census            pleg.Census
-	trouble           *listTrouble
+	// took is how long the last two good lists took.
+	took    [2]time.Duration
+	census  pleg.Census
+	trouble *listTrouble
 	// unchanged is reused from list to list, so that a quiet node allocates nothing.
 	unchanged []string
 }
@@ -36,6 +35,8 @@ type runningList struct {
 	podUID    string
 	askers    []string
 	hintedIDs []string
+	// cost is the least that the list takes from the budget, and zero for a periodic one.
+	cost time.Duration
 
 	start     time.Time
 	call      pleg.Call
@@ -57,6 +58,11 @@ type listTrouble struct {
 	backoff time.Duration
 	// sweepable is set when only the container list hangs.
 	sweepable bool
+}
+
+// blockedAfter does not take a list that is always slow for one that hangs.
+func (l *lists) blockedAfter() time.Duration {
+	return max(listBlockedAfter, 2*min(l.took[0], l.took[1]))
 }
 
 func (l *runningList) sandboxesTook() time.Duration {
@@ -87,6 +93,7 @@ func (m *Machine) takeList(result *ListResult) {
 		return
 	}
 	m.lists.running = nil
+	m.charge(list)
 	if result.Err != nil {
 		m.listFailed(list, result.Err)
 		return
@@ -105,17 +112,18 @@ func (m *Machine) takeList(result *ListResult) {
 		m.lists.lastGood, m.lists.lastEnd = list.start, m.now
 		m.stretchPeriod(list)
 	}
-	if m.lists.trouble != nil {
-		m.lists.trouble = nil
+	m.lists.took = [2]time.Duration{m.lists.took[1], m.now.Sub(list.start)}
+	if trouble := m.lists.trouble; trouble != nil && trouble.reason == pleg.ReasonListFailing {
 		// The runtime is back, so whatever backs off from it need not wait.
 		m.retryTroubledParts()
 		m.stream.reopenAt = m.now
 	}
+	m.lists.trouble = nil
 }
 
 func (m *Machine) listFailed(list *runningList, err error) {
 	reason := pleg.ReasonListFailing
-	if errors.Is(err, pleg.ErrTooLarge) || status.Code(err) == codes.ResourceExhausted {
+	if errors.Is(err, pleg.ErrTooLarge) {
 		reason = pleg.ReasonListTooLarge
 	}
 	trouble := m.troubleList(list, reason, err)
@@ -143,7 +151,7 @@ func (m *Machine) expireList() {
 		m.recordList(list, trouble.err)
 		return
 	}
-	if !list.blocked && m.due(list.callStart.Add(listBlockedAfter)) {
+	if !list.blocked && m.due(list.callStart.Add(m.lists.blockedAfter())) {
 		list.blocked = true
 		m.troubleList(list, pleg.ReasonListBlocked, &stuckError{})
 	}
@@ -178,6 +186,3 @@ func (m *Machine) recordList(list *runningList, err error) {
 	}
 	notify(m.out.Observer.ListDone, timing)
 }
-
-// slowOnly reports whether the list may yet answer.
-func (t *listTrouble) slowOnly() bool { return t.reason == pleg.ReasonListBlocked }

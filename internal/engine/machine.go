@@ -102,8 +102,9 @@ func (m *Machine) Step(now time.Time, in *Inputs) time.Time {
 
 	m.tendStream()
 	m.continueSweep()
-	m.probeIfDue()
 	m.dispatch()
+	m.probeRuntime()
+	m.probeSaturation()
 	m.listIfDue()
 	m.judgeHealth()
 
@@ -115,16 +116,14 @@ func (m *Machine) Step(now time.Time, in *Inputs) time.Time {
 
 // due reports whether the deadline has come, and otherwise books a step for it.
 func (m *Machine) due(deadline time.Time) bool {
-	if m.now.Before(deadline) {
-		m.wakeAt(deadline)
-		return false
-	}
-	return true
+	m.wakeAt(deadline)
+	return !m.now.Before(deadline)
 }
 
+// wakeAt books a step, unless its time has come.
 func (m *Machine) wakeAt(t time.Time) {
-	if m.wake.IsZero() || t.Before(m.wake) {
-		m.wake = t
+	if t.After(m.now) {
+		m.wake = earlier(m.wake, t)
 	}
 }
 

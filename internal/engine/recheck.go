@@ -15,8 +15,10 @@ const (
 
 	// Second looks come after 0.5 s, 1 s, 2 s and so on.
 	firstLookAfter = 500 * time.Millisecond
-	looksForExit   = 3
-	looksForIP     = 6
+	looksForReason = 3
+	looksForValue  = 6
+	// An exit that is this old when first read has all the details it will get.
+	oldExit = time.Minute
 
 	killedExitCode = 137
 	// pendingExitCode is what CRI-O reports until it has read the real one.
@@ -38,13 +40,23 @@ func (m *Machine) retryLater(part *part) {
 	m.inspectAfter(part, part.backoff, false)
 }
 
+// hurryRetries cuts the back-off of a pod that someone is asking about to a period.
+func (m *Machine) hurryRetries(pod *pod) {
+	for _, part := range pod.parts {
+		soonest := part.lastCall.start.Add(part.lastCall.took + m.config.Period)
+		if part.trouble != nil && part.retryAt.After(later(soonest, m.now)) {
+			m.inspectAfter(part, max(0, soonest.Sub(m.now)), false)
+		}
+	}
+}
+
 func (m *Machine) inspectAfter(part *part, delay time.Duration, mayFail bool) {
 	at := m.now.Add(delay)
 	part.retryAt = at
 	m.timers.at(at, func() {
 		if !part.removed && part.retryAt.Equal(at) {
 			part.retryAt = time.Time{}
-			m.inspect(part, false)
+			m.inspect(part, m.critical(part.pod))
 			part.mayFail = mayFail
 		}
 	})
@@ -89,14 +101,20 @@ func looksWorthTaking(part *part) int {
 	case part.ref.Sandbox:
 		onHostNetwork := sandbox.GetLinux().GetNamespaces().GetOptions().GetNetwork() == runtimeapi.NamespaceMode_NODE
 		if part.state == pleg.StateRunning && !onHostNetwork && sandbox.GetNetwork().GetIp() == "" {
-			return looksForIP
+			return looksForValue
 		}
 	case part.state != pleg.StateExited:
-	case container.GetExitCode() == pendingExitCode,
-		container.GetExitCode() == killedExitCode && container.GetReason() != oomKilledReason:
-		return looksForExit
+	case container.GetExitCode() == pendingExitCode:
+		return looksForValue
+	case container.GetExitCode() == killedExitCode && container.GetReason() != oomKilledReason:
+		return looksForReason
 	}
 	return 0
+}
+
+// exitedLongAgo goes by the runtime's clock. If that is wrong, only looks are lost.
+func exitedLongAgo(status *runtimeapi.ContainerStatus, now time.Time) bool {
+	return status.GetFinishedAt() > 0 && now.Sub(time.Unix(0, status.GetFinishedAt())) > oldExit
 }
 
 // fillsInLateDetail reports whether the answer, in the same state as before,

@@ -68,7 +68,14 @@ type pod struct {
 	troubledContainers int
 }
 
-// part is a sandbox or a container.
+// part is a sandbox or a container. Towards its status it is in one of these states:
+//
+//	idle         wantedFrom is zero; retryAt may hold a second look
+//	queued       wantedFrom and queued are set
+//	asked        wantedFrom and call are set; past InspectTimeout, trouble too
+//	backing off  wantedFrom, trouble and retryAt are set
+//
+// Its pod waits for it while wantedFrom is set and trouble is not.
 type part struct {
 	pod     *pod
 	ref     pleg.ContainerRef

@@ -43,22 +43,24 @@ func (r *recent[T]) oldestFirst() []T {
 // Report describes the machine at the given time.
 func (m *Machine) Report(now time.Time) pleg.Report {
 	report := pleg.Report{
-		Time:     now,
-		Problems: m.nodeProblems(now),
-		Census:   m.lists.census,
-		Lists:    pleg.ListReport{Period: m.period.current, LastGood: m.lists.lastGood, Recent: m.history.lists.oldestFirst()},
+		Time:   now,
+		Census: m.lists.census,
+		Lists:  pleg.ListReport{Period: m.period.current, LastGood: m.lists.lastGood, Recent: m.history.lists.oldestFirst()},
 		Inspections: pleg.InspectReport{
 			Window: m.window.size, Timeouts: m.history.timeouts, Recent: m.history.inspections.oldestFirst(),
 		},
 		Stream: m.stream.StreamReport,
 		Events: pleg.EventReport{Recent: m.history.events.oldestFirst()},
 	}
-	report.State, report.Err = m.verdict(report.Problems)
+	report.State, report.Err = m.Verdict(now)
 	m.out.Hub.Describe(now, &report.Events)
 	if m.health.stopped {
 		return report
 	}
 
+	for _, reason := range m.nodeReasons(now) {
+		report.Problems = append(report.Problems, m.nodeProblem(reason, now))
+	}
 	for _, part := range m.troubles.oldestFirst() {
 		report.Problems = append(report.Problems, pleg.Problem{
 			Reason: part.trouble.reason, Since: part.trouble.since,

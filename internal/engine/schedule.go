@@ -11,7 +11,9 @@ const (
 	maxPodLists = 4
 
 	// Lists on demand spend a budget that refills in real time: 50 of a pod or 5
-	// of the node a second, after a burst of one second's worth.
+	// of the node a second, after a burst of one second's worth. A slow list costs
+	// a multiple of its time instead.
+	listTimeCost = 3
 	podListCost  = 20 * time.Millisecond
 	nodeListCost = 200 * time.Millisecond
 	listBurst    = time.Second
@@ -49,6 +51,9 @@ type wantedList struct {
 func (m *Machine) takeRequest(request Request) {
 	uid := request.PodUID
 	pod := m.records.pods[uid]
+	if pod != nil {
+		m.hurryRetries(pod)
+	}
 	switch {
 	case request.Reinspect && pod != nil:
 		pod.reinspect = true
@@ -136,7 +141,7 @@ func (m *Machine) listIfDue() {
 		return
 	}
 	if m.due(m.nextPeriodicList()) {
-		m.startNodeList()
+		m.startNodeList(0)
 		return
 	}
 	// Demands do not hurry a failing runtime. Its next list covers them all.
@@ -148,13 +153,11 @@ func (m *Machine) listIfDue() {
 	s.pods = slices.DeleteFunc(s.pods, func(w wantedList) bool { return !w.needed && m.knowsAll(w.hintedIDs) })
 	affordable := s.spentUntil.Add(-listBurst)
 	if !s.node.IsZero() && m.due(later(s.node, affordable)) {
-		s.spentUntil = later(s.spentUntil, m.now).Add(nodeListCost)
-		m.startNodeList()
+		m.startNodeList(nodeListCost)
 		return
 	}
 	for i, wanted := range s.pods {
 		if m.due(later(wanted.notBefore, affordable)) {
-			s.spentUntil = later(s.spentUntil, m.now).Add(podListCost)
 			s.pods = slices.Delete(s.pods, i, i+1)
 			m.startPodList(wanted)
 			return
@@ -162,7 +165,7 @@ func (m *Machine) listIfDue() {
 	}
 }
 
-func (m *Machine) startNodeList() {
+func (m *Machine) startNodeList(cost time.Duration) {
 	s := &m.schedule
 	askers := s.askers
 	for _, wanted := range s.pods {
@@ -171,15 +174,25 @@ func (m *Machine) startNodeList() {
 		}
 	}
 	s.pods, s.node, s.askers = nil, time.Time{}, nil
-	m.startList(&runningList{askers: askers})
+	m.startList(&runningList{askers: askers, cost: cost})
 }
 
 func (m *Machine) startPodList(wanted wantedList) {
-	list := &runningList{podUID: wanted.podUID, hintedIDs: wanted.hintedIDs}
+	list := &runningList{podUID: wanted.podUID, hintedIDs: wanted.hintedIDs, cost: podListCost}
 	if wanted.asked {
 		list.askers = []string{wanted.podUID}
 	}
 	m.startList(list)
+}
+
+// charge takes a finished list out of the budget. No debt outlasts a period.
+func (m *Machine) charge(list *runningList) {
+	if list.cost == 0 {
+		return
+	}
+	s := &m.schedule
+	spent := later(s.spentUntil, list.start).Add(max(list.cost, listTimeCost*m.now.Sub(list.start)))
+	s.spentUntil = earlier(spent, m.now.Add(listBurst+m.config.Period))
 }
 
 // followUp runs after a good list. It paces the callers for whom the list found

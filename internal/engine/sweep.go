@@ -30,7 +30,7 @@ type sweep struct {
 func (m *Machine) continueSweep() {
 	s := &m.sweep
 	if m.lists.trouble == nil || !m.lists.trouble.sweepable {
-		*s = sweep{}
+		*s = sweep{nextAt: s.nextAt}
 		return
 	}
 

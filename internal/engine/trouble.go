@@ -33,7 +33,12 @@ type trouble struct {
 	// first is the call that began it, and orders troubles of the same age.
 	first CallID
 	err   error
+	// slow is set if the last call passed InspectTimeout, however it then ended.
+	slow bool
 }
+
+// hangs reports whether the part's next call is likely to be stuck too.
+func (p *part) hangs() bool { return p.trouble != nil && p.trouble.slow }
 
 // stuckError is the cause of a call that has not answered.
 type stuckError struct {
@@ -62,7 +67,7 @@ func (m *Machine) setTrouble(call *call, reason pleg.Reason, err error) {
 		m.health.partsChanged = true
 		m.logger.Error(err, "Status cannot be read", append(part.logKeys(), "reason", reason, "call", part.statusCall())...)
 	}
-	part.trouble.reason, part.trouble.err = reason, err
+	part.trouble.reason, part.trouble.err, part.trouble.slow = reason, err, call.stuck
 	part.updateAwaited()
 	m.markUnpublished(part.pod)
 	if reason == pleg.ReasonStatusStuck {
@@ -88,7 +93,7 @@ func (m *Machine) endTrouble(part *part) {
 func (m *Machine) retryTroubledParts() {
 	for _, part := range m.troubles.oldestFirst() {
 		part.forgetBackoff()
-		m.enqueue(part, false)
+		m.enqueue(part, m.critical(part.pod))
 	}
 }
 

@@ -16,6 +16,10 @@ type window struct {
 	// narrowedAt keeps the calls of one full queue from each narrowing the window.
 	narrowedAt     time.Time
 	saturatedSince time.Time
+	// lastActivity is when a call was last sent or answered.
+	lastActivity time.Time
+	// probesLeft is how many more calls may test this saturation.
+	probesLeft int
 	// One kind of call can be saturated while the other is quick.
 	containers, sandboxes pace
 }
@@ -26,6 +30,8 @@ type pace struct {
 	lastLateAnswer time.Time
 	// newestAnswered is when the newest call that has answered was sent.
 	newestAnswered time.Time
+	// silent makes stuck retries keep their places, until the next answer.
+	silent bool
 	// quickest is the best answer time since no call was out, or zero.
 	quickest time.Duration
 }
@@ -60,6 +66,8 @@ func (w *window) room(now time.Time, calls []*call) (first, retries int) {
 	for _, call := range calls {
 		switch {
 		case call.cancelled:
+		case call.retry && w.paceOf(call).silent:
+			retries--
 		case call.stuck && (!w.saturated(now) || w.overtook(call)):
 		case call.retry:
 			retries--
@@ -87,7 +95,11 @@ func (w *window) sawIdle() {
 
 func (w *window) sawAnswer(now time.Time, call *call) {
 	pace, took, overtaken := w.paceOf(call), now.Sub(call.sentAt), w.overtook(call)
-	pace.newestAnswered = later(pace.newestAnswered, call.sentAt)
+	pace.newestAnswered, w.lastActivity = later(pace.newestAnswered, call.sentAt), now
+	pace.silent = false
+	if call.probe && took > w.timeout {
+		w.probesLeft = 0
+	}
 	if pace.quickest == 0 || took < pace.quickest {
 		pace.quickest = max(took, 1)
 	}
@@ -118,22 +130,23 @@ func (w *window) sawLoneList(now time.Time, took time.Duration) {
 		w.size = w.narrowest()
 		w.saturate(&w.containers, now, took)
 		w.saturate(&w.sandboxes, now, took)
+		// The list was a probe already.
+		w.probesLeft = 0
 	}
 }
 
 // sawCancel takes a call that timed out for good, with nothing newer answered,
 // for a queue deeper than CallTimeout. Cancelled calls keep their place in it, so
-// it drains only if few are sent in their stead.
-func (w *window) sawCancel(now time.Time, call *call) {
+// it drains only if few are retried.
+func (w *window) sawCancel(call *call) {
 	if later(w.containers.newestAnswered, w.sandboxes.newestAnswered).Sub(call.sentAt) < w.timeout/2 {
-		w.size = w.narrowest()
-		w.saturate(w.paceOf(call), now, now.Sub(call.sentAt))
+		w.paceOf(call).silent = true
 	}
 }
 
 func (w *window) saturate(pace *pace, now time.Time, gap time.Duration) {
 	if !w.saturated(now) {
-		w.saturatedSince = now
+		w.saturatedSince, w.probesLeft = now, w.smallLane()
 	}
 	pace.lastLateAnswer = now
 	pace.saturatedUntil = later(pace.saturatedUntil, now.Add(max(w.timeout, 2*gap)))

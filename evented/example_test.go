@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/plegkit/plegkit/cri"
 	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
@@ -37,4 +38,27 @@ func ExampleNew() {
 	// Output:
 	// backup dump started
 	// backup dump exited with 3
+}
+
+// This one needs a node, so it is compiled and not run.
+func Example() {
+	watch := func(ctx context.Context) error {
+		runtime, err := cri.Dial("unix:///run/containerd/containerd.sock")
+		if err != nil {
+			return err
+		}
+		defer runtime.Close()
+		gen, err := evented.New(runtime, pleg.Options{}) // or relist.New, which only polls
+		if err != nil {
+			return err
+		}
+		go func() { _ = gen.Run(ctx) }() // It fails only if run twice.
+		for event := range gen.Subscribe(ctx) {
+			fmt.Printf("%s %q %q\n", event.Type, event.Pod.Name, event.Container.Name)
+		}
+		return nil
+	}
+	if err := watch(context.Background()); err != nil {
+		log.Print(err)
+	}
 }

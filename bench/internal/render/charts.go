@@ -13,7 +13,7 @@ const (
 	margin      = 20
 	panelWidth  = 430
 	nameWidth   = 118
-	barWidth    = 185
+	barWidth    = 170
 	barHeight   = 13
 	rowHeight   = 20
 	panelHeader = 26

@@ -4,7 +4,7 @@
 //
 //	go run ./cmd/build-kubelet -o ../bin/kubelet
 //
-// It needs go and git on PATH, and passes on GOOS, GOARCH and CGO_ENABLED.
+// It needs go and git on PATH.
 package main
 
 import (

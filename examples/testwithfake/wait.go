@@ -1,5 +1,5 @@
 // Package testwithfake stands for your own code. Its test is the example: it
-// meets hangs and restarts on package fake, in fake time.
+// meets hangs and restarts on package fake, in fake time. It exports nothing.
 package testwithfake
 
 import (
@@ -11,11 +11,11 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// ErrUnknownExit says that a container went before its exit code could be read.
-var ErrUnknownExit = errors.New("the container is gone, and its exit code with it")
+// errUnknownExit says that a container went before its exit code could be read.
+var errUnknownExit = errors.New("the container is gone, and its exit code with it")
 
-// WaitForExit returns a container's exit code, even if it has exited already.
-func WaitForExit(ctx context.Context, gen pleg.Generator, containerID string) (int32, error) {
+// waitForExit returns a container's exit code, even if it has exited already.
+func waitForExit(ctx context.Context, gen pleg.Generator, containerID string) (int32, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	for event := range gen.Subscribe(ctx) {
@@ -23,7 +23,7 @@ func WaitForExit(ctx context.Context, gen pleg.Generator, containerID string) (i
 			continue
 		}
 		if event.Status.GetState() != runtimeapi.ContainerState_CONTAINER_EXITED {
-			return 0, ErrUnknownExit
+			return 0, errUnknownExit
 		}
 		return event.Status.GetExitCode(), nil
 	}

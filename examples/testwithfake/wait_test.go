@@ -43,7 +43,7 @@ func TestWaitForExit(t *testing.T) {
 		},
 		"it is removed unread": {
 			script:  func(_ *fake.Runtime, job *fake.Container) { job.Remove() },
-			wantErr: ErrUnknownExit,
+			wantErr: errUnknownExit,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -56,7 +56,7 @@ func TestWaitForExit(t *testing.T) {
 				go func() { assert.NoError(t, gen.Run(t.Context())) }()
 				time.AfterFunc(time.Minute, func() { test.script(node, job) })
 
-				code, err := WaitForExit(t.Context(), gen, job.ID())
+				code, err := waitForExit(t.Context(), gen, job.ID())
 
 				require.ErrorIs(t, err, test.wantErr)
 				assert.Equal(t, test.wantCode, code)

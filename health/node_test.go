@@ -35,18 +35,23 @@ func onBothPLEGs(t *testing.T, options fake.Options, test func(t *testing.T, n *
 		t.Run(mode, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				n := &node{Runtime: fake.New(options), t: t, evented: mode == "evented"}
-				var err error
-				if n.evented {
-					n.gen, err = evented.New(n.Runtime, pleg.Options{})
-				} else {
-					n.gen, err = relist.New(n.Runtime, pleg.Options{})
-				}
-				require.NoError(t, err)
-				n.checker = health.New(n.gen)
+				n.configure(pleg.Options{})
 				test(t, n)
 			})
 		})
 	}
+}
+
+// configure gives the node a new generator. It must come before start.
+func (n *node) configure(options pleg.Options) {
+	var err error
+	if n.evented {
+		n.gen, err = evented.New(n.Runtime, options)
+	} else {
+		n.gen, err = relist.New(n.Runtime, options)
+	}
+	require.NoError(n.t, err)
+	n.checker = health.New(n.gen)
 }
 
 func (n *node) start() {

@@ -1,12 +1,14 @@
 package health_test
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
@@ -253,6 +255,33 @@ func TestUnhealthyWhenEveryContainerStatusHangs(t *testing.T) {
 		pass(recovery)
 		n.expect(pleg.HealthDegraded, pleg.ReasonStatusStuck)
 	})
+}
+
+func TestAFailingHookIsNotADeadRuntime(t *testing.T) {
+	for name, test := range map[string]struct {
+		hook   func(context.Context) error
+		state  pleg.HealthState
+		reason pleg.Reason
+	}{
+		"error": {func(context.Context) error { return errBroken }, pleg.HealthDegraded, pleg.ReasonStatusFailing},
+		"panic": {func(context.Context) error { panic(errBroken) }, pleg.HealthDegraded, pleg.ReasonStatusFailing},
+		"but one that hangs looks like it": {
+			func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }, pleg.HealthUnhealthy, pleg.ReasonNoStatusAnswers,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBothPLEGs(t, fake.Options{}, func(_ *testing.T, n *node) {
+				n.configure(pleg.Options{StatusHook: func(ctx context.Context, _ pleg.PodRef, _ *runtimeapi.ContainerStatus) (any, error) {
+					return nil, test.hook(ctx)
+				}})
+				n.AddPods(5, 1)
+				n.start()
+				pass(threshold + notice)
+				n.expect(test.state, test.reason)
+				n.stays(test.state, 2*threshold)
+			})
+		})
+	}
 }
 
 func TestStoppedFromEveryState(t *testing.T) {

@@ -100,7 +100,7 @@ func releaseReplaces(kubernetes goMod, version string) []string {
 	pin := func(path, version string) string { return "-replace=" + path + "=" + path + "@" + version }
 	flags := []string{pin(kubernetesModule, version)}
 	for _, replace := range kubernetes.Replace {
-		if strings.HasPrefix(replace.New.Path, "./staging/") && !strings.HasPrefix(replace.Old.Path, "k8s.io/sample-") {
+		if strings.HasPrefix(replace.New.Path, "./staging/") {
 			flags = append(flags, pin(replace.Old.Path, "v0"+strings.TrimPrefix(version, "v1")))
 		}
 	}

@@ -126,12 +126,6 @@ func (n *Node) KillContainerd() {
 	}
 }
 
-// RestartContainerd kills containerd and starts it again.
-func (n *Node) RestartContainerd(ctx context.Context) error {
-	n.KillContainerd()
-	return n.StartContainerd(ctx)
-}
-
 // ContainerdPID is containerd's process id on the host, or 0 while it is down.
 func (n *Node) ContainerdPID() int {
 	n.mu.Lock()

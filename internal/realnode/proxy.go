@@ -29,9 +29,8 @@ type Proxy struct {
 	holds map[*hold]struct{}
 }
 
-// hold selects containers by id or by name.
 type hold struct {
-	id, name string
+	id       string
 	released chan struct{}
 }
 
@@ -66,12 +65,6 @@ func (p *Proxy) HoldStatus(containerID string) (release func()) {
 	return p.add(&hold{id: containerID})
 }
 
-// HoldStatusByName is HoldStatus for every container with a name, even one that
-// does not exist yet.
-func (p *Proxy) HoldStatusByName(containerName string) (release func()) {
-	return p.add(&hold{name: containerName})
-}
-
 // DelayStatus adds a delay to every ContainerStatus and PodSandboxStatus call.
 func (p *Proxy) DelayStatus(delay time.Duration) { p.delay.Store(int64(delay)) }
 
@@ -95,7 +88,7 @@ func (p *Proxy) find(container *runtimeapi.ContainerStatus) *hold {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for h := range p.holds {
-		if h.id == container.GetId() || h.name != "" && h.name == container.GetMetadata().GetName() {
+		if h.id == container.GetId() {
 			return h
 		}
 	}

@@ -90,28 +90,41 @@ func idle(t *trial) error {
 }
 
 func scale(t *trial) error {
-	t.Period /= 20 // What one relist costs is the measure here, not how often it comes.
 	for _, size := range []struct {
 		key    string
 		factor int
 	}{{result.X1, 1}, {result.X4, 4}, {result.X10, 10}} {
-		if err := scaleAt(t, size.key, size.factor*t.Pods); err != nil {
-			return err
-		}
-		if err := t.close(); err != nil {
-			return err
+		for _, measure := range []func(*trial, string, int) error{firstRelistAt, unchangedRelistAt} {
+			if err := measure(t, size.key, size.factor*t.Pods); err != nil {
+				return err
+			}
+			if err := t.close(); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func scaleAt(t *trial, sizeKey string, pods int) error {
-	const relists = 8
+// firstRelistAt keeps the usual period. At a shorter one, a PLEG that lists while
+// it inspects would be timed for lists that no node asks of it.
+func firstRelistAt(t *trial, sizeKey string, pods int) error {
 	if err := t.open(pods); err != nil {
 		return err
 	}
-	firstRelist, err := t.start()
+	took, err := t.start()
 	if err != nil {
+		return err
+	}
+	t.record(result.ScaleFirstRelist+sizeKey, result.FormatCount(pods)+" pods, first relist", result.Seconds, took)
+	return nil
+}
+
+func unchangedRelistAt(t *trial, sizeKey string, pods int) error {
+	const relists = 8
+	defer func(usual time.Duration) { t.Period = usual }(t.Period)
+	t.Period /= 20 // What one relist costs is the measure here, not how often it comes.
+	if err := t.openAndStart(pods); err != nil {
 		return err
 	}
 	lists, err := t.process.AwaitLists(giveUp, func(lists []side.List) bool { return len(lists) > relists })
@@ -120,7 +133,6 @@ func scaleAt(t *trial, sizeKey string, pods int) error {
 	}
 
 	at := result.FormatCount(pods) + " pods, "
-	t.record(result.ScaleFirstRelist+sizeKey, at+"first relist", result.Seconds, firstRelist)
 	t.record(result.ScaleCPU+sizeKey, at+"CPU of a relist in quick succession", result.Seconds, window(lists).perList(plegCPU))
 	t.record(result.ScaleAllocations+sizeKey, at+"allocations of a relist in quick succession", result.Count, window(lists).perList(allocations))
 

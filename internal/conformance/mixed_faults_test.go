@@ -20,10 +20,9 @@ var failure = fake.Fault{Err: status.Error(codes.Internal, "broken")}
 
 func (n *node) addLoneContainer() *fake.Container { return n.AddPods(1, 1)[0].Container("app") }
 
-func (n *node) untilEventOf(container *fake.Container) time.Duration {
+func (n *node) untilEventOf(container *fake.Container, eventType pleg.EventType) time.Duration {
 	n.t.Helper()
-	n.events.take()
-	return n.until(time.Minute, "the event", func() bool { return len(n.events.take().of(container)) > 0 })
+	return n.until(time.Minute, "the event", func() bool { return len(n.events.take().ofType(eventType).of(container)) > 0 })
 }
 
 func TestHangsAfterACancelledCallAreNoQueue(t *testing.T) {
@@ -36,7 +35,7 @@ func TestHangsAfterACancelledCallAreNoQueue(t *testing.T) {
 		}
 		n.pass(10 * time.Second)
 
-		assert.LessOrEqual(t, n.untilEventOf(n.addLoneContainer()), period+slack)
+		assert.LessOrEqual(t, n.untilEventOf(n.addLoneContainer(), pleg.ContainerStarted), period+slack)
 	})
 }
 
@@ -59,7 +58,7 @@ func TestHangsAfterALateAnswerAreNoQueue(t *testing.T) {
 		n.pass(5 * inspectTimeout)
 
 		pods[49].Container("app").Exit(0)
-		assert.LessOrEqual(t, n.untilEventOf(pods[49].Container("app")), n.prompt())
+		assert.LessOrEqual(t, n.untilEventOf(pods[49].Container("app"), pleg.ContainerDied), n.prompt())
 	})
 }
 
@@ -74,7 +73,7 @@ func TestOneFailedCallDoesNotQueueBehindTheHungOnes(t *testing.T) {
 		n.inject(fake.Match{ID: sound.ID()}, fake.Fault{Err: failure.Err, Times: 1})
 
 		sound.Exit(0)
-		assert.LessOrEqual(t, n.untilEventOf(sound), n.prompt()+period)
+		assert.LessOrEqual(t, n.untilEventOf(sound, pleg.ContainerDied), n.prompt()+period)
 	})
 }
 

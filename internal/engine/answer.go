@@ -36,20 +36,19 @@ func (m *Machine) takeAnswer(answer *Answer) {
 	}
 	part.call = nil
 
-	if !part.ref.Sandbox && answer.HookFailed {
+	notFound := status.Code(answer.Err) == codes.NotFound && !answer.HookFailed
+	failed := answer.Err != nil && !notFound
+	// The hook runs only on a status that the runtime did give.
+	if !part.ref.Sandbox && (!failed || answer.HookFailed) {
 		m.troubles.lastContainerAnswer = m.now
 	}
-	notFound := status.Code(answer.Err) == codes.NotFound && !answer.HookFailed
-	if answer.Err != nil && !notFound {
+	if failed {
 		m.recordCall(call, answer.Err)
 		m.callFailed(call, answer.Err)
 		return
 	}
 	m.recordCall(call, nil)
 	m.window.sawAnswer(m.now, call)
-	if !part.ref.Sandbox {
-		m.troubles.lastContainerAnswer = m.now
-	}
 	if !call.stuck {
 		m.probe.sawSound(part)
 	}
@@ -123,7 +122,6 @@ func (m *Machine) callFailed(call *call, err error) {
 		part.wantedFrom = 0
 		part.updateAwaited()
 		m.planNextLook(part)
-		m.touch(part.pod)
 		return
 	}
 	m.setTrouble(call, pleg.ReasonStatusFailing, err)

@@ -14,10 +14,6 @@ func (m *Machine) markUnpublished(pod *pod) {
 	if pod.publishBy.IsZero() {
 		pod.publishBy = m.now.Add(m.config.InspectTimeout)
 	}
-	m.touch(pod)
-}
-
-func (m *Machine) touch(pod *pod) {
 	if !pod.touched {
 		pod.touched = true
 		m.touched = append(m.touched, pod)

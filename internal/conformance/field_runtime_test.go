@@ -2,11 +2,14 @@ package conformance
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
@@ -16,6 +19,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/plegkit/plegkit/cri"
 	"github.com/plegkit/plegkit/fake"
@@ -156,8 +160,7 @@ func TestFieldRuntimeRestarts(t *testing.T) {
 		})
 }
 
-// k8s#134153. The generator's own clock cannot be stepped from a test, since it
-// uses monotonic readings; this shows that the runtime's is never trusted.
+// k8s#134153: the runtime's clock is never trusted.
 func TestFieldWallClockStepsBack(t *testing.T) {
 	onBothForEach(t, map[string]time.Duration{"back 40s": -40 * time.Second, "back a day": -24 * time.Hour, "forward a day": 24 * time.Hour},
 		func(t *testing.T, n *node, step time.Duration) {
@@ -175,6 +178,38 @@ func TestFieldWallClockStepsBack(t *testing.T) {
 			assert.NotContains(t, n.statesSeen(), pleg.HealthDegraded)
 			n.requireNeverUnhealthy()
 		})
+}
+
+// k8s#134153. A test cannot step the host's clock, but times that keep their
+// monotonic reading ignore a step. Those in a bubble have none, so this runs outside.
+func TestFieldOwnTimesAreMonotonic(t *testing.T) {
+	for name, n := range map[string]*node{"relist": {}, "evented": {evented: true}} {
+		t.Run(name, func(t *testing.T) {
+			runtime := fake.New(fake.Options{})
+			pods := runtime.AddPods(2, 1)
+			runtime.Inject(fake.Match{ID: pods[1].Container("app").ID()}, fake.Fault{Err: errors.New("broken")})
+			gen, err := n.newGenerator(runtime, pleg.Options{})
+			require.NoError(t, err)
+			ctx, cancel := context.WithTimeout(klog.NewContext(t.Context(), logr.Discard()), time.Minute)
+			var running sync.WaitGroup
+			defer running.Wait()
+			defer cancel()
+			began := time.Now()
+			running.Go(func() { assert.NoError(t, gen.Run(ctx)) })
+
+			pod, err := gen.Cache().GetNewerThan(ctx, pods[0].UID(), began)
+			require.NoError(t, err)
+			_, err = gen.Cache().GetNewerThan(ctx, pods[1].UID(), began)
+			require.ErrorContains(t, err, "broken")
+			report := gen.Health()
+			require.Len(t, report.Problems, 1)
+			for field, stamp := range map[string]time.Time{
+				"ListedAt": pod.ListedAt, "LastGood": report.Lists.LastGood, "Since": report.Problems[0].Since,
+			} {
+				assert.Contains(t, stamp.String(), " m=", "%s has no monotonic reading", field)
+			}
+		})
+	}
 }
 
 // k8s#88779.

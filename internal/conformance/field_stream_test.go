@@ -105,9 +105,11 @@ func TestFieldOldEventsReplayOnSubscribing(t *testing.T) {
 		calls := n.Count(fake.Match{})
 		n.inject(fake.Match{}, fake.Fault{Delay: time.Millisecond})
 
-		// 2,320 events, nearly all about containers that are long gone.
 		subscribe()
 		assert.Empty(t, n.after(5*time.Second))
+		if n.evented {
+			require.EqualValues(t, 2320, n.spy.received.Load(), "replayed events, nearly all about containers that are long gone")
+		}
 		assert.Less(t, calls().Total, 200, "coalesced")
 		n.requireConverged()
 		n.requireOnTime(pods[0])

@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,10 +13,11 @@ import (
 )
 
 // spy stands between generator and fake. It fails the test when a container has
-// two uncancelled calls out, and remembers the order of the calls.
+// two uncancelled calls out, remembers the order of the calls, and counts stream events.
 type spy struct {
 	pleg.EventRuntime
-	t *testing.T
+	t        *testing.T
+	received atomic.Int64
 
 	mu    sync.Mutex
 	out   map[string]context.Context
@@ -55,4 +57,25 @@ func (s *spy) PodSandboxStatus(ctx context.Context, id string) (*runtimeapi.PodS
 func (s *spy) ContainerStatus(ctx context.Context, id string) (*runtimeapi.ContainerStatus, error) {
 	defer s.enter(ctx, id)()
 	return s.EventRuntime.ContainerStatus(ctx, id)
+}
+
+func (s *spy) GetContainerEvents(ctx context.Context) (pleg.EventStream, error) {
+	stream, err := s.EventRuntime.GetContainerEvents(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return countedStream{stream, &s.received}, nil
+}
+
+type countedStream struct {
+	pleg.EventStream
+	received *atomic.Int64
+}
+
+func (c countedStream) Recv() (*runtimeapi.ContainerEventResponse, error) {
+	event, err := c.EventStream.Recv()
+	if err == nil {
+		c.received.Add(1)
+	}
+	return event, err
 }

@@ -28,9 +28,6 @@ import (
 // New returns an evented generator, which does nothing until it is run. An
 // option that makes no sense gives a [*pleg.OptionError].
 func New(runtime pleg.EventRuntime, options pleg.Options) (pleg.Generator, error) {
-	if runtime == nil {
-		return driver.New(nil, nil, options)
-	}
 	openStream := func(ctx context.Context) (pleg.EventStream, error) {
 		// The engine reads few of an event's fields, and decoding the rest is costly.
 		return runtime.GetContainerEvents(wire.WithHintsOnly(ctx, runtime))

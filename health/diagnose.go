@@ -1,12 +1,13 @@
 package health
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"k8s.io/utils/clock"
 
+	"github.com/plegkit/plegkit/internal/guard"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -18,7 +19,8 @@ const defaultDiagnoseTimeout = 3 * time.Second
 
 // DiagnoseOptions tunes [Diagnose]. The zero value of every field is its default.
 type DiagnoseOptions struct {
-	// Timeout is how long the diagnosis may take. The default is 3s.
+	// Timeout is how long the diagnosis may take, from 1ms to a year. The
+	// default is 3s.
 	Timeout time.Duration
 
 	// Events also tries the event stream, of a [pleg.EventRuntime]. On
@@ -77,15 +79,10 @@ type ListResult struct {
 // A broken runtime is a result. The error is for a nil runtime, an option that
 // makes no sense, or a context that ended first.
 func Diagnose(ctx context.Context, runtime pleg.Runtime, options DiagnoseOptions) (Diagnosis, error) {
-	if runtime == nil {
-		return Diagnosis{}, errors.New("the runtime is nil")
+	if err := cmp.Or(guard.Runtime(runtime), guard.Duration("Timeout", options.Timeout)); err != nil {
+		return Diagnosis{}, err
 	}
-	if options.Timeout < 0 {
-		return Diagnosis{}, &pleg.OptionError{Option: "Timeout", Problem: "must not be negative"}
-	}
-	if options.Timeout == 0 {
-		options.Timeout = defaultDiagnoseTimeout
-	}
+	options.Timeout = cmp.Or(options.Timeout, defaultDiagnoseTimeout)
 	if options.Clock == nil {
 		options.Clock = clock.RealClock{}
 	}

@@ -3,6 +3,7 @@ package health_test
 import (
 	"context"
 	"errors"
+	"math"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/cri"
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/health"
 	"github.com/plegkit/plegkit/pleg"
@@ -226,18 +228,46 @@ func TestDiagnoseSurvivesOddReplies(t *testing.T) {
 	})
 }
 
+// panickingRuntime lists its sandboxes. Its other methods meet a nil pointer.
+type panickingRuntime struct {
+	*cri.Client
+	sound *fake.Runtime
+}
+
+func (p panickingRuntime) ListPodSandbox(ctx context.Context, filter *runtimeapi.PodSandboxFilter) ([]*runtimeapi.PodSandbox, error) {
+	return p.sound.ListPodSandbox(ctx, filter)
+}
+
+func TestDiagnoseSurvivesAPanickingRuntime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sound := fake.New(fake.Options{})
+		sound.AddPods(1, 1)
+		d := diagnose(t, panickingRuntime{sound: sound}, health.DiagnoseOptions{Events: true})
+		var failed []pleg.Call
+		for _, problem := range d.Problems {
+			require.ErrorContains(t, problem.Err, "panic: ")
+			failed = append(failed, problem.Call)
+		}
+		assert.Equal(t, []pleg.Call{pleg.CallListContainers, pleg.CallPodSandboxStatus, pleg.CallGetContainerEvents}, failed)
+	})
+}
+
 func TestDiagnoseErrors(t *testing.T) {
 	runtime := fake.New(fake.Options{})
-	_, err := health.Diagnose(t.Context(), nil, health.DiagnoseOptions{})
-	require.ErrorContains(t, err, "nil")
-
-	_, err = health.Diagnose(t.Context(), runtime, health.DiagnoseOptions{Timeout: -1})
-	require.ErrorContains(t, err, "invalid option Timeout")
+	for _, missing := range []pleg.Runtime{nil, (*fake.Runtime)(nil)} {
+		_, err := health.Diagnose(t.Context(), missing, health.DiagnoseOptions{})
+		require.ErrorContains(t, err, "the runtime is nil")
+	}
+	for _, timeout := range []time.Duration{-1, 3, math.MaxInt64} {
+		_, err := health.Diagnose(t.Context(), runtime, health.DiagnoseOptions{Timeout: timeout})
+		require.ErrorContains(t, err, "invalid option Timeout")
+	}
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err = health.Diagnose(ctx, runtime, health.DiagnoseOptions{})
+	d, err := health.Diagnose(ctx, runtime, health.DiagnoseOptions{})
 	require.ErrorIs(t, err, context.Canceled)
+	assert.Equal(t, "no diagnosis was made", d.Verdict())
 }
 
 func TestVerdictKeepsPodAndReasonWithin80Bytes(t *testing.T) {
@@ -256,4 +286,16 @@ func TestVerdictKeepsPodAndReasonWithin80Bytes(t *testing.T) {
 		}
 	}
 	assert.Regexp(t, `^ns/\\x1b\[2J\\n\\u202e<script>[ -~]+$`, verdict(hostileName))
+}
+
+func TestVerdictKeepsTheCauseOfAConnectionError(t *testing.T) {
+	for description, cause := range map[string]string{
+		"error reading server preface: read unix @->/scratch/s.sock: read: connection reset by peer": "connection reset by peer",
+		"transport: Error while dialing: dial unix /scratch/s.sock: connect: connection refused":     "connection refused",
+		"closed": "closed",
+	} {
+		err := status.Errorf(codes.Unavailable, "connection error: desc = %q", description)
+		d := health.Diagnosis{Problems: []pleg.Problem{{Reason: pleg.ReasonListFailing, Err: err}}}
+		assert.Equal(t, "ListFailing: cannot connect: "+cause, d.Verdict())
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/guard"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -122,7 +123,8 @@ func (e *exam) askVersion(ctx context.Context) {
 		return
 	}
 	e.await(ctx, func() func() {
-		version, _ := runtime.Version(ctx) // The lists will say what is wrong.
+		// If it fails, the lists will say what is wrong.
+		version, _ := guard.Result(func() (*runtimeapi.VersionResponse, error) { return runtime.Version(ctx) })
 		return func() {
 			e.result.RuntimeName, e.result.RuntimeVersion = version.GetRuntimeName(), version.GetRuntimeVersion()
 		}
@@ -148,7 +150,7 @@ func list[Filter any, Item proto.Message](ctx context.Context, e *exam, result *
 ) {
 	start := e.result.Start
 	e.await(ctx, func() func() {
-		items, err := call(ctx, nil)
+		items, err := guard.Result(func() ([]Item, error) { return call(ctx, nil) })
 		took := e.options.Clock.Since(start)
 		size := 0
 		for _, item := range items {
@@ -169,7 +171,8 @@ func (e *exam) listStats(ctx context.Context) {
 		return
 	}
 	go func() {
-		all, _ := runtime.ListContainerStats(ctx, nil) // Without it the culprit goes unnamed.
+		// If it fails, the culprit goes unnamed.
+		all, _ := guard.Result(func() ([]*runtimeapi.ContainerStats, error) { return runtime.ListContainerStats(ctx, nil) })
 		e.report(ctx, func() {
 			for _, stats := range all {
 				e.addContainer(stats.GetAttributes())
@@ -199,7 +202,7 @@ func (e *exam) sendStatusCalls(ctx context.Context) {
 	for call := range e.statuses.due(e.options.Clock.Now()) {
 		container, start := call.Container, call.Start
 		go func() {
-			err := inspect(ctx, e.runtime, container)
+			err := guard.Call(func() error { return inspect(ctx, e.runtime, container) })
 			took := e.options.Clock.Since(start)
 			e.report(ctx, func() { e.statuses.answered(call, took, err) })
 		}()
@@ -246,7 +249,7 @@ func (e *exam) openStream(ctx context.Context) {
 // drain reads the stream until it ends, since one that is left unread can hang
 // containerd, and says what that end means.
 func drain(ctx context.Context, runtime pleg.EventRuntime, opened func()) (pleg.StreamState, error) {
-	stream, err := runtime.GetContainerEvents(ctx)
+	stream, err := guard.Result(func() (pleg.EventStream, error) { return runtime.GetContainerEvents(ctx) })
 	if err == nil && stream == nil {
 		err = pleg.ErrInvalidReply
 	}
@@ -255,7 +258,7 @@ func drain(ctx context.Context, runtime pleg.EventRuntime, opened func()) (pleg.
 	}
 	worked := false
 	for err == nil && ctx.Err() == nil {
-		_, err = stream.Recv()
+		_, err = guard.Result(stream.Recv)
 		worked = worked || err == nil
 	}
 	if !worked && (errors.Is(err, io.EOF) || status.Code(err) == codes.Unimplemented) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc/status"
 
@@ -17,7 +18,12 @@ import (
 // namespace/name, or else with the reason code:
 //
 //	shop/db-0: StatusStuck: ContainerStatus of postgres hangs
+//
+// The zero Diagnosis, which comes with an error from [Diagnose], is not "OK".
 func (d Diagnosis) Verdict() string {
+	if len(d.Problems) == 0 && d.ContainerList.Call == "" {
+		return "no diagnosis was made"
+	}
 	if len(d.Problems) == 0 {
 		return fmt.Sprintf("OK: both lists and %d status calls answered", len(d.Inspections))
 	}
@@ -64,8 +70,20 @@ func symptom(problem pleg.Problem) string {
 	case pleg.ReasonListTooLarge:
 		return call + " is past the limit on its size"
 	default:
-		return status.Convert(problem.Err).Message()
+		return shortMessage(problem.Err)
 	}
+}
+
+// shortMessage keeps only the root cause of a connection error, which gRPC puts
+// last, past the end of a verdict.
+func shortMessage(err error) string {
+	message := status.Convert(err).Message()
+	description, ok := strings.CutPrefix(message, "connection error: desc = ")
+	if !ok {
+		return message
+	}
+	causes := strings.Split(strings.Trim(description, `"`), ": ")
+	return "cannot connect: " + causes[len(causes)-1]
 }
 
 // otherCulprits counts the containers named, besides that of the first problem.

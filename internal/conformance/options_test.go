@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/plegkit/plegkit/cri"
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -42,8 +43,10 @@ func TestSenselessOptionIsNamed(t *testing.T) {
 
 func TestNilRuntimeIsRefused(t *testing.T) {
 	onBoth(t, func(t *testing.T, n *node) {
-		_, err := n.newGenerator(nil, pleg.Options{})
-		assert.ErrorContains(t, err, "untime")
+		for _, runtime := range []pleg.EventRuntime{nil, (*cri.Client)(nil)} {
+			_, err := n.newGenerator(runtime, pleg.Options{})
+			assert.ErrorContains(t, err, "the runtime is nil")
+		}
 	})
 }
 

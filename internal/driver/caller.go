@@ -9,6 +9,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/internal/guard"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -98,7 +99,7 @@ func (c *caller) StartList(id engine.CallID, podUID string) {
 	ctx := c.callContext(id)
 	c.spawn(func() {
 		result := engine.ListResult{ID: id}
-		result.Err = guard(func() error { return c.list(ctx, podUID, &result) })
+		result.Err = guard.Call(func() error { return c.list(ctx, podUID, &result) })
 		c.mailbox.post(func(in *engine.Inputs) { in.Lists = append(in.Lists, result) })
 	})
 }
@@ -126,9 +127,9 @@ func (c *caller) StartInspection(id engine.CallID, pod pleg.PodRef, container pl
 	ctx := c.callContext(id)
 	c.spawn(func() {
 		answer := engine.Answer{ID: id}
-		answer.Err = guard(func() error { return c.inspect(ctx, container, &answer) })
+		answer.Err = guard.Call(func() error { return c.inspect(ctx, container, &answer) })
 		if hook := c.config.StatusHook; hook != nil && answer.Err == nil && !container.Sandbox {
-			err := guard(func() (err error) {
+			err := guard.Call(func() (err error) {
 				answer.HookResult, err = hook(ctx, pod, answer.Container)
 				return err
 			})
@@ -160,14 +161,4 @@ func (c *caller) inspect(ctx context.Context, container pleg.ContainerRef, answe
 	default:
 		return nil
 	}
-}
-
-// guard turns a panic in the embedder's code into that call's error.
-func guard(call func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
-	return call()
 }

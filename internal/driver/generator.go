@@ -5,7 +5,6 @@ package driver
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/plegkit/plegkit/cache"
 	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/internal/fanout"
+	"github.com/plegkit/plegkit/internal/guard"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -36,8 +36,8 @@ type generator struct {
 
 // New returns a generator. It is evented if openStream is not nil.
 func New(runtime pleg.Runtime, openStream StreamOpener, options pleg.Options) (pleg.Generator, error) {
-	if runtime == nil {
-		return nil, errors.New("the runtime is nil: connect to one with cri.Dial")
+	if err := guard.Runtime(runtime); err != nil {
+		return nil, err
 	}
 	config, err := engine.NewConfig(options, openStream != nil)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/internal/guard"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -17,7 +18,7 @@ func (c *caller) OpenStream() {
 	c.spawn(func() {
 		ctx, cancel := context.WithCancel(c.ctx)
 		defer cancel()
-		err := guard(func() error { return c.drainStream(ctx) })
+		err := guard.Call(func() error { return c.drainStream(ctx) })
 		c.mailbox.post(func(in *engine.Inputs) { in.Stream.Ended = err })
 	})
 }

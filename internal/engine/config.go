@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/utils/clock"
 
+	"github.com/plegkit/plegkit/internal/guard"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -19,12 +20,6 @@ const (
 	defaultWindow           = 32
 	defaultCallsPerWindow   = 16
 	defaultSubscriberBuffer = 4096
-
-	// These bounds keep sums and doublings of options from overflowing.
-	longestDuration = 365 * 24 * time.Hour
-	largestCount    = 1 << 24
-	// A shorter period is a number without its unit, and would be a busy loop.
-	shortestDuration = time.Millisecond
 )
 
 // Config is options that have been checked and have their defaults.
@@ -69,22 +64,15 @@ func NewConfig(options pleg.Options, evented bool) (Config, error) {
 
 func checkRanges(o pleg.Options) error {
 	return cmp.Or(
-		checkRange("Period", o.Period, shortestDuration, longestDuration),
-		checkRange("MaxPeriod", o.MaxPeriod, shortestDuration, longestDuration),
-		checkRange("InspectTimeout", o.InspectTimeout, shortestDuration, longestDuration),
-		checkRange("CallTimeout", o.CallTimeout, shortestDuration, longestDuration),
-		checkRange("HealthThreshold", o.HealthThreshold, shortestDuration, longestDuration),
-		checkRange("Window", o.Window, 1, largestCount),
-		checkRange("MaxCalls", o.MaxCalls, 1, largestCount),
-		checkRange("SubscriberBuffer", o.SubscriberBuffer, 1, largestCount),
+		guard.Duration("Period", o.Period),
+		guard.Duration("MaxPeriod", o.MaxPeriod),
+		guard.Duration("InspectTimeout", o.InspectTimeout),
+		guard.Duration("CallTimeout", o.CallTimeout),
+		guard.Duration("HealthThreshold", o.HealthThreshold),
+		guard.Count("Window", o.Window),
+		guard.Count("MaxCalls", o.MaxCalls),
+		guard.Count("SubscriberBuffer", o.SubscriberBuffer),
 	)
-}
-
-func checkRange[T int | time.Duration](option string, value, least, most T) error {
-	if value == 0 || least <= value && value <= most {
-		return nil
-	}
-	return invalid(option, "%v is not between %v and %v (zero gives the default)", value, least, most)
 }
 
 func invalid(option, format string, args ...any) error {

@@ -1,0 +1,64 @@
+// Package guard turns an embedder's mistakes into errors.
+package guard
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/plegkit/plegkit/pleg"
+)
+
+const (
+	// These bounds keep sums and doublings of options from overflowing.
+	longestDuration = 365 * 24 * time.Hour
+	largestCount    = 1 << 24
+	// A shorter duration is a number without its unit, and would be a busy loop.
+	shortestDuration = time.Millisecond
+)
+
+// Call turns a panic in the embedder's code into that call's error.
+func Call(call func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return call()
+}
+
+// Result is Call for a function that also returns a value.
+func Result[T any](call func() (T, error)) (result T, err error) {
+	err = Call(func() (err error) {
+		result, err = call()
+		return err
+	})
+	return result, err
+}
+
+// Runtime refuses nil, and the nil pointer that a failed constructor leaves.
+func Runtime(runtime pleg.Runtime) error {
+	if value := reflect.ValueOf(runtime); runtime == nil || value.Kind() == reflect.Pointer && value.IsNil() {
+		return errors.New("the runtime is nil: connect to one with cri.Dial")
+	}
+	return nil
+}
+
+// Duration checks the range of an option that is a duration.
+func Duration(option string, value time.Duration) error {
+	return checkRange(option, value, shortestDuration, longestDuration)
+}
+
+// Count checks the range of an option that is a count.
+func Count(option string, value int) error {
+	return checkRange(option, value, 1, largestCount)
+}
+
+func checkRange[T int | time.Duration](option string, value, least, most T) error {
+	if value == 0 || least <= value && value <= most {
+		return nil
+	}
+	problem := fmt.Sprintf("%v is not between %v and %v (zero gives the default)", value, least, most)
+	return &pleg.OptionError{Option: option, Problem: problem}
+}

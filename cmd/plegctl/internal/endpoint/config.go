@@ -11,6 +11,8 @@ import (
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -45,13 +47,15 @@ func withoutPath(err error) error {
 }
 
 func parseConfig(content []byte) (string, error) {
-	// The parser knows UTF-16 by its BOM. In anything else, a comment saved in a
-	// legacy encoding must not spoil the file.
-	if !bytes.HasPrefix(content, []byte("\xff\xfe")) && !bytes.HasPrefix(content, []byte("\xfe\xff")) {
-		content = bytes.ToValidUTF8(content, []byte("?"))
-		// Text pasted from a web page has no-break spaces.
-		content = bytes.ReplaceAll(content, []byte("\u00a0"), []byte(" "))
+	// A BOM says whether it is UTF-16. Bad bytes are replaced, so that a comment
+	// saved in a legacy encoding does not spoil the file.
+	content, _, err := transform.Bytes(encoding.BOMOverride(transform.Nop), content)
+	if err != nil {
+		return "", fmt.Errorf("it is not text: %w", err)
 	}
+	content = bytes.ToValidUTF8(content, []byte("?"))
+	// Text pasted from a web page has no-break spaces.
+	content = bytes.ReplaceAll(content, []byte("\u00a0"), []byte(" "))
 	if bytes.HasPrefix(bytes.TrimSpace(content), []byte("```")) {
 		return "", errors.New("it has Markdown's ``` lines around it")
 	}

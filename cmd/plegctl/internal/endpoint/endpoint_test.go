@@ -62,8 +62,8 @@ func TestPrecedence(t *testing.T) {
 
 func TestConfigAsPeopleSaveIt(t *testing.T) {
 	const plain = "runtime-endpoint: unix:///x.sock\ntimeout: 10\n"
-	inUTF16 := func(order binary.AppendByteOrder) (encoded []byte) {
-		for _, unit := range utf16.Encode([]rune("\ufeff" + plain)) {
+	inUTF16 := func(order binary.AppendByteOrder, text string) (encoded []byte) {
+		for _, unit := range utf16.Encode([]rune("\ufeff" + text)) {
 			encoded = order.AppendUint16(encoded, unit)
 		}
 		return encoded
@@ -73,8 +73,9 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 		"CRLF":             strings.ReplaceAll(plain, "\n", "\r\n"),
 		"BOM":              "\ufeff" + plain,
 		"BOM and comment":  "\ufeff# mine\r\n" + plain,
-		"UTF-16LE":         string(inUTF16(binary.LittleEndian)),
-		"UTF-16BE":         string(inUTF16(binary.BigEndian)),
+		"UTF-16LE":         string(inUTF16(binary.LittleEndian, plain)),
+		"UTF-16BE":         string(inUTF16(binary.BigEndian, plain)),
+		"UTF-16, pasted":   string(inUTF16(binary.LittleEndian, strings.ReplaceAll(plain, " ", "\u00a0"))),
 		"Latin-1 comment":  "# caf\xe9\n" + plain,
 		"no-break space":   strings.ReplaceAll(plain, " ", "\u00a0"),
 		"double quotes":    `runtime-endpoint: "unix:///x.sock"`,

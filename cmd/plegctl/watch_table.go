@@ -78,13 +78,22 @@ func healthRows(before, now pleg.Report) []row {
 	}
 	for _, problem := range now.Problems {
 		if !slices.ContainsFunc(before.Problems, func(p pleg.Problem) bool { return sameProblem(p, problem) }) {
-			add(problem, view.Summary(problem))
+			add(problem, view.Summary(problem)+startingHint(now.State, problem))
 		}
 	}
 	if len(rows) == 0 && now.State != before.State {
 		add(pleg.Problem{}, view.Cause(now.Err))
 	}
 	return rows
+}
+
+// startingHint is for a list that was blocked from the start: the generator then
+// knows no container, and cannot look for the culprit.
+func startingHint(state pleg.HealthState, problem pleg.Problem) string {
+	if state == pleg.HealthStarting && problem.Reason == pleg.ReasonListBlocked && problem.Call == pleg.CallListContainers {
+		return "; plegctl doctor can name the culprit"
+	}
+	return ""
 }
 
 func sameProblem(a, b pleg.Problem) bool {

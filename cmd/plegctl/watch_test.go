@@ -161,5 +161,7 @@ func TestHealthRows(t *testing.T) {
 
 	assert.Equal(t, []string{"[Degraded]|a/b|c|1|ListBlocked: ListContainers: no answer from the runtime"}, rows(degraded(blocked), degraded(named)))
 	assert.Empty(t, rows(degraded(named), degraded(named)))
+	assert.Equal(t, []string{"[Starting]|-|-|-|ListBlocked: ListContainers: no answer from the runtime; plegctl doctor can name the culprit"},
+		rows(pleg.Report{State: pleg.HealthStarting}, pleg.Report{State: pleg.HealthStarting, Problems: []pleg.Problem{blocked}}))
 	assert.Equal(t, []string{"[Healthy]|a/b|c|1|ListBlocked ended after 0s"}, rows(degraded(named), pleg.Report{State: pleg.HealthHealthy}))
 }

@@ -15,7 +15,7 @@ type Checker struct {
 	gen pleg.Generator
 }
 
-// New returns a checker for gen, which need not be running yet.
+// New returns a checker for gen, which must not be nil and need not be running yet.
 func New(gen pleg.Generator) *Checker {
 	return &Checker{gen: gen}
 }

@@ -17,7 +17,7 @@ type Options struct {
 
 // NewCollector returns gen's metrics as one collector, for the caller to
 // register. Call it before gen runs: its histograms count from now until ctx
-// ends. Collecting never waits on the runtime.
+// ends. Collecting never waits on the runtime. The generator must not be nil.
 //
 // For several generators on one registry, give each a label of its own with
 // [prometheus.WrapRegistererWith].

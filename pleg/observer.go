@@ -4,7 +4,8 @@ import "time"
 
 // Observer is told what a generator does, for metrics and traces. Any field may
 // be nil. The functions run one at a time on the generator's goroutine, so they
-// must not block. They may call the generator's methods.
+// must not block, and a panic in one is not recovered. They may call the
+// generator's methods.
 type Observer struct {
 	// ListDone follows every list of the node or of one pod, failed or not.
 	ListDone func(ListTiming)

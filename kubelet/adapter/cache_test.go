@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"k8s.io/apimachinery/pkg/types"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 
@@ -81,6 +82,23 @@ func TestGetNewerThanWaitsForASlowPod(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, 9, got.ContainerStatuses[0].ExitCode)
 		assert.WithinDuration(t, start.Add(time.Minute), time.Now(), time.Second)
+	})
+}
+
+func TestANewPodsWorkerWaitsForNoOtherPod(t *testing.T) {
+	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
+		n := newNode(t)
+		n.app.Hang()
+		ours := n.start(t, mode)
+
+		arrived := time.Now()
+		pod := n.AddPod(fake.PodSpec{})
+		pod.RunContainer(fake.ContainerSpec{})
+		got, err := ours.GetNewerThan(types.UID(pod.UID()), arrived)
+		require.NoError(t, err)
+		require.Len(t, got.ContainerStatuses, 1)
+		assert.Equal(t, kubecontainer.ContainerStateRunning, got.ContainerStatuses[0].State)
+		assert.Less(t, time.Since(arrived), time.Second)
 	})
 }
 

@@ -112,9 +112,11 @@ func TestAHungStatusDelaysNoOtherPod(t *testing.T) {
 		events.Take()
 
 		victim.Exit(1)
-		s.wait(4 * time.Minute)
-
+		s.wait(2 * time.Second)
 		assert.Equal(s, either(s, nil, died(victim, other)), events.Take())
+
+		s.wait(4 * time.Minute)
+		assert.Empty(s, events.Take())
 		healthy, _ := s.Healthy()
 		assert.Equal(s, either(s, false, true), healthy)
 	})

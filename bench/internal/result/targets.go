@@ -92,7 +92,7 @@ func rules(pods int) []rule {
 		{title: "Exit to subscriber, median ÷ one bare status call", goal: "none", unit: Times, dividend: own(ExitMedian), divisor: own(BareCall)},
 		beats("Start to subscriber, median", StartMedian, 50).evented(),
 		beats("Slow runtime, pods found at start", SlowTime, 20),
-		beats("Slow runtime, pods that arrive later", SlowBurstTime, 20).evented(),
+		beats("Slow runtime, pods that arrive later", SlowBurstTime, 20),
 		within("Saturated runtime, calls: own ÷ baseline", own(SaturatedCalls), baseline(SaturatedCalls), 1.2),
 		within("Saturated runtime, time: own ÷ baseline", own(SaturatedTime), baseline(SaturatedTime), 1.2),
 		within("Another pod's exit: 1 hung ÷ none", own(HungOne), own(HungNone), 2),

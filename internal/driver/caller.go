@@ -129,10 +129,8 @@ func (c *caller) StartInspection(id engine.CallID, pod pleg.PodRef, container pl
 		answer := engine.Answer{ID: id}
 		answer.Err = guard.Call(func() error { return c.inspect(ctx, container, &answer) })
 		if hook := c.config.StatusHook; hook != nil && answer.Err == nil && !container.Sandbox {
-			err := guard.Call(func() (err error) {
-				answer.HookResult, err = hook(ctx, pod, answer.Container)
-				return err
-			})
+			var err error
+			answer.HookResult, err = guard.Result(func() (any, error) { return hook(ctx, pod, answer.Container) })
 			if err != nil {
 				answer.Err, answer.HookFailed = fmt.Errorf("status hook: %w", err), true
 			}

@@ -30,10 +30,10 @@ bench: ## Compare plegkit with the kubelet's PLEG, into bin/results/fake
 lint: ## Check formatting, go.mod files, go vet and golangci-lint
 	.ci/run format tidy vet lint
 
-api-check: ## Check that the exported API is compatible with api/
+api-check: ## Check that the exported API is compatible with hack/api/
 	hack/api.sh check
 
-api-record: ## Record the exported API in api/
+api-record: ## Record the exported API in hack/api/
 	hack/api.sh record
 
 node-tools: ## Put containerd, runc, CNI plugins and busybox under bin/

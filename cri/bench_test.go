@@ -20,7 +20,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/wire/wiretest"
+	"github.com/plegkit/plegkit/test/wiretest"
 )
 
 const socketVariable, podsVariable = "PLEGKIT_BENCH_SOCKET", "PLEGKIT_BENCH_PODS"

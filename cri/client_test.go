@@ -15,8 +15,8 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/wire"
-	"github.com/plegkit/plegkit/internal/wire/wiretest"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/wiretest"
 )
 
 func statusOf(c *runtimeapi.Container) *runtimeapi.ContainerStatusResponse {

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/wire/wiretest"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/wiretest"
 )
 
 func heavyContainer(bytes int) *runtimeapi.Container {

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/wire/wiretest"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/wiretest"
 )
 
 const streamed, unary = "StreamContainers", "ListContainers"

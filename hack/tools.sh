@@ -42,11 +42,11 @@ unpack_debian() {
 for tool; do
 	case $tool in
 	node)
-		CGO_ENABLED=0 go -C tools/containerd build -tags no_btrfs,no_devmapper,no_zfs -o "$bin/containerd/" tool
+		CGO_ENABLED=0 go -C hack/tools/containerd build -tags no_btrfs,no_devmapper,no_zfs -o "$bin/containerd/" tool
 		unpack_debian runc containernetworking-plugins busybox-static containerd
 		;;
-	golangci-lint) go -C tools/golangci-lint build -o "$bin/" tool ;;
-	apidiff) go -C tools/apidiff build -o "$bin/" . ;;
+	golangci-lint) go -C hack/tools/golangci-lint build -o "$bin/" tool ;;
+	apidiff) go -C hack/tools/apidiff build -o "$bin/" . ;;
 	promtool)
 		unpack_debian prometheus
 		ln -sf debian/prometheus/usr/bin/promtool "$bin/promtool"

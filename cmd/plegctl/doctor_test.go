@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/plegkit/plegkit/fake"
-	"github.com/plegkit/plegkit/internal/clitest"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/clitest"
 )
 
 func TestDoctorOnASoundNode(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/plegkit/plegkit/internal/clitest"
+	"github.com/plegkit/plegkit/test/clitest"
 )
 
 const (

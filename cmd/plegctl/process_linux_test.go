@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/plegkit/plegkit/fake"
-	"github.com/plegkit/plegkit/internal/clitest"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/clitest"
 )
 
 // binary is plegctl as users build it. It has the machine's defaults, so every

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/plegkit/plegkit/internal/realnode"
+	"github.com/plegkit/plegkit/test/realnode"
 )
 
 func TestDoctorNamesWhatBlocksRealContainerd(t *testing.T) {

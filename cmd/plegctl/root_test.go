@@ -12,7 +12,7 @@ import (
 
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/endpoint"
 	"github.com/plegkit/plegkit/fake"
-	"github.com/plegkit/plegkit/internal/clitest"
+	"github.com/plegkit/plegkit/test/clitest"
 )
 
 func assertOneLine(t *testing.T, s *session, code int, pattern string) {

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/plegkit/plegkit/fake"
-	"github.com/plegkit/plegkit/internal/clitest"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/clitest"
 )
 
 func TestDemoTellsItsStoryIn15Seconds(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/plegkit/plegkit/fake"
-	"github.com/plegkit/plegkit/internal/clitest"
+	"github.com/plegkit/plegkit/test/clitest"
 )
 
 func start(t *testing.T, endpoint string) *clitest.Output {

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/plegkit/plegkit/fake"
-	"github.com/plegkit/plegkit/internal/clitest"
+	"github.com/plegkit/plegkit/test/clitest"
 )
 
 func TestOnTheFake(t *testing.T) {

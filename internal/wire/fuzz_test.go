@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/wire/wiretest"
+	"github.com/plegkit/plegkit/test/wiretest"
 )
 
 // checkAgainstDecoder reads the replies in turn through one cache. Whenever the

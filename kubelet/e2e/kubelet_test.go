@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/plegkit/plegkit/internal/realnode"
+	"github.com/plegkit/plegkit/test/realnode"
 )
 
 // variant is the stock kubelet, or the patched one with that PLEGKIT_MODE.

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/plegkit/plegkit/internal/realnode"
+	"github.com/plegkit/plegkit/test/realnode"
 )
 
 // The paths of the two kubelets.

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/realnode"
+	"github.com/plegkit/plegkit/test/realnode"
 )
 
 const forever = "exec sleep 100000"

@@ -11,7 +11,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/bench/internal/cputime"
-	"github.com/plegkit/plegkit/internal/realnode"
+	"github.com/plegkit/plegkit/test/realnode"
 )
 
 // A lease is one trial's use of the real node, which it leaves as it found it.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/endpoint"
 	"github.com/plegkit/plegkit/fake"
-	"github.com/plegkit/plegkit/internal/clitest"
+	"github.com/plegkit/plegkit/test/clitest"
 )
 
 func writeConfig(t *testing.T, content string) string {

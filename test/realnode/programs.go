@@ -1,0 +1,59 @@
+package realnode
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// BinEnv names the variable that says where "make node-tools" put its programs.
+// Without it, they are looked for in bin/ of the checkout around the working
+// directory.
+const BinEnv = "PLEGKIT_BIN"
+
+type programs struct {
+	// containerdDir holds containerd, its shim and ctr.
+	containerdDir string
+	cniDir        string
+	runc          string
+	busybox       string
+}
+
+func findPrograms(options Options) (programs, error) {
+	bin, err := binDir()
+	if err != nil {
+		return programs{}, err
+	}
+	found := programs{
+		containerdDir: filepath.Join(bin, "containerd"),
+		cniDir:        filepath.Join(bin, "debian/containernetworking-plugins/usr/lib/cni"),
+		runc:          filepath.Join(bin, "debian/runc/usr/sbin/runc"),
+		busybox:       filepath.Join(bin, "debian/busybox-static/bin/busybox"),
+	}
+	if options.OldContainerd {
+		found.containerdDir = filepath.Join(bin, "debian/containerd/usr/bin")
+	}
+	for _, path := range []string{filepath.Join(found.containerdDir, "containerd"), found.cniDir, found.runc, found.busybox} {
+		if _, err := os.Stat(path); err != nil {
+			return programs{}, fmt.Errorf(`run "make node-tools" first: %w`, err)
+		}
+	}
+	return found, nil
+}
+
+func binDir() (string, error) {
+	if bin := os.Getenv(BinEnv); bin != "" {
+		return filepath.Abs(bin)
+	}
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "hack", "tools", "containerd", "go.mod")); err == nil {
+			return filepath.Join(dir, "bin"), nil
+		}
+	}
+	return "", errors.New("cannot find containerd: run inside a plegkit checkout, or set " + BinEnv + " to its bin folder")
+}

@@ -1,0 +1,121 @@
+package simulation
+
+import (
+	"slices"
+	"time"
+
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// This file checks what must happen, and by when.
+
+const (
+	// slack is the allowance for lists, calls and pacing that the guarantees give.
+	slack = 250 * time.Millisecond
+	// readerWait allows for the pause after a list that found nothing, too.
+	readerWait = 2 * slack
+)
+
+// expectReport holds a change of a sound item to its deadline.
+func (s *sim) expectReport(item *item, announced bool) {
+	to := item.stage
+	if !s.calm || item.prone || to == created || to == unknown {
+		return
+	}
+	deadline := period + slack
+	switch {
+	case announced:
+		deadline = slack
+	case s.config.Evented && s.stream.refusal == nil:
+		deadline = maxPeriod
+	}
+	if item.pod.prone {
+		deadline += inspectTimeout
+	}
+	s.after(deadline, func() {
+		s.tally["deadlines checked"]++
+		told := s.users.subscribers[0].told[item.id]
+		switch {
+		case told >= to:
+		case to == gone && told == unborn && item.cached == unborn:
+			// No list has shown it, or its status was never read.
+		case item.stage > to:
+			// It has moved on, and that change has a deadline of its own.
+		default:
+			s.fail(isolation, item.pod.uid, "%s has been %v for %v and nobody was told", item.id, to, deadline)
+		}
+	})
+}
+
+func (s *sim) expectReaderAnswered(r *reader) {
+	if !s.calm || r.patient && r.pod.prone {
+		return
+	}
+	guarantee, deadline := isolation, readerWait
+	if r.pod.prone {
+		guarantee, deadline = stuckPodAnswers, readerWait+inspectTimeout
+	}
+	s.after(deadline, func() {
+		if slices.Contains(s.users.readers, r) {
+			s.fail(guarantee, r.pod.uid, "a reader has waited for %v", deadline)
+		}
+	})
+}
+
+func (s *sim) expectStuckError(inspection *call) {
+	item := inspection.item
+	s.after(inspectTimeout, func() {
+		if item.uncancelled != inspection {
+			return
+		}
+		item.wasStuck = true
+		s.after(time.Nanosecond, func() {
+			if _, err := s.cache.Get(item.pod.uid); err == nil && item.uncancelled == inspection {
+				s.fail(stuckPodAnswers, item.pod.uid, "%s is stuck and its pod has no error", item.id)
+			}
+		})
+	})
+}
+
+func (s *sim) checkConverged() {
+	for _, item := range s.node.items {
+		// A worker may have changed it just now.
+		if s.now.Sub(item.reached[item.stage].at) < maxPeriod {
+			continue
+		}
+		uid := item.pod.uid
+		cached, err := s.cache.Get(uid)
+		if shown, found := s.find(cached, item); err != nil || found != (item.stage != gone) || found && (shown.stage != item.stage || !shown.inspected) {
+			s.fail(convergence, uid, "%s is %v, and the cache has it %v with error %v", item.id, item.stage, shown.stage, err)
+		}
+		for _, subscriber := range s.users.subscribers {
+			told := subscriber.told[item.id]
+			silent := item.stage == created || item.stage == unknown || item.stage == gone && told == unborn
+			if told != item.stage && !silent {
+				s.fail(convergence, uid, "%s is %v, and the %s subscriber has it %v", item.id, item.stage, subscriber.name, told)
+			}
+		}
+	}
+	if state, _ := s.machine.Verdict(s.now); state != pleg.HealthHealthy {
+		s.fail(healthRules, "", "a sound node is %s: %v", state, s.machine.Report(s.now).Problems)
+	}
+}
+
+func (s *sim) checkWorkersAwake() {
+	for _, pod := range s.node.pods {
+		if pod.worker != nil && pod.runningContainer() == nil {
+			s.fail(stuckPodAnswers, pod.uid, "the worker has slept through a change")
+		}
+	}
+}
+
+func (s *sim) checkNothingLeft() {
+	report := s.machine.Report(s.now)
+	s.tally["folded events"] += int(report.Events.Folded)
+	s.tally["vanished containers"] += int(report.Events.Vanished)
+	s.tally["missed changes"] += int(report.Stream.Missed)
+	if calls := report.Inspections; len(s.cache.List()) > 0 || len(s.users.readers) > 0 || calls.InFlight+calls.Backlog+calls.Abandoned > 0 {
+		s.fail(nothingLeftBehind, "", "an empty node leaves %d pods, %d readers, %d calls out, %d waiting and %d abandoned",
+			len(s.cache.List()), len(s.users.readers), calls.InFlight, calls.Backlog, calls.Abandoned)
+	}
+}

@@ -1,0 +1,190 @@
+package simulation
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+const usualLatency = 4 * time.Millisecond
+
+var (
+	errUnavailable = status.Error(codes.Unavailable, "the runtime is down")
+	errNotFound    = status.Error(codes.NotFound, "no such id")
+	errBroken      = status.Error(codes.Internal, "the status is broken")
+)
+
+// runtime answers the engine's calls from the node, as late and as badly as the
+// faults say.
+type runtime struct {
+	calls map[engine.CallID]*call
+
+	downUntil, blockedUntil, statusesHangUntil, slowUntil time.Time
+	slowest                                               time.Duration
+	statusFailed                                          bool
+}
+
+type call struct {
+	id   engine.CallID
+	sent moment
+	// item is nil for a list, and podUID empty for a list of the node.
+	item   *item
+	podUID string
+
+	deaf, cancelled, returned bool
+}
+
+func (s *sim) latency() time.Duration {
+	if left := s.runtime.slowUntil.Sub(s.now); left > 0 {
+		return s.upTo(min(s.runtime.slowest, left) + usualLatency)
+	}
+	return s.upTo(usualLatency)
+}
+
+// serve reads the node at some moment within the call and replies at its end, so
+// that an answer can be stale by the time it arrives.
+func (s *sim) serve(call *call, heldUntil time.Time, read, reply func()) {
+	took := max(0, heldUntil.Sub(s.now)) + s.latency()
+	s.after(pick(s, []time.Duration{0, took / 2, took}), read)
+	s.after(took, func() {
+		if !call.returned {
+			reply()
+		}
+	})
+}
+
+func (s *sim) down() bool { return s.runtime.downUntil.After(s.now) }
+
+// StartList implements engine.Caller.
+func (s *sim) StartList(id engine.CallID, podUID string) {
+	list := &call{id: id, sent: s.moment(), podUID: podUID, deaf: s.chance(0.2)}
+	s.checkListMayStart(list)
+	s.runtime.calls[id] = list
+	if podUID != "" {
+		s.tally["pod lists"]++
+	}
+	s.log(podUID, "list %d starts", id)
+
+	result := engine.ListResult{ID: id}
+	read := func(sandboxes bool) func() {
+		return func() {
+			if s.down() {
+				result.Err = errUnavailable
+			}
+			for _, item := range s.node.items {
+				hidden := podUID != "" && (item.pod.uid != podUID || sandboxes && item.pod.unlabelled)
+				switch {
+				case hidden || item.stage == gone || item.sandbox != sandboxes:
+				case sandboxes:
+					result.Sandboxes = append(result.Sandboxes, item.listedSandbox)
+				default:
+					result.Containers = append(result.Containers, item.listedContainer)
+				}
+			}
+		}
+	}
+	s.serve(list, s.now, read(true), func() {
+		if result.Err != nil {
+			s.endList(list, engine.ListResult{ID: id, Err: result.Err})
+			return
+		}
+		s.inputs.SandboxesListed = append(s.inputs.SandboxesListed, id)
+		s.poke()
+		s.serve(list, s.runtime.blockedUntil, read(false), func() { s.endList(list, result) })
+	})
+}
+
+func (s *sim) endList(list *call, result engine.ListResult) {
+	list.returned = true
+	s.log(list.podUID, "list %d ends: %d sandboxes, %d containers, error %v", list.id, len(result.Sandboxes), len(result.Containers), result.Err)
+	s.inputs.Lists = append(s.inputs.Lists, result)
+	s.poke()
+}
+
+// StartInspection implements engine.Caller.
+func (s *sim) StartInspection(id engine.CallID, _ pleg.PodRef, container pleg.ContainerRef) {
+	item := s.node.byID[container.ID]
+	inspection := &call{id: id, sent: s.moment(), item: item}
+	s.checkInspectionMayStart(inspection)
+	s.runtime.calls[id], item.uncancelled = inspection, inspection
+	s.expectStuckError(inspection)
+	s.log(item.pod.uid, "call %d inspects %s", id, item.id)
+
+	answer := engine.Answer{ID: id}
+	heldUntil := s.now
+	if !item.sandbox {
+		heldUntil = s.runtime.statusesHangUntil
+	}
+	if fault := item.fault; fault != nil && fault.until.After(s.now) {
+		if fault.fails {
+			answer.Err = errBroken
+		} else {
+			heldUntil, inspection.deaf = fault.until, fault.deaf
+		}
+	}
+	s.serve(inspection, heldUntil, func() { s.readStatus(inspection, &answer) }, func() { s.endInspection(inspection, answer) })
+}
+
+func (s *sim) readStatus(inspection *call, answer *engine.Answer) {
+	item := inspection.item
+	origin := origin{sent: inspection.sent, stage: item.stage}
+	switch {
+	case answer.Err != nil:
+	case s.down():
+		answer.Err = errUnavailable
+	case item.stage == gone:
+		s.tally["not found"]++
+		answer.Err = errNotFound
+	case item.sandbox:
+		answer.Sandbox = &runtimeapi.PodSandboxStatus{Id: item.id, State: item.sandboxState()}
+		if s.chance(0.98) {
+			answer.Sandbox.Network = &runtimeapi.PodSandboxNetworkStatus{Ip: "10.0.0.1"}
+		}
+		s.oracle.origins[answer.Sandbox] = origin
+	default:
+		answer.Container = &runtimeapi.ContainerStatus{Id: item.id, State: item.containerState(), ExitCode: pick(s, []int32{0, 0, 0, 137})}
+		s.oracle.origins[answer.Container] = origin
+	}
+}
+
+func (s *sim) endInspection(inspection *call, answer engine.Answer) {
+	item := inspection.item
+	inspection.returned = true
+	if answer.Err != nil && status.Code(answer.Err) != codes.NotFound {
+		item.lastFailure, s.runtime.statusFailed = s.now, true
+	}
+	if s.now.Sub(inspection.sent.at) > inspectTimeout && answer.Err == nil {
+		s.tally["late answers"]++
+	}
+	s.log(item.pod.uid, "call %d of %s ends: error %v", inspection.id, item.id, answer.Err)
+	s.inputs.Answers = append(s.inputs.Answers, answer)
+	s.poke()
+}
+
+// Cancel implements engine.Caller.
+func (s *sim) Cancel(id engine.CallID) {
+	call := s.runtime.calls[id]
+	call.cancelled = true
+	if call.item != nil {
+		call.item.uncancelled = nil
+	}
+	s.tally["cancelled calls"]++
+	if call.deaf {
+		return
+	}
+	s.after(s.upTo(usualLatency), func() {
+		switch {
+		case call.returned:
+		case call.item == nil:
+			s.endList(call, engine.ListResult{ID: id, Err: context.Canceled})
+		default:
+			s.endInspection(call, engine.Answer{ID: id, Err: context.Canceled})
+		}
+	})
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -108,7 +109,7 @@ func (c *caller) list(ctx context.Context, podUID string, result *engine.ListRes
 	var sandboxFilter *runtimeapi.PodSandboxFilter
 	var containerFilter *runtimeapi.ContainerFilter
 	if podUID != "" {
-		selector := map[string]string{engine.PodUIDLabel: podUID}
+		selector := map[string]string{reply.PodUIDLabel: podUID}
 		sandboxFilter = &runtimeapi.PodSandboxFilter{LabelSelector: selector}
 		containerFilter = &runtimeapi.ContainerFilter{LabelSelector: selector}
 	}
@@ -127,9 +128,9 @@ func (c *caller) StartInspection(id engine.CallID, pod pleg.PodRef, container pl
 	ctx := c.callContext(id)
 	c.spawn(func() {
 		answer := engine.Answer{ID: id}
-		answer.Err = guard.Call(func() error { return c.inspect(ctx, container, &answer) })
+		read, err := reply.ReadStatus(ctx, c.runtime, container)
+		answer.Sandbox, answer.Container, answer.Err = read.Sandbox, read.Container, err
 		if hook := c.config.StatusHook; hook != nil && answer.Err == nil && !container.Sandbox {
-			var err error
 			answer.HookResult, err = guard.Result(func() (any, error) { return hook(ctx, pod, answer.Container) })
 			if err != nil {
 				answer.Err, answer.HookFailed = fmt.Errorf("status hook: %w", err), true
@@ -137,26 +138,4 @@ func (c *caller) StartInspection(id engine.CallID, pod pleg.PodRef, container pl
 		}
 		c.mailbox.post(func(in *engine.Inputs) { in.Answers = append(in.Answers, answer) })
 	})
-}
-
-func (c *caller) inspect(ctx context.Context, container pleg.ContainerRef, answer *engine.Answer) (err error) {
-	var answeredID string
-	if container.Sandbox {
-		answer.Sandbox, err = c.runtime.PodSandboxStatus(ctx, container.ID)
-		answeredID = answer.Sandbox.GetId()
-	} else {
-		answer.Container, err = c.runtime.ContainerStatus(ctx, container.ID)
-		answeredID = answer.Container.GetId()
-	}
-	switch {
-	case err != nil:
-		return err
-	case answeredID == "":
-		// An empty status would read as created, or as ready.
-		return fmt.Errorf("%w: the status is missing or has no id", pleg.ErrInvalidReply)
-	case answeredID != container.ID:
-		return fmt.Errorf("%w: the status is that of %.128q", pleg.ErrInvalidReply, answeredID)
-	default:
-		return nil
-	}
 }

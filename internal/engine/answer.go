@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/plegkit/plegkit/internal/fanout"
+	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -80,12 +81,12 @@ func (m *Machine) keepStatus(part *part, answer *Answer) {
 	part.notFound = false
 
 	if part.ref.Sandbox {
-		part.sandboxStatus, part.state = answer.Sandbox, sandboxState(answer.Sandbox.GetState())
-		if ips := sandboxIPs(answer.Sandbox); len(ips) > 0 && part == pod.firstSandbox() {
+		part.sandboxStatus, part.state = answer.Sandbox, reply.SandboxState(answer.Sandbox.GetState())
+		if ips := reply.SandboxIPs(answer.Sandbox); len(ips) > 0 && part == pod.firstSandbox() {
 			pod.lastIPs = ips
 		}
 	} else {
-		part.containerStatus, part.state = answer.Container, containerState(answer.Container.GetState())
+		part.containerStatus, part.state = answer.Container, reply.ContainerState(answer.Container.GetState())
 		part.hookResult = answer.HookResult
 	}
 	if part.state != before {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/plegkit/plegkit/cache"
 	"github.com/plegkit/plegkit/internal/fanout"
+	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -78,20 +79,20 @@ func (m *Machine) seeSandbox(list *runningList, sandbox *runtimeapi.PodSandbox) 
 	}
 	if part.markListed(list, podUID) && usable {
 		part.listedSandbox = sandbox
-		m.seeState(list, part, sandboxState(sandbox.GetState()))
+		m.seeState(list, part, reply.SandboxState(sandbox.GetState()))
 	}
 }
 
 func (m *Machine) seeContainer(list *runningList, container *runtimeapi.Container) {
 	part := m.records.containers[container.GetId()]
 	usable := container.GetId() != "" && container.GetMetadata() != nil && container.GetImage() != nil
-	podUID := container.GetLabels()[PodUIDLabel]
+	podUID := container.GetLabels()[reply.PodUIDLabel]
 	if part == nil && usable {
 		part = m.addPart(list, podUID, pleg.ContainerRef{ID: container.GetId(), Name: container.GetMetadata().GetName()})
 	}
 	if part.markListed(list, podUID) && usable {
 		part.listedContainer = container
-		m.seeState(list, part, containerState(container.GetState()))
+		m.seeState(list, part, reply.ContainerState(container.GetState()))
 	}
 }
 

@@ -3,48 +3,11 @@ package engine
 import (
 	"cmp"
 
-	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 	"k8s.io/klog/v2"
-	netutils "k8s.io/utils/net"
 
+	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
-
-// This file holds the kubelet's conventions: its labels, states, order and IPs.
-
-const (
-	// PodUIDLabel ties a container to its pod, and is what a pod's list filters on.
-	PodUIDLabel       = "io.kubernetes.pod.uid"
-	podNameLabel      = "io.kubernetes.pod.name"
-	podNamespaceLabel = "io.kubernetes.pod.namespace"
-
-	configSourceAnnotation = "kubernetes.io/config.source"
-	apiServerSource        = "api"
-)
-
-func containerState(state runtimeapi.ContainerState) pleg.State {
-	switch state {
-	case runtimeapi.ContainerState_CONTAINER_CREATED:
-		return pleg.StateCreated
-	case runtimeapi.ContainerState_CONTAINER_RUNNING:
-		return pleg.StateRunning
-	case runtimeapi.ContainerState_CONTAINER_EXITED:
-		return pleg.StateExited
-	default:
-		return pleg.StateUnknown
-	}
-}
-
-func sandboxState(state runtimeapi.PodSandboxState) pleg.State {
-	switch state {
-	case runtimeapi.PodSandboxState_SANDBOX_READY:
-		return pleg.StateRunning
-	case runtimeapi.PodSandboxState_SANDBOX_NOTREADY:
-		return pleg.StateExited
-	default:
-		return pleg.StateUnknown
-	}
-}
 
 // compareParts puts containers first, by newest and id, and then sandboxes, by
 // highest attempt, newest and id.
@@ -85,7 +48,7 @@ func (p *pod) rename() {
 		p.ref.Name, p.ref.Namespace = metadata.GetName(), metadata.GetNamespace()
 	} else if len(p.parts) > 0 {
 		labels := p.parts[0].listedContainer.GetLabels()
-		p.ref.Name, p.ref.Namespace = labels[podNameLabel], labels[podNamespaceLabel]
+		p.ref.Name, p.ref.Namespace = labels[reply.PodNameLabel], labels[reply.PodNamespaceLabel]
 	}
 }
 
@@ -93,33 +56,7 @@ func (p *pod) rename() {
 // priority is not resolved, so its source is the only sign of its importance.
 func (p *pod) static() bool {
 	sandbox := p.firstSandbox()
-	if sandbox == nil {
-		return false
-	}
-	source := sandbox.listedSandbox.GetAnnotations()[configSourceAnnotation]
-	return source != "" && source != apiServerSource
-}
-
-// sandboxIPs returns the addresses of a ready sandbox. One that does not parse
-// discards them all.
-func sandboxIPs(status *runtimeapi.PodSandboxStatus) []string {
-	network := status.GetNetwork()
-	if network == nil || status.GetState() != runtimeapi.PodSandboxState_SANDBOX_READY {
-		return nil
-	}
-	var ips []string
-	if network.GetIp() != "" {
-		ips = append(ips, network.GetIp())
-	}
-	for _, additional := range network.GetAdditionalIps() {
-		ips = append(ips, additional.GetIp())
-	}
-	for _, ip := range ips {
-		if netutils.ParseIPSloppy(ip) == nil {
-			return nil
-		}
-	}
-	return ips
+	return sandbox != nil && reply.Static(sandbox.listedSandbox)
 }
 
 func podLogRef(pod pleg.PodRef) klog.ObjectRef {

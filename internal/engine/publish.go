@@ -5,6 +5,7 @@ import (
 
 	"github.com/plegkit/plegkit/cache"
 	"github.com/plegkit/plegkit/internal/fanout"
+	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -115,7 +116,7 @@ func (p *pod) snapshot() *pleg.PodStatus {
 		}
 	}
 	if active {
-		status.IPs = sandboxIPs(first.sandboxStatus)
+		status.IPs = reply.SandboxIPs(first.sandboxStatus)
 	}
 	return status
 }

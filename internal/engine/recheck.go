@@ -7,6 +7,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/fanout"
+	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -124,8 +125,8 @@ func fillsInLateDetail(part *part, answer *Answer) bool {
 	case part.state == fanout.Absent:
 		return false
 	case part.ref.Sandbox:
-		ips := sandboxIPs(answer.Sandbox)
-		return part.state == pleg.StateRunning && len(ips) > 0 && !slices.Equal(ips, sandboxIPs(part.sandboxStatus))
+		ips := reply.SandboxIPs(answer.Sandbox)
+		return part.state == pleg.StateRunning && len(ips) > 0 && !slices.Equal(ips, reply.SandboxIPs(part.sandboxStatus))
 	default:
 		before, after := part.containerStatus, answer.Container
 		return part.state == pleg.StateExited && after.GetState() == before.GetState() &&

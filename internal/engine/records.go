@@ -7,6 +7,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/fanout"
+	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -169,7 +170,7 @@ func (p *pod) freshAsOf() time.Time {
 // filterable reports whether a list filtered by the pod's label shows all of it.
 func (p *pod) filterable() bool {
 	for _, part := range p.parts {
-		if part.ref.Sandbox && part.listedSandbox.GetLabels()[PodUIDLabel] != p.ref.UID {
+		if part.ref.Sandbox && part.listedSandbox.GetLabels()[reply.PodUIDLabel] != p.ref.UID {
 			return false
 		}
 	}

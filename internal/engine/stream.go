@@ -1,14 +1,10 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
+	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -89,10 +85,8 @@ func (m *Machine) streamEnded(err error) {
 	s.Err = fmt.Errorf("%s: %w", pleg.CallGetContainerEvents, err)
 	m.resetPeriod()
 
-	// CRI-O with its events turned off ends the stream at once, with no error.
-	unsupported := status.Code(err) == codes.Unimplemented || errors.Is(err, io.EOF) && !worked
 	switch {
-	case !unsupported:
+	case !reply.StreamUnsupported(err, worked):
 		s.Failures++
 		if worked {
 			s.State, s.Since = pleg.StreamLost, m.now

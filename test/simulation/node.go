@@ -6,7 +6,7 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -204,7 +204,7 @@ func (s *sim) advance(item *item, to stage) {
 	item.stage, item.reached[to] = to, s.moment()
 	s.log(item.pod.uid, "%s is %v", item.id, to)
 
-	labels := map[string]string{engine.PodUIDLabel: item.pod.uid}
+	labels := map[string]string{reply.PodUIDLabel: item.pod.uid}
 	if item.sandbox {
 		if item.pod.unlabelled {
 			labels = nil

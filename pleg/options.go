@@ -17,7 +17,8 @@ type Options struct {
 
 	// MaxPeriod is how far the evented generator stretches Period while the
 	// event stream proves reliable, and so how long a dropped event can go
-	// unnoticed. The default is 10s, or Period if that is longer.
+	// unnoticed. The default is 10s, capped at a third of HealthThreshold, but
+	// never less than Period.
 	MaxPeriod time.Duration
 
 	// InspectTimeout is how long a status call may take before its container

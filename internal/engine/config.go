@@ -3,23 +3,12 @@ package engine
 import (
 	"cmp"
 	"fmt"
-	"time"
 
 	"k8s.io/utils/clock"
 
+	"github.com/plegkit/plegkit/internal/defaults"
 	"github.com/plegkit/plegkit/internal/guard"
 	"github.com/plegkit/plegkit/pleg"
-)
-
-const (
-	defaultPeriod           = time.Second
-	defaultMaxPeriod        = 10 * time.Second
-	defaultInspectTimeout   = 2 * time.Second
-	defaultCallTimeout      = 2 * time.Minute
-	defaultHealthThreshold  = 3 * time.Minute
-	defaultWindow           = 32
-	defaultCallsPerWindow   = 16
-	defaultSubscriberBuffer = 4096
 )
 
 // Config is options that have been checked and have their defaults.
@@ -34,14 +23,14 @@ func NewConfig(options pleg.Options, evented bool) (Config, error) {
 		return Config{}, err
 	}
 	o := options
-	o.Period = cmp.Or(o.Period, defaultPeriod)
-	o.InspectTimeout = cmp.Or(o.InspectTimeout, defaultInspectTimeout)
-	o.CallTimeout = cmp.Or(o.CallTimeout, defaultCallTimeout)
-	o.HealthThreshold = cmp.Or(o.HealthThreshold, defaultHealthThreshold)
-	o.MaxPeriod = cmp.Or(o.MaxPeriod, max(o.Period, min(defaultMaxPeriod, o.HealthThreshold/3)))
-	o.Window = cmp.Or(o.Window, defaultWindow)
-	o.MaxCalls = cmp.Or(o.MaxCalls, defaultCallsPerWindow*o.Window)
-	o.SubscriberBuffer = cmp.Or(o.SubscriberBuffer, defaultSubscriberBuffer)
+	o.Period = cmp.Or(o.Period, defaults.Period)
+	o.InspectTimeout = cmp.Or(o.InspectTimeout, defaults.InspectTimeout)
+	o.CallTimeout = cmp.Or(o.CallTimeout, defaults.CallTimeout)
+	o.HealthThreshold = cmp.Or(o.HealthThreshold, defaults.HealthThreshold)
+	o.MaxPeriod = cmp.Or(o.MaxPeriod, defaults.MaxPeriod(o.Period, o.HealthThreshold))
+	o.Window = cmp.Or(o.Window, defaults.Window)
+	o.MaxCalls = cmp.Or(o.MaxCalls, defaults.MaxCalls(o.Window))
+	o.SubscriberBuffer = cmp.Or(o.SubscriberBuffer, defaults.SubscriberBuffer)
 	if o.Clock == nil {
 		o.Clock = clock.RealClock{}
 	}

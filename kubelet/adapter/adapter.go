@@ -17,6 +17,7 @@ import (
 
 	"github.com/plegkit/plegkit/cri"
 	"github.com/plegkit/plegkit/evented"
+	"github.com/plegkit/plegkit/internal/defaults"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/relist"
 )
@@ -26,13 +27,6 @@ var (
 	_ kubecontainer.ROCache               = (*Adapter)(nil)
 	_ Converter                           = kubecontainer.Runtime(nil)
 	_ PodGetter                           = kubepod.Manager(nil)
-)
-
-// The defaults of [pleg.Options], which the adapter needs for itself.
-const (
-	defaultPeriod         = time.Second
-	defaultInspectTimeout = 2 * time.Second
-	defaultCallTimeout    = 2 * time.Minute
 )
 
 // Adapter is the kubelet's PLEG and pod cache. Its methods are safe for
@@ -80,8 +74,8 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 		converter:   converter,
 		mode:        cmp.Or(opts.Mode, ModeRelist),
 		clock:       opts.PLEG.Clock,
-		period:      cmp.Or(opts.PLEG.Period, defaultPeriod),
-		callTimeout: cmp.Or(opts.PLEG.CallTimeout, defaultCallTimeout),
+		period:      cmp.Or(opts.PLEG.Period, defaults.Period),
+		callTimeout: cmp.Or(opts.PLEG.CallTimeout, defaults.CallTimeout),
 		events:      make(chan *kubepleg.PodLifecycleEvent),
 		disconnect:  func() error { return nil },
 	}
@@ -92,7 +86,7 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 	plegOpts.Critical = opts.critical
 	plegOpts.StatusHook = a.convertContainer
 	// A short runtimeRequestTimeout is valid, and must not keep the kubelet from starting.
-	if plegOpts.InspectTimeout == 0 && a.callTimeout > 0 && a.callTimeout < defaultInspectTimeout {
+	if plegOpts.InspectTimeout == 0 && a.callTimeout > 0 && a.callTimeout < defaults.InspectTimeout {
 		plegOpts.InspectTimeout = a.callTimeout / 2
 	}
 

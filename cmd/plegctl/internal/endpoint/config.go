@@ -1,7 +1,6 @@
 package endpoint
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -36,7 +35,12 @@ func readConfig(path string) (string, error) {
 	if len(content) > maxConfigBytes {
 		return "", errors.New("it is over 1 MiB, so it cannot be crictl's config")
 	}
-	return parseConfig(content)
+	// Bytes that are not UTF-8 decode as U+FFFD, so a comment in a legacy encoding does no harm.
+	text, _, err := transform.Bytes(transform.Chain(encoding.BOMOverride(transform.Nop), encoding.UTF8.NewDecoder()), content)
+	if err != nil {
+		return "", fmt.Errorf("it is not text: %w", err)
+	}
+	return parseConfig(string(text))
 }
 
 func withoutPath(err error) error {
@@ -46,26 +50,16 @@ func withoutPath(err error) error {
 	return err
 }
 
-func parseConfig(content []byte) (string, error) {
-	// A BOM says whether it is UTF-16. Bad bytes are replaced, so that a comment
-	// saved in a legacy encoding does not spoil the file.
-	content, _, err := transform.Bytes(encoding.BOMOverride(transform.Nop), content)
-	if err != nil {
-		return "", fmt.Errorf("it is not text: %w", err)
-	}
-	content = bytes.ToValidUTF8(content, []byte("?"))
-	// Text pasted from a web page has no-break spaces.
-	content = bytes.ReplaceAll(content, []byte("\u00a0"), []byte(" "))
-	if bytes.HasPrefix(bytes.TrimSpace(content), []byte("```")) {
-		return "", errors.New("it has Markdown's ``` lines around it")
-	}
+func parseConfig(text string) (string, error) {
+	// YAML does not take the no-break spaces of text pasted from a web page as white space.
+	text = strings.ReplaceAll(text, "\u00a0", " ")
 	address := ""
-	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return address, nil
 		} else if err != nil {
-			return "", fmt.Errorf("it is not valid YAML (%s)", strings.TrimPrefix(err.Error(), "yaml: "))
+			return "", syntaxError(text, err)
 		}
 		for _, root := range document.Content {
 			if err := readSettings(root, &address); err != nil {
@@ -73,6 +67,13 @@ func parseConfig(content []byte) (string, error) {
 			}
 		}
 	}
+}
+
+func syntaxError(text string, err error) error {
+	if strings.HasPrefix(strings.TrimSpace(text), "```") {
+		return errors.New("it has Markdown's ``` lines around it")
+	}
+	return fmt.Errorf("it is not valid YAML (%s)", strings.TrimPrefix(err.Error(), "yaml: "))
 }
 
 // readSettings walks the nodes itself, so that a key that was appended a second

@@ -3,15 +3,13 @@ package health
 import (
 	"context"
 	"errors"
-	"io"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -133,9 +131,7 @@ func (e *exam) askVersion(ctx context.Context) {
 
 func (e *exam) listSandboxes(ctx context.Context) {
 	list(ctx, e, &e.result.SandboxList, e.runtime.ListPodSandbox, func(sandbox *runtimeapi.PodSandbox) {
-		meta := sandbox.GetMetadata()
-		pod := pleg.PodRef{UID: meta.GetUid(), Namespace: meta.GetNamespace(), Name: meta.GetName()}
-		e.statuses.add(pod, pleg.ContainerRef{ID: sandbox.GetId(), Sandbox: true})
+		e.statuses.add(reply.PodOfSandbox(sandbox), pleg.ContainerRef{ID: sandbox.GetId(), Sandbox: true})
 	})
 }
 
@@ -189,12 +185,7 @@ type listedContainer interface {
 }
 
 func (e *exam) addContainer(container listedContainer) {
-	labels := container.GetLabels()
-	pod := pleg.PodRef{
-		UID:       labels["io.kubernetes.pod.uid"],
-		Namespace: labels["io.kubernetes.pod.namespace"],
-		Name:      labels["io.kubernetes.pod.name"],
-	}
+	pod := reply.PodOfLabels(container.GetLabels())
 	e.statuses.add(pod, pleg.ContainerRef{ID: container.GetId(), Name: container.GetMetadata().GetName()})
 }
 
@@ -202,28 +193,13 @@ func (e *exam) sendStatusCalls(ctx context.Context) {
 	for call := range e.statuses.due(e.options.Clock.Now()) {
 		container, start := call.Container, call.Start
 		go func() {
-			err := guard.Call(func() error { return inspect(ctx, e.runtime, container) })
+			_, err := reply.ReadStatus(ctx, e.runtime, container)
+			if reply.NotFound(err) {
+				err = nil // It was removed after the list.
+			}
 			took := e.options.Clock.Since(start)
 			e.report(ctx, func() { e.statuses.answered(call, took, err) })
 		}()
-	}
-}
-
-func inspect(ctx context.Context, runtime pleg.Runtime, container pleg.ContainerRef) error {
-	var reply interface{ GetId() string }
-	var err error
-	if container.Sandbox {
-		reply, err = runtime.PodSandboxStatus(ctx, container.ID)
-	} else {
-		reply, err = runtime.ContainerStatus(ctx, container.ID)
-	}
-	switch {
-	case status.Code(err) == codes.NotFound:
-		return nil // It was removed after the list.
-	case err == nil && reply.GetId() != container.ID:
-		return pleg.ErrInvalidReply
-	default:
-		return err
 	}
 }
 
@@ -261,7 +237,7 @@ func drain(ctx context.Context, runtime pleg.EventRuntime, opened func()) (pleg.
 		_, err = guard.Result(stream.Recv)
 		worked = worked || err == nil
 	}
-	if !worked && (errors.Is(err, io.EOF) || status.Code(err) == codes.Unimplemented) {
+	if reply.StreamUnsupported(err, worked) {
 		return pleg.StreamUnsupported, nil
 	}
 	return pleg.StreamLost, err

@@ -4,11 +4,13 @@ import (
 	"iter"
 	"time"
 
+	"github.com/plegkit/plegkit/internal/defaults"
+	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
 const (
-	statusWindow   = 32
+	statusWindow   = defaults.Window
 	maxStatusCalls = 128
 )
 
@@ -38,11 +40,8 @@ func (s *statusCalls) add(pod pleg.PodRef, container pleg.ContainerRef) {
 		return
 	}
 	s.known[container] = true
-	call := pleg.CallContainerStatus
-	if container.Sandbox {
-		call = pleg.CallPodSandboxStatus
-	}
-	s.waiting = append(s.waiting, &statusCall{InspectTiming: pleg.InspectTiming{Pod: pod, Container: container, Call: call}})
+	timing := pleg.InspectTiming{Pod: pod, Container: container, Call: reply.StatusCall(container)}
+	s.waiting = append(s.waiting, &statusCall{InspectTiming: timing})
 }
 
 func (s *statusCalls) busy() bool {

@@ -29,8 +29,7 @@ var _ pleg.EventRuntime = (*Client)(nil)
 // New returns a client on a connection that stays the caller's to close, and
 // that other clients may share. How soon it reconnects is up to the connection:
 // gRPC's default back-off grows to two minutes. Its interceptors see the usual
-// messages, except that a generator's events come without the statuses that it
-// does not read.
+// messages.
 func New(conn grpc.ClientConnInterface, options Options) (*Client, error) {
 	if own, ok := conn.(*grpc.ClientConn); conn == nil || ok && own == nil {
 		return nil, errors.New("the gRPC connection is nil")
@@ -76,9 +75,6 @@ func (c *Client) ListContainerStats(ctx context.Context, filter *runtimeapi.Cont
 // stops creating, starting and removing containers.
 func (c *Client) GetContainerEvents(ctx context.Context) (pleg.EventStream, error) {
 	options := append([]grpc.CallOption{grpc.WaitForReady(true)}, c.callOptions...)
-	if wire.HintsOnly(ctx, c) {
-		options = append(options, grpc.ForceCodecV2(wire.HintCodec{}))
-	}
 	stream, err := c.service.GetContainerEvents(ctx, &runtimeapi.GetEventsRequest{}, options...)
 	if err != nil {
 		return nil, err

@@ -5,6 +5,8 @@ import (
 	"io"
 	"reflect"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,7 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/wire"
+	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/test/wiretest"
 )
@@ -144,27 +146,59 @@ func TestRuntimeWithoutAnEventStream(t *testing.T) {
 	assert.Same(t, io.EOF, firstError(script{"GetContainerEvents": replies()}))
 }
 
-func TestEventsAreTrimmedOnlyForAGeneratorThatReadsTheClientItself(t *testing.T) {
+// eventTap records the events that pass an interceptor.
+type eventTap struct {
+	grpc.ClientStream
+	events chan<- *runtimeapi.ContainerEventResponse
+}
+
+func (s eventTap) RecvMsg(message any) error {
+	err := s.ClientStream.RecvMsg(message)
+	if event, ok := message.(*runtimeapi.ContainerEventResponse); ok && err == nil {
+		select {
+		case s.events <- event:
+		default:
+		}
+	}
+	return err
+}
+
+func TestAGeneratorGetsWholeEventsWithOrWithoutAWrapper(t *testing.T) {
 	sandbox := wiretest.Sandbox(0)
 	whole := &runtimeapi.ContainerEventResponse{
 		ContainerId: "a", CreatedAt: 1, ContainerEventType: runtimeapi.ContainerEventType_CONTAINER_STOPPED_EVENT,
 		PodSandboxStatus:   &runtimeapi.PodSandboxStatus{Metadata: sandbox.Metadata, Labels: sandbox.Labels},
 		ContainersStatuses: []*runtimeapi.ContainerStatus{statusOf(wiretest.Container(0)).Status},
 	}
-	trimmed := proto.CloneOf(whole)
-	trimmed.PodSandboxStatus.Labels, trimmed.ContainersStatuses = nil, nil
-	client, _ := dialScript(t, script{"GetContainerEvents": replies(whole)})
-	wrapper := struct{ pleg.EventRuntime }{client}
+	for name, wrap := range map[string]func(*Client) pleg.EventRuntime{
+		"bare":    func(client *Client) pleg.EventRuntime { return client },
+		"wrapped": func(client *Client) pleg.EventRuntime { return struct{ pleg.EventRuntime }{client} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				events := make(chan *runtimeapi.ContainerEventResponse, 1)
+				tap := func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string,
+					open grpc.Streamer, options ...grpc.CallOption,
+				) (grpc.ClientStream, error) {
+					stream, err := open(ctx, desc, conn, method, options...)
+					return eventTap{stream, events}, err
+				}
+				runtime := newRuntime(t)
+				runtime.start(script{
+					"StreamPodSandboxes": replies(), "StreamContainers": replies(), "GetContainerEvents": replies(whole),
+				})
+				generator, err := evented.New(wrap(runtime.embedded(t, Options{}, grpc.WithStreamInterceptor(tap))), pleg.Options{})
+				require.NoError(t, err)
 
-	var got []*runtimeapi.ContainerEventResponse
-	for _, ctx := range []context.Context{t.Context(), wire.WithHintsOnly(t.Context(), wrapper), wire.WithHintsOnly(t.Context(), client)} {
-		stream, err := client.GetContainerEvents(ctx)
-		require.NoError(t, err)
-		event, err := stream.Recv()
-		require.NoError(t, err)
-		got = append(got, event)
+				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+				defer cancel()
+				require.NoError(t, generator.Run(ctx))
+
+				require.Len(t, events, 1)
+				assert.True(t, proto.Equal(whole, <-events))
+			})
+		})
 	}
-	requireItems(t, []*runtimeapi.ContainerEventResponse{whole, whole, trimmed}, got)
 }
 
 func TestListContainerStats(t *testing.T) {

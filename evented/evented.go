@@ -21,16 +21,15 @@ import (
 	"context"
 
 	"github.com/plegkit/plegkit/internal/driver"
-	"github.com/plegkit/plegkit/internal/wire"
 	"github.com/plegkit/plegkit/pleg"
 )
 
 // New returns an evented generator, which does nothing until it is run. An
 // option that makes no sense gives a [*pleg.OptionError].
 func New(runtime pleg.EventRuntime, options pleg.Options) (pleg.Generator, error) {
+	// Not a method value, which would panic on the nil runtime that driver.New refuses.
 	openStream := func(ctx context.Context) (pleg.EventStream, error) {
-		// The engine reads few of an event's fields, and decoding the rest is costly.
-		return runtime.GetContainerEvents(wire.WithHintsOnly(ctx, runtime))
+		return runtime.GetContainerEvents(ctx)
 	}
 	return driver.New(runtime, openStream, options)
 }

@@ -85,25 +85,3 @@ func FuzzListAgreesWithTheGeneratedDecoder(f *testing.F) {
 		checkAgainstDecoder(t, NewSandboxCache(), new(runtimeapi.ListPodSandboxResponse), int(frameSize)+1, replies)
 	})
 }
-
-func FuzzHintAgreesWithTheGeneratedDecoder(f *testing.F) {
-	f.Add(encode(f, &runtimeapi.ContainerEventResponse{
-		ContainerId: "a", ContainerEventType: runtimeapi.ContainerEventType_CONTAINER_STOPPED_EVENT, CreatedAt: 1,
-		PodSandboxStatus:   &runtimeapi.PodSandboxStatus{Id: "b", Metadata: wiretest.Sandbox(0).Metadata},
-		ContainersStatuses: []*runtimeapi.ContainerStatus{{Id: "a"}},
-	}))
-	f.Add(slices.Concat(wiretest.Field(4, wiretest.Field(2, wiretest.Text(2, "uid"))), wiretest.Field(4), []byte{0x20, 0x01}))
-	f.Fuzz(func(t *testing.T, encoded []byte) {
-		got, want := new(runtimeapi.ContainerEventResponse), new(runtimeapi.ContainerEventResponse)
-		err := HintCodec{}.Unmarshal(frames(encoded, frameSize), got)
-		if proto.Unmarshal(encoded, want) != nil {
-			return
-		}
-		require.NoError(t, err)
-		require.Equal(t, want.ContainerId, got.ContainerId)
-		require.Equal(t, want.ContainerEventType, got.ContainerEventType)
-		require.Equal(t, want.CreatedAt, got.CreatedAt)
-		require.True(t, proto.Equal(want.PodSandboxStatus.GetMetadata(), got.PodSandboxStatus.GetMetadata()))
-		require.Empty(t, got.ContainersStatuses)
-	})
-}

@@ -10,6 +10,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/plegkit/plegkit/internal/socket"
 )
 
 const (
@@ -38,11 +40,11 @@ type dialFunc func(context.Context) (net.Conn, error)
 // It connects on the first call, so the only error is an endpoint that makes no
 // sense. It reconnects until [Client.Close], pausing between 100 ms and 3 s.
 func Dial(endpoint string) (*Client, error) {
-	dial, err := parseEndpoint(endpoint)
+	address, err := socket.Parse(endpoint)
 	if err != nil {
-		return nil, fmt.Errorf("invalid runtime endpoint %q: %w", endpoint, err)
+		return nil, err
 	}
-	return connect(dial)
+	return connect(address.Dial)
 }
 
 func connect(dial dialFunc) (*Client, error) {

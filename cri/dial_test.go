@@ -73,14 +73,6 @@ func TestDialRefusesOtherEndpoints(t *testing.T) {
 	}
 }
 
-func TestPipePath(t *testing.T) {
-	for _, address := range []string{"////./pipe/cri", "//./pipe/cri", "///pipe/cri", `\\.\pipe\cri`, `//\\.\pipe\cri`} {
-		path, err := pipePath(address)
-		require.NoError(t, err, address)
-		assert.Equal(t, `\\.\pipe\cri`, path)
-	}
-}
-
 func TestMissingSocketFailsCallsButNotDial(t *testing.T) {
 	socket := socketPath(t)
 	client, err := Dial(socket)

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/spf13/pflag"
 
@@ -33,8 +32,8 @@ func (t *target) validate() error {
 	return nil
 }
 
-// dial returns a client for an endpoint at which something listens. Its error is
-// a usageError or an *endpoint.UnreachableError.
+// dial returns a client for an endpoint at which something listens. A bad setting
+// gives a usageError, and a missing runtime an *endpoint.UnreachableError.
 func (t *target) dial(ctx context.Context) (*suspend.Runtime, endpoint.Endpoint, error) {
 	found, err := t.finder.Find(ctx, t.endpoint, t.config)
 	if errors.As(err, new(*endpoint.UnreachableError)) {
@@ -43,12 +42,11 @@ func (t *target) dial(ctx context.Context) (*suspend.Runtime, endpoint.Endpoint,
 	if err != nil {
 		return nil, found, usageError{err}
 	}
+	if err := found.Reach(ctx); err != nil {
+		return nil, found, err
+	}
 	client, err := cri.Dial(found.Address)
 	if err != nil {
-		return nil, found, usageError{fmt.Errorf("%s: %w", found.Source, err)}
-	}
-	if err := found.Reach(ctx); err != nil {
-		_ = client.Close()
 		return nil, found, err
 	}
 	runtime := suspend.NewRuntime(client, found.Address)

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+
+	"github.com/plegkit/plegkit/internal/socket"
 )
 
 // The variables that crictl reads.
@@ -23,6 +25,15 @@ const (
 type Endpoint struct {
 	Address string
 	Source  string
+	socket  socket.Address
+}
+
+func newEndpoint(address, source string) (Endpoint, error) {
+	parsed, err := socket.Parse(address)
+	if err != nil {
+		return Endpoint{}, fmt.Errorf("%s: %w", source, err)
+	}
+	return Endpoint{Address: address, Source: source, socket: parsed}, nil
 }
 
 // Finder holds the places to look. Its zero value looks nowhere.
@@ -53,13 +64,13 @@ func SystemFinder() Finder {
 
 // Find takes the endpoint from the flag, the environment, the config file or the
 // usual sockets, in that order. The error is an [*UnreachableError] if it came
-// to the sockets, and otherwise the fault of a config file.
+// to the sockets, and otherwise names a bad endpoint or config file.
 func (f Finder) Find(ctx context.Context, endpointFlag, configFlag string) (Endpoint, error) {
 	if address := strings.TrimSpace(endpointFlag); address != "" {
-		return Endpoint{address, "--runtime-endpoint"}, nil
+		return newEndpoint(address, "--runtime-endpoint")
 	}
 	if address := f.env(EndpointEnv); address != "" {
-		return Endpoint{address, EndpointEnv}, nil
+		return newEndpoint(address, EndpointEnv)
 	}
 	if found, err := f.fromConfig(configFlag); err != nil || found.Address != "" {
 		return found, err
@@ -90,7 +101,10 @@ func (f Finder) fromConfig(named string) (Endpoint, error) {
 		if err != nil {
 			return Endpoint{}, fmt.Errorf("config file %s: %w; mend it, or pass --runtime-endpoint", path, err)
 		}
-		return Endpoint{address, path}, nil
+		if address == "" {
+			break
+		}
+		return newEndpoint(address, path)
 	}
 	return Endpoint{}, nil
 }
@@ -99,8 +113,11 @@ func (f Finder) probe(ctx context.Context) (Endpoint, error) {
 	// A socket that is there but shut says more than those that are missing.
 	var telling error
 	for _, address := range f.Sockets {
-		candidate := Endpoint{address, "the usual sockets"}
-		err := candidate.Reach(ctx)
+		candidate, err := newEndpoint(address, "the usual sockets")
+		if err != nil {
+			return Endpoint{}, err
+		}
+		err = candidate.Reach(ctx)
 		if err == nil {
 			return candidate, nil
 		}

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -30,11 +29,13 @@ const reachTimeout = 500 * time.Millisecond
 // Reach checks that something listens at the endpoint. gRPC would keep only the
 // text of the error, which is not enough to choose a cure.
 func (e Endpoint) Reach(ctx context.Context) error {
-	path, isPipe := e.path()
+	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
+	defer cancel()
+	path := e.socket.Path
 	info, err := os.Stat(path)
-	if err == nil && !isPipe {
+	if err == nil && !e.socket.Pipe {
 		var conn net.Conn
-		if conn, err = (&net.Dialer{Timeout: reachTimeout}).DialContext(ctx, "unix", path); err == nil {
+		if conn, err = e.socket.Dial(ctx); err == nil {
 			return conn.Close()
 		}
 	}
@@ -55,7 +56,7 @@ func (e Endpoint) Reach(ctx context.Context) error {
 
 // Explain gives the cure for a first CRI call that failed.
 func (e Endpoint) Explain(err error) error {
-	path, _ := e.path()
+	path := e.socket.Path
 	if status.Code(err) == codes.Unimplemented {
 		return e.unreachable(path+" does not serve CRI v1", `take "cri" out of containerd's disabled_plugins, or upgrade the runtime`, err)
 	}
@@ -65,19 +66,6 @@ func (e Endpoint) Explain(err error) error {
 
 func (e Endpoint) unreachable(cause, cure string, err error) error {
 	return &UnreachableError{Cause: fmt.Sprintf("%s (from %s)", cause, e.Source), Cure: cure, err: err}
-}
-
-func (e Endpoint) path() (path string, isPipe bool) {
-	scheme, rest, _ := strings.Cut(e.Address, ":")
-	switch strings.ToLower(scheme) {
-	case "unix":
-		return strings.TrimPrefix(rest, "//"), false
-	case "npipe":
-		name := strings.TrimLeft(strings.ReplaceAll(rest, "/", `\`), `\`)
-		return `\\.\` + strings.TrimPrefix(name, `.\`), true
-	default:
-		return e.Address, strings.HasPrefix(e.Address, `\\.\pipe\`)
-	}
 }
 
 func innermost(err error) error {

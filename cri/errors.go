@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/plegkit/plegkit/internal/printable"
 	"github.com/plegkit/plegkit/internal/wire"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -76,7 +77,7 @@ func explainSize(err error, kind messageKind) error {
 	problem := fmt.Sprintf("%s is past %s limit (%s)", subject, owner, text)
 	var size, limit int64
 	if _, err := fmt.Sscanf(sizes, " (%d vs. %d)", &size, &limit); err == nil {
-		problem = fmt.Sprintf("%s has %s, and %s limit is %s", subject, formatBytes(size), owner, formatBytes(limit))
+		problem = fmt.Sprintf("%s has %s, and %s limit is %s", subject, printable.ExactSize(size), owner, printable.ExactSize(limit))
 	}
 	return tooLarge(problem, cure+", or raise "+setting)
 }
@@ -100,21 +101,9 @@ func explainLimit(limit *wire.LimitError) error {
 	case wire.UnitItems:
 		return tooLarge(limit.Error(), removeDead+", or raise cri.Options.MaxListItems")
 	case wire.UnitBytes:
-		problem := fmt.Sprintf("the list reached %s, and the limit is %s", formatBytes(int64(limit.Reached)), formatBytes(int64(limit.Limit)))
+		problem := fmt.Sprintf("the list reached %s, and the limit is %s", printable.ExactSize(limit.Reached), printable.ExactSize(limit.Limit))
 		return tooLarge(problem, removeDead+", or raise cri.Options.MaxListBytes")
 	default:
 		return tooLarge(limit.Error(), "CRI allows none, so restart or upgrade the runtime")
-	}
-}
-
-func formatBytes(n int64) string {
-	const mebibyte = 1 << 20
-	switch {
-	case n < mebibyte:
-		return fmt.Sprintf("%d bytes", n)
-	case n%mebibyte == 0:
-		return fmt.Sprintf("%d MiB", n/mebibyte)
-	default:
-		return fmt.Sprintf("%d bytes (%.1f MiB)", n, float64(n)/mebibyte)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/plegkit/plegkit/internal/printable"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -74,7 +75,8 @@ func listProblems(d Diagnosis, slow time.Duration) []pleg.Problem {
 			problem.Reason = pleg.ReasonListFailing
 		case list.Bytes > ListSizeLimit:
 			problem.Reason = pleg.ReasonListTooLarge
-			problem.Err = fmt.Errorf("%w: %d bytes, past the 16 MiB that a kubelet takes unless it streams lists", pleg.ErrTooLarge, list.Bytes)
+			problem.Err = fmt.Errorf("%w: %d bytes, past the %s that a kubelet takes unless it streams lists",
+				pleg.ErrTooLarge, list.Bytes, printable.Size(ListSizeLimit))
 		case list.Duration >= slow:
 			problem.Reason, problem.Err = pleg.ReasonListBlocked, answeredLate(list.Duration)
 		default:

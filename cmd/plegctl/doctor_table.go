@@ -89,7 +89,8 @@ func listLines(found findings) []string {
 	for _, list := range found.lists() {
 		result := "-\t" + outcome(list.Err)
 		if list.Err == nil {
-			result = fmt.Sprintf("%d\t%s, %.1f%% of 16 MiB", list.Items, size(list.Bytes), 100*float64(list.Bytes)/health.ListSizeLimit)
+			percent := 100 * float64(list.Bytes) / health.ListSizeLimit
+			result = fmt.Sprintf("%d\t%s, %.1f%% of %s", list.Items, printable.Size(list.Bytes), percent, printable.Size(health.ListSizeLimit))
 		}
 		lines = append(lines, fmt.Sprintf("%s\t%s\t%s", list.Call, view.Duration(list.Duration), result))
 	}
@@ -119,12 +120,4 @@ func outcome(err error) string {
 	default:
 		return "failed"
 	}
-}
-
-func size(bytes int) string {
-	const kibibyte, mebibyte = 1 << 10, 1 << 20
-	if bytes < mebibyte {
-		return fmt.Sprintf("%.1f KiB", float64(bytes)/kibibyte)
-	}
-	return fmt.Sprintf("%.1f MiB", float64(bytes)/mebibyte)
 }

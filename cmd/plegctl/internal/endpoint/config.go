@@ -12,6 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	encoding "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/plegkit/plegkit/internal/printable"
 )
 
 const (
@@ -33,7 +35,7 @@ func readConfig(path string) (string, error) {
 		return "", withoutPath(err)
 	}
 	if len(content) > maxConfigBytes {
-		return "", errors.New("it is over 1 MiB, so it cannot be crictl's config")
+		return "", fmt.Errorf("it is over %s, so it cannot be crictl's config", printable.Size(maxConfigBytes))
 	}
 	// Bytes that are not UTF-8 decode as U+FFFD, so a comment in a legacy encoding does no harm.
 	text, _, err := transform.Bytes(transform.Chain(encoding.BOMOverride(transform.Nop), encoding.UTF8.NewDecoder()), content)

@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 core=(./pleg ./cache ./relist ./evented ./health ./cri ./fake)
-allowed='^(github\.com/plegkit/plegkit|k8s\.io/(cri-api|klog/v2|utils)|google\.golang\.org/(grpc|protobuf)|github\.com/Microsoft/go-winio)(/|$)'
+allowed='^(github\.com/plegkit/plegkit|k8s\.io/(cri-api|klog/v2|utils)|google\.golang\.org/(grpc|protobuf)|github\.com/(Microsoft/go-winio|munnerz/goautoneg))(/|$)'
 status=0
 
 fail() {

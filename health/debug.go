@@ -2,10 +2,10 @@ package health
 
 import (
 	"bytes"
-	"mime"
 	"net/http"
-	"strconv"
 	"strings"
+
+	"github.com/munnerz/goautoneg"
 
 	"github.com/plegkit/plegkit/internal/view"
 )
@@ -42,20 +42,10 @@ func wantsPage(r *http.Request) bool {
 	if r.URL.Query().Get("format") == "json" {
 		return false
 	}
-	return preference(r, "text/html") > preference(r, "application/json")
-}
-
-// preference is the quality that the Accept header gives a type by name, or 0.
-func preference(r *http.Request, mediaType string) float64 {
-	for entry := range strings.SplitSeq(strings.Join(r.Header.Values("Accept"), ","), ",") {
-		name, params, err := mime.ParseMediaType(entry)
-		if err != nil || name != mediaType {
-			continue
-		}
-		if quality, err := strconv.ParseFloat(params["q"], 64); err == nil {
-			return quality
-		}
-		return 1
+	// goautoneg.Negotiate would choose a type whose quality is 0, which refuses it.
+	quality := map[string]float64{}
+	for _, clause := range goautoneg.ParseAccept(strings.ToLower(strings.Join(r.Header.Values("Accept"), ","))) {
+		quality[strings.TrimSpace(clause.Type+"/"+clause.SubType)] = clause.Q
 	}
-	return 0
+	return quality["text/html"] > quality["application/json"]
 }

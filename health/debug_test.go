@@ -83,6 +83,9 @@ func TestDebugChoosesTheFormat(t *testing.T) {
 			{"/", ";;=,", "application/json"},
 			{"/", "application/json, text/html;q=0.5", "application/json"},
 			{"/", "text/html;q=0", "application/json"},
+			{"/", "text/*", "application/json"},
+			{"/", "text/html, application/json", "application/json"},
+			{"/", "application/json;q=0.1,\tText/HTML; Q=0.2", "text/html; charset=utf-8"},
 			{"/?format=json", browserAccept, "application/json"},
 			{"/", browserAccept, "text/html; charset=utf-8"},
 		} {

@@ -2,9 +2,11 @@ package bench
 
 import (
 	"context"
+	"time"
 
 	"github.com/plegkit/plegkit/cri"
 	"github.com/plegkit/plegkit/evented"
+	"github.com/plegkit/plegkit/internal/defaults"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/relist"
 )
@@ -33,8 +35,10 @@ func ForGenerator(name string, build func(pleg.EventRuntime, pleg.Options) (pleg
 			return err
 		}
 		defer client.Close()
-		// At the usual period of 1 s, these are the defaults.
-		generator, err := build(client, pleg.Options{Period: host.Period(), MaxPeriod: 10 * host.Period()})
+		// A scenario that shortens the period shortens the default MaxPeriod in proportion.
+		stretch := defaults.MaxPeriod(defaults.Period, defaults.HealthThreshold).Seconds() / defaults.Period.Seconds()
+		maxPeriod := time.Duration(stretch * float64(host.Period()))
+		generator, err := build(client, pleg.Options{Period: host.Period(), MaxPeriod: maxPeriod})
 		if err != nil {
 			return err
 		}

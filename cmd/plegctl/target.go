@@ -21,7 +21,7 @@ type target struct {
 
 func (t *target) addFlags(flags *pflag.FlagSet) {
 	flags.StringVarP(&t.endpoint, "runtime-endpoint", "r", "", "the runtime's `socket`, such as unix:///run/containerd/containerd.sock")
-	flags.StringVarP(&t.config, "config", "c", "", "crictl's config `file` (default $"+endpoint.ConfigEnv+", then /etc/crictl.yaml)")
+	flags.StringVarP(&t.config, "config", "c", "", "crictl's config `file` (default $"+endpoint.ConfigEnv+", then "+endpoint.DefaultConfigFile+")")
 	flags.BoolVar(&t.demo, "demo", false, "use a built-in fake node, with a container that hangs")
 }
 

@@ -1,6 +1,10 @@
 package suite
 
-import "time"
+import (
+	"time"
+
+	"github.com/plegkit/plegkit/internal/defaults"
+)
 
 // Plan sizes the scenarios.
 type Plan struct {
@@ -22,7 +26,7 @@ type Plan struct {
 // FullPlan is the plan behind the published figures.
 func FullPlan() Plan {
 	return Plan{
-		Pods: 250, Period: time.Second,
+		Pods: 250, Period: defaults.Period,
 		Exits: 100, Starts: 50, HungExits: 25, Spacing: 40 * time.Millisecond,
 		SlowCall: 20 * time.Millisecond,
 		// A window of 32 such calls outlasts plegkit's InspectTimeout of 2 s.

@@ -21,6 +21,9 @@ const (
 	ConfigEnv   = "CRI_CONFIG_FILE"
 )
 
+// DefaultConfigFile is where crictl's config is, except on Windows.
+const DefaultConfigFile = "/etc/crictl.yaml"
+
 // Endpoint is a runtime's address, and where that came from.
 type Endpoint struct {
 	Address string
@@ -49,7 +52,7 @@ type Finder struct {
 func SystemFinder() Finder {
 	finder := Finder{
 		Getenv:      os.Getenv,
-		ConfigFiles: []string{"/etc/crictl.yaml"},
+		ConfigFiles: []string{DefaultConfigFile},
 		Sockets:     []string{"unix:///run/containerd/containerd.sock", "unix:///run/crio/crio.sock", "unix:///var/run/cri-dockerd.sock"},
 	}
 	if runtime.GOOS == "windows" {

@@ -87,9 +87,9 @@ func Diagnose(ctx context.Context, runtime pleg.Runtime, options DiagnoseOptions
 		options.Clock = clock.RealClock{}
 	}
 
-	exam := newExam(runtime, options)
-	if err := exam.run(ctx); err != nil {
+	d := newDiagnoser(runtime, options)
+	if err := d.run(ctx); err != nil {
 		return Diagnosis{}, err
 	}
-	return exam.conclude(), nil
+	return d.conclude(), nil
 }

@@ -33,7 +33,7 @@ func diagnose(t *testing.T, runtime pleg.Runtime, options health.DiagnoseOptions
 	return diagnosis
 }
 
-func TestDiagnoseSoundNode(t *testing.T) {
+func TestDiagnoseHealthyNode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		runtime := fake.New(fake.Options{})
 		runtime.AddPods(250, 2)
@@ -231,18 +231,18 @@ func TestDiagnoseSurvivesOddReplies(t *testing.T) {
 // panickingRuntime lists its sandboxes. Its other methods meet a nil pointer.
 type panickingRuntime struct {
 	*cri.Client
-	sound *fake.Runtime
+	healthy *fake.Runtime
 }
 
 func (p panickingRuntime) ListPodSandbox(ctx context.Context, filter *runtimeapi.PodSandboxFilter) ([]*runtimeapi.PodSandbox, error) {
-	return p.sound.ListPodSandbox(ctx, filter)
+	return p.healthy.ListPodSandbox(ctx, filter)
 }
 
 func TestDiagnoseSurvivesAPanickingRuntime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		sound := fake.New(fake.Options{})
-		sound.AddPods(1, 1)
-		d := diagnose(t, panickingRuntime{sound: sound}, health.DiagnoseOptions{Events: true})
+		healthy := fake.New(fake.Options{})
+		healthy.AddPods(1, 1)
+		d := diagnose(t, panickingRuntime{healthy: healthy}, health.DiagnoseOptions{Events: true})
 		var failed []pleg.Call
 		for _, problem := range d.Problems {
 			require.ErrorContains(t, problem.Err, "panic: ")

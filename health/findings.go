@@ -24,42 +24,42 @@ const (
 )
 
 // conclude turns the answers into problems.
-func (e *exam) conclude() Diagnosis {
-	d := e.result
-	d.Duration = e.options.Clock.Since(d.Start)
-	d.Backlog = len(e.statuses.waiting)
-	for _, list := range []*ListResult{&d.SandboxList, &d.ContainerList} {
+func (d *diagnoser) conclude() Diagnosis {
+	found := d.result
+	found.Duration = d.options.Clock.Since(found.Start)
+	found.Backlog = len(d.statuses.waiting)
+	for _, list := range []*ListResult{&found.SandboxList, &found.ContainerList} {
 		if errors.Is(list.Err, errUnanswered) {
-			list.Duration = d.Duration
+			list.Duration = found.Duration
 		}
 	}
-	for _, call := range e.statuses.sent {
+	for _, call := range d.statuses.sent {
 		if !call.done {
-			call.Duration, call.Err = d.Start.Add(d.Duration).Sub(call.Start), errUnanswered
+			call.Duration, call.Err = found.Start.Add(found.Duration).Sub(call.Start), errUnanswered
 		}
-		d.Inspections = append(d.Inspections, call.InspectTiming)
+		found.Inspections = append(found.Inspections, call.InspectTiming)
 	}
-	slices.SortStableFunc(d.Inspections, func(a, b pleg.InspectTiming) int { return cmp.Compare(b.Duration, a.Duration) })
+	slices.SortStableFunc(found.Inspections, func(a, b pleg.InspectTiming) int { return cmp.Compare(b.Duration, a.Duration) })
 
 	// With the default timeout, slow is the default InspectTimeout.
-	slow := e.options.Timeout * 2 / 3
-	ofContainers, late := statusProblems(d.Inspections, slow)
-	ofNode := listProblems(d, slow)
-	if pods := podsIfNoneAnswered(d.Inspections); pods >= severalPods {
+	slow := d.options.Timeout * 2 / 3
+	ofContainers, late := statusProblems(found.Inspections, slow)
+	ofNode := listProblems(found, slow)
+	if pods := podsIfNoneAnswered(found.Inspections); pods >= severalPods {
 		err := fmt.Errorf("no ContainerStatus call succeeded, in %d pods", pods)
-		ofNode = slices.Insert(ofNode, 0, pleg.Problem{Reason: pleg.ReasonNoStatusAnswers, Since: d.Start, Call: pleg.CallContainerStatus, Err: err})
+		ofNode = slices.Insert(ofNode, 0, pleg.Problem{Reason: pleg.ReasonNoStatusAnswers, Since: found.Start, Call: pleg.CallContainerStatus, Err: err})
 	} else {
 		nameCulprit(ofNode, ofContainers)
 	}
-	d.Problems = slices.Concat(ofNode, ofContainers)
-	if late += d.Backlog; late > 0 {
-		err := fmt.Errorf("%d of %d status calls were not answered in time", late, len(d.Inspections)+d.Backlog)
-		d.Problems = append(d.Problems, pleg.Problem{Reason: pleg.ReasonBacklog, Since: d.Start, Err: err})
+	found.Problems = slices.Concat(ofNode, ofContainers)
+	if late += found.Backlog; late > 0 {
+		err := fmt.Errorf("%d of %d status calls were not answered in time", late, len(found.Inspections)+found.Backlog)
+		found.Problems = append(found.Problems, pleg.Problem{Reason: pleg.ReasonBacklog, Since: found.Start, Err: err})
 	}
-	if e.streamErr != nil {
-		d.Problems = append(d.Problems, pleg.Problem{Reason: pleg.ReasonStreamLost, Since: d.Start, Call: pleg.CallGetContainerEvents, Err: e.streamErr})
+	if d.streamErr != nil {
+		found.Problems = append(found.Problems, pleg.Problem{Reason: pleg.ReasonStreamLost, Since: found.Start, Call: pleg.CallGetContainerEvents, Err: d.streamErr})
 	}
-	return d
+	return found
 }
 
 func listProblems(d Diagnosis, slow time.Duration) []pleg.Problem {

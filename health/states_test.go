@@ -244,7 +244,7 @@ func TestUnhealthyWhenEveryContainerStatusHangs(t *testing.T) {
 	onBothPLEGs(t, fake.Options{}, func(t *testing.T, n *node) {
 		pods := n.startWith(10)
 		lift := n.Inject(containerStatus, fake.Fault{Hang: true})
-		// One change is enough: probes of the other pods must find out the rest.
+		// One change is enough: the generator must find out by itself that the other pods hang too.
 		stick(pods[0])
 		pass(notice)
 		n.stays(pleg.HealthDegraded, threshold-2*notice)

@@ -74,9 +74,9 @@ func (s *statusCalls) answered(call *statusCall, took time.Duration, err error) 
 	}
 }
 
-// makeRoom takes out of the window the calls that seem to hang: those that much
-// later ones have overtaken, and all old ones when nothing answers. Calls that
-// wait their turn in a queue that moves are neither.
+// makeRoom frees the window slots of calls that seem to hang: those that much
+// later calls have overtaken, and all old ones when nothing answers. A call that
+// only waits its turn at a slow runtime keeps its slot.
 func (s *statusCalls) makeRoom(now time.Time, patience time.Duration) {
 	silent := now.Sub(s.lastAnswer) >= patience
 	for _, call := range s.sent {

@@ -23,17 +23,17 @@ type statsLister interface {
 
 // The timeout is divided into ticks, which are 100ms by default.
 const (
-	examTicks = 30
-	// statsTick is when the container list is late enough to get ids elsewhere.
+	timeoutTicks = 30
+	// statsTick is when to stop waiting for ListContainers and take the ids from stats.
 	statsTick = 5
 	// streamTick is when a stream that has stayed open counts as working.
 	streamTick = 10
 )
 
-// exam makes the calls of one diagnosis. Only the goroutine in run touches it:
-// each call runs apart and hands back a function that records its answer, so a
-// call that never returns holds nothing up.
-type exam struct {
+// diagnoser makes the calls of one diagnosis. Only the goroutine in run touches
+// it: each call has a goroutine of its own and hands back a function that records
+// its answer, so a call that never returns holds nothing up.
+type diagnoser struct {
 	runtime pleg.Runtime
 	options DiagnoseOptions
 	answers chan func()
@@ -41,12 +41,12 @@ type exam struct {
 	result    Diagnosis
 	statuses  statusCalls
 	streamErr error
-	// awaited counts the calls, other than status calls, that are worth waiting for.
+	// awaited counts the version and list calls that have not answered yet.
 	awaited int
 }
 
-func newExam(runtime pleg.Runtime, options DiagnoseOptions) *exam {
-	return &exam{
+func newDiagnoser(runtime pleg.Runtime, options DiagnoseOptions) *diagnoser {
+	return &diagnoser{
 		runtime: runtime,
 		options: options,
 		answers: make(chan func()),
@@ -60,94 +60,94 @@ func newExam(runtime pleg.Runtime, options DiagnoseOptions) *exam {
 	}
 }
 
-func (e *exam) run(ctx context.Context) error {
+func (d *diagnoser) run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	tickLength := e.options.Timeout / examTicks
-	deadline := e.options.Clock.NewTimer(e.options.Timeout)
+	tickLength := d.options.Timeout / timeoutTicks
+	deadline := d.options.Clock.NewTimer(d.options.Timeout)
 	defer deadline.Stop()
-	ticker := e.options.Clock.NewTimer(tickLength)
+	ticker := d.options.Clock.NewTimer(tickLength)
 	defer ticker.Stop()
 
-	e.askVersion(ctx)
-	e.listSandboxes(ctx)
-	e.listContainers(ctx)
-	if e.options.Events {
-		e.openStream(ctx)
+	d.askVersion(ctx)
+	d.listSandboxes(ctx)
+	d.listContainers(ctx)
+	if d.options.Events {
+		d.openStream(ctx)
 	}
-	for tick := 0; e.awaited > 0 || e.statuses.busy() || tick < streamTick && e.tryingStream(); {
+	for tick := 0; d.awaited > 0 || d.statuses.busy() || tick < streamTick && d.tryingStream(); {
 		select {
-		case record := <-e.answers:
+		case record := <-d.answers:
 			record()
 		case <-ticker.C():
 			ticker.Reset(tickLength)
-			e.statuses.makeRoom(e.options.Clock.Now(), tickLength)
-			if tick++; tick == statsTick && errors.Is(e.result.ContainerList.Err, errUnanswered) {
-				e.listStats(ctx)
+			d.statuses.makeRoom(d.options.Clock.Now(), tickLength)
+			if tick++; tick == statsTick && errors.Is(d.result.ContainerList.Err, errUnanswered) {
+				d.listStats(ctx)
 			}
 		case <-deadline.C():
 			return ctx.Err()
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		e.sendStatusCalls(ctx)
+		d.sendStatusCalls(ctx)
 	}
 	return ctx.Err()
 }
 
 // report hands record to the goroutine in run, unless that has left.
-func (e *exam) report(ctx context.Context, record func()) {
+func (d *diagnoser) report(ctx context.Context, record func()) {
 	select {
-	case e.answers <- record:
+	case d.answers <- record:
 	case <-ctx.Done():
 	}
 }
 
 // await makes a call that the diagnosis waits for.
-func (e *exam) await(ctx context.Context, call func() (record func())) {
-	e.awaited++
+func (d *diagnoser) await(ctx context.Context, call func() (record func())) {
+	d.awaited++
 	go func() {
 		record := call()
-		e.report(ctx, func() {
-			e.awaited--
+		d.report(ctx, func() {
+			d.awaited--
 			record()
 		})
 	}()
 }
 
-func (e *exam) askVersion(ctx context.Context) {
-	runtime, ok := e.runtime.(versioner)
+func (d *diagnoser) askVersion(ctx context.Context) {
+	runtime, ok := d.runtime.(versioner)
 	if !ok {
 		return
 	}
-	e.await(ctx, func() func() {
+	d.await(ctx, func() func() {
 		// If it fails, the lists will say what is wrong.
 		version, _ := guard.Result(func() (*runtimeapi.VersionResponse, error) { return runtime.Version(ctx) })
 		return func() {
-			e.result.RuntimeName, e.result.RuntimeVersion = version.GetRuntimeName(), version.GetRuntimeVersion()
+			d.result.RuntimeName, d.result.RuntimeVersion = version.GetRuntimeName(), version.GetRuntimeVersion()
 		}
 	})
 }
 
-func (e *exam) listSandboxes(ctx context.Context) {
-	list(ctx, e, &e.result.SandboxList, e.runtime.ListPodSandbox, func(sandbox *runtimeapi.PodSandbox) {
-		e.statuses.add(reply.PodOfSandbox(sandbox), pleg.ContainerRef{ID: sandbox.GetId(), Sandbox: true})
+func (d *diagnoser) listSandboxes(ctx context.Context) {
+	list(ctx, d, &d.result.SandboxList, d.runtime.ListPodSandbox, func(sandbox *runtimeapi.PodSandbox) {
+		d.statuses.add(reply.PodOfSandbox(sandbox), pleg.ContainerRef{ID: sandbox.GetId(), Sandbox: true})
 	})
 }
 
-func (e *exam) listContainers(ctx context.Context) {
-	list(ctx, e, &e.result.ContainerList, e.runtime.ListContainers, func(container *runtimeapi.Container) {
-		e.addContainer(container)
+func (d *diagnoser) listContainers(ctx context.Context) {
+	list(ctx, d, &d.result.ContainerList, d.runtime.ListContainers, func(container *runtimeapi.Container) {
+		d.addContainer(container)
 	})
 }
 
-func list[Filter any, Item proto.Message](ctx context.Context, e *exam, result *ListResult,
+func list[Filter any, Item proto.Message](ctx context.Context, d *diagnoser, result *ListResult,
 	call func(context.Context, *Filter) ([]Item, error), found func(Item),
 ) {
-	start := e.result.Start
-	e.await(ctx, func() func() {
+	start := d.result.Start
+	d.await(ctx, func() func() {
 		items, err := guard.Result(func() ([]Item, error) { return call(ctx, nil) })
-		took := e.options.Clock.Since(start)
+		took := d.options.Clock.Since(start)
 		size := 0
 		for _, item := range items {
 			size += protowire.SizeTag(1) + protowire.SizeBytes(proto.Size(item))
@@ -161,17 +161,17 @@ func list[Filter any, Item proto.Message](ctx context.Context, e *exam, result *
 	})
 }
 
-func (e *exam) listStats(ctx context.Context) {
-	runtime, ok := e.runtime.(statsLister)
+func (d *diagnoser) listStats(ctx context.Context) {
+	runtime, ok := d.runtime.(statsLister)
 	if !ok {
 		return
 	}
 	go func() {
 		// If it fails, the culprit goes unnamed.
 		all, _ := guard.Result(func() ([]*runtimeapi.ContainerStats, error) { return runtime.ListContainerStats(ctx, nil) })
-		e.report(ctx, func() {
+		d.report(ctx, func() {
 			for _, stats := range all {
-				e.addContainer(stats.GetAttributes())
+				d.addContainer(stats.GetAttributes())
 			}
 		})
 	}()
@@ -184,41 +184,41 @@ type listedContainer interface {
 	GetLabels() map[string]string
 }
 
-func (e *exam) addContainer(container listedContainer) {
+func (d *diagnoser) addContainer(container listedContainer) {
 	pod := reply.PodOfLabels(container.GetLabels())
-	e.statuses.add(pod, pleg.ContainerRef{ID: container.GetId(), Name: container.GetMetadata().GetName()})
+	d.statuses.add(pod, pleg.ContainerRef{ID: container.GetId(), Name: container.GetMetadata().GetName()})
 }
 
-func (e *exam) sendStatusCalls(ctx context.Context) {
-	for call := range e.statuses.due(e.options.Clock.Now()) {
+func (d *diagnoser) sendStatusCalls(ctx context.Context) {
+	for call := range d.statuses.due(d.options.Clock.Now()) {
 		container, start := call.Container, call.Start
 		go func() {
-			_, err := reply.ReadStatus(ctx, e.runtime, container)
+			_, err := reply.ReadStatus(ctx, d.runtime, container)
 			if reply.NotFound(err) {
 				err = nil // It was removed after the list.
 			}
-			took := e.options.Clock.Since(start)
-			e.report(ctx, func() { e.statuses.answered(call, took, err) })
+			took := d.options.Clock.Since(start)
+			d.report(ctx, func() { d.statuses.answered(call, took, err) })
 		}()
 	}
 }
 
-func (e *exam) tryingStream() bool {
-	return e.result.Stream == pleg.StreamConnecting || e.result.Stream == pleg.StreamConnected
+func (d *diagnoser) tryingStream() bool {
+	return d.result.Stream == pleg.StreamConnecting || d.result.Stream == pleg.StreamConnected
 }
 
-func (e *exam) openStream(ctx context.Context) {
-	runtime, ok := e.runtime.(pleg.EventRuntime)
+func (d *diagnoser) openStream(ctx context.Context) {
+	runtime, ok := d.runtime.(pleg.EventRuntime)
 	if !ok {
-		e.result.Stream = pleg.StreamUnsupported
+		d.result.Stream = pleg.StreamUnsupported
 		return
 	}
-	e.result.Stream = pleg.StreamConnecting
+	d.result.Stream = pleg.StreamConnecting
 	go func() {
 		state, err := drain(ctx, runtime, func() {
-			e.report(ctx, func() { e.result.Stream = pleg.StreamConnected })
+			d.report(ctx, func() { d.result.Stream = pleg.StreamConnected })
 		})
-		e.report(ctx, func() { e.result.Stream, e.streamErr = state, err })
+		d.report(ctx, func() { d.result.Stream, d.streamErr = state, err })
 	}()
 }
 

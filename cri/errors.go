@@ -28,11 +28,11 @@ func invalidReply(detail string) error {
 	return &replyError{kind: pleg.ErrInvalidReply, code: codes.Internal, detail: detail}
 }
 
-func tooLarge(problem, cure string) error {
-	return &replyError{kind: pleg.ErrTooLarge, code: codes.ResourceExhausted, detail: problem + "; " + cure}
+func tooLarge(problem, remedy string) error {
+	return &replyError{kind: pleg.ErrTooLarge, code: codes.ResourceExhausted, detail: problem + "; " + remedy}
 }
 
-// messageKind is what an oversized message held, which decides the cure.
+// messageKind is what an oversized message held, which decides the remedy.
 type messageKind int
 
 const (
@@ -44,7 +44,7 @@ const (
 
 const removeDead = "remove exited containers and stopped sandboxes"
 
-func (k messageKind) describe() (subject, cure string) {
+func (k messageKind) describe() (subject, remedy string) {
 	switch k {
 	case unaryList:
 		return "the list", "upgrade to a runtime that streams lists, " + removeDead
@@ -69,7 +69,7 @@ func explainSize(err error, kind messageKind) error {
 	if !found {
 		return err
 	}
-	subject, cure := kind.describe()
+	subject, remedy := kind.describe()
 	owner, setting := "this client's", "cri.Options.MaxReplyBytes"
 	if strings.Contains(before, "send") {
 		owner, setting = "the runtime's", "its limit (max_send_message_size in containerd, grpc_max_send_msg_size in CRI-O)"
@@ -79,7 +79,7 @@ func explainSize(err error, kind messageKind) error {
 	if _, err := fmt.Sscanf(sizes, " (%d vs. %d)", &size, &limit); err == nil {
 		problem = fmt.Sprintf("%s has %s, and %s limit is %s", subject, printable.ExactSize(size), owner, printable.ExactSize(limit))
 	}
-	return tooLarge(problem, cure+", or raise "+setting)
+	return tooLarge(problem, remedy+", or raise "+setting)
 }
 
 // explainList returns the error of a list call. If the codec failed, callErr

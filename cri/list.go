@@ -97,8 +97,8 @@ func (l *lister[T]) list(ctx context.Context, request listRequest) ([]T, error) 
 		return l.listUnary(ctx, request)
 	}
 	items, err := l.listUnary(ctx, request)
-	// On a connection that is not ours, an upgrade can pass unseen. This is
-	// where it starts to matter.
+	// On the caller's connection we see no reconnects, so the runtime may have
+	// been upgraded since. Try streaming again when the unary call cannot serve.
 	if errors.Is(err, pleg.ErrTooLarge) || unimplemented(err) {
 		if items, err := l.listStreamed(ctx, request); !unimplemented(err) {
 			return items, err

@@ -63,7 +63,7 @@ func (d *doctorCommand) run(ctx context.Context) error {
 	if d.quiet && d.output.value == outputJSON {
 		return usageError{errors.New("--quiet prints a line of text; drop either it or --output json")}
 	}
-	found, err := d.examine(ctx)
+	found, err := d.diagnoseTarget(ctx)
 	if ctx.Err() != nil {
 		return errors.New("interrupted before there was a verdict")
 	}
@@ -79,7 +79,7 @@ func (d *doctorCommand) run(ctx context.Context) error {
 	return nil
 }
 
-func (d *doctorCommand) examine(ctx context.Context) (findings, error) {
+func (d *doctorCommand) diagnoseTarget(ctx context.Context) (findings, error) {
 	if d.target.demo {
 		node := demo.New()
 		node.HangDatabase()
@@ -98,7 +98,7 @@ func (d *doctorCommand) examine(ctx context.Context) (findings, error) {
 	return result, err
 }
 
-// unreachable makes a finding of there being no runtime, and passes other errors on.
+// unreachable turns an UnreachableError into findings, and returns any other error.
 func unreachable(at endpoint.Endpoint, err error) (findings, error) {
 	why, ok := errors.AsType[*endpoint.UnreachableError](err)
 	if !ok {
@@ -109,7 +109,7 @@ func unreachable(at endpoint.Endpoint, err error) (findings, error) {
 	return findings{
 		Diagnosis: health.Diagnosis{Start: now, Problems: []pleg.Problem{problem}, Stream: pleg.StreamOff},
 		endpoint:  at.Address,
-		advice:    []string{strings.ToUpper(why.Cure[:1]) + why.Cure[1:] + "."},
+		advice:    []string{strings.ToUpper(why.Remedy[:1]) + why.Remedy[1:] + "."},
 	}, nil
 }
 

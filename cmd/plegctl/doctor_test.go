@@ -19,7 +19,7 @@ import (
 	"github.com/plegkit/plegkit/test/clitest"
 )
 
-func TestDoctorOnASoundNode(t *testing.T) {
+func TestDoctorOnAHealthyNode(t *testing.T) {
 	node := fake.New(fake.Options{})
 	node.AddPods(3, 2)
 	address := clitest.Serve(t, node)

@@ -18,8 +18,8 @@ func TestDoctorNamesWhatBlocksRealContainerd(t *testing.T) {
 		held, err = node.RunContainer(t.Context(), pod, realnode.ContainerSpec{Name: "app"})
 		require.NoError(t, err)
 	}
-	sound := plegctl(t, "doctor", "--events", "-r", node.Endpoint())
-	assert.Regexp(t, `(?s)^OK: both lists and 6 status calls.*Runtime: +containerd .*Event stream: +Connected`, sound.stdout.String())
+	healthy := plegctl(t, "doctor", "--events", "-r", node.Endpoint())
+	assert.Regexp(t, `(?s)^OK: both lists and 6 status calls.*Runtime: +containerd .*Event stream: +Connected`, healthy.stdout.String())
 
 	release, err := node.HoldUpdate(t.Context(), held)
 	require.NoError(t, err)

@@ -28,7 +28,7 @@ type system struct {
 	finder         endpoint.Finder
 }
 
-// usageError is a mistake of the user's, and names its own cure.
+// usageError is a mistake of the user's, and names its own remedy.
 type usageError struct{ error }
 
 // errReported ends a command that has printed its problem already.

@@ -43,7 +43,7 @@ func TestWrongUsageGetsOneLineAndExit2(t *testing.T) {
 	}
 }
 
-func TestNoRuntimeGetsCauseAndCure(t *testing.T) {
+func TestNoRuntimeGetsCauseAndRemedy(t *testing.T) {
 	file := clitest.SocketPath(t)
 	require.NoError(t, os.WriteFile(file, nil, 0o600))
 
@@ -54,18 +54,18 @@ func TestNoRuntimeGetsCauseAndCure(t *testing.T) {
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
 
-	for _, test := range []struct{ address, cause, cure string }{
+	for _, test := range []struct{ address, cause, remedy string }{
 		{"", "no container runtime found", "--demo"},
 		{"unix://" + clitest.SocketPath(t), "no socket at", "tart the runtime"},
 		{file, "is not a socket", "--runtime-endpoint"},
 		{withoutCRI, "does not serve CRI v1", "disabled_plugins"},
 	} {
-		assertOneLine(t, plegctl(t, "watch", "-r", test.address), exitProblem, test.cause+".*; .*"+test.cure)
+		assertOneLine(t, plegctl(t, "watch", "-r", test.address), exitProblem, test.cause+".*; .*"+test.remedy)
 
 		doctor := plegctl(t, "doctor", "-r", test.address)
 		assert.Equal(t, exitProblem, doctor.code)
 		assert.Regexp(t, "^ListFailing: .{1,67}$", doctor.firstLine())
-		assert.Regexp(t, "(?s)"+test.cause+".*What to try next:.*"+test.cure, doctor.stdout.String())
+		assert.Regexp(t, "(?s)"+test.cause+".*What to try next:.*"+test.remedy, doctor.stdout.String())
 		assert.Equal(t, false, decode(t, plegctl(t, "doctor", "-o", "json", "-r", test.address).stdout.String())["ok"])
 	}
 }

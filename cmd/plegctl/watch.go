@@ -115,7 +115,7 @@ func (w *watchCommand) open(ctx context.Context) (runtime pleg.EventRuntime, clo
 	if err != nil {
 		return nil, nil, err
 	}
-	// A runtime that only hangs is what watch is for.
+	// A timeout is no error here: watch must work on a runtime that hangs.
 	greeting, cancel := context.WithTimeout(ctx, greetTimeout)
 	defer cancel()
 	if _, err := client.Version(greeting); err != nil && !gaveUp(err) {

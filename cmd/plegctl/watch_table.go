@@ -68,7 +68,7 @@ func healthRows(before, now pleg.Report) []row {
 		rows = append(rows, newRow(now.Time, "["+string(now.State)+"]", problem.Pod, problem.Container, details))
 	}
 	for _, problem := range before.Problems {
-		// A blocked list whose culprit has come to light is not over.
+		// A blocked list that now names its culprit is the same problem, and has not ended.
 		goesOn := func(p pleg.Problem) bool {
 			return sameProblem(p, problem) || p.Reason == problem.Reason && isOfNode(p)
 		}

@@ -38,9 +38,9 @@ func overGRPC(t *testing.T, node *fake.Runtime, options cri.Options, serverOptio
 	return client
 }
 
-// requireListTooLarge checks that health gives the cure and that nothing was
-// removed, and then that an exit is made good once the list is mended.
-func (w *watch) requireListTooLarge(t *testing.T, bystander *fake.Container, cure string, mend func()) {
+// requireListTooLarge checks that health gives the remedy and that nothing was
+// removed, and then that an exit is reported once the list is fixed.
+func (w *watch) requireListTooLarge(t *testing.T, bystander *fake.Container, remedy string, fix func()) {
 	t.Helper()
 	report := w.Health()
 	require.Equal(t, pleg.HealthDegraded, report.State)
@@ -49,11 +49,11 @@ func (w *watch) requireListTooLarge(t *testing.T, bystander *fake.Container, cur
 	assert.Equal(t, pleg.CallListContainers, problem.Call)
 	require.ErrorIs(t, problem.Err, pleg.ErrTooLarge)
 	assert.Equal(t, codes.ResourceExhausted, status.Code(problem.Err))
-	require.ErrorContains(t, problem.Err, cure)
+	require.ErrorContains(t, problem.Err, remedy)
 	w.requireStory(t, bystander.ID(), started)
 
 	bystander.Exit(0)
-	mend()
+	fix()
 	advance(longestBackoff + longestPeriod)
 	w.requireStory(t, bystander.ID(), died)
 	assert.Empty(t, w.Health().Problems)
@@ -63,13 +63,13 @@ func TestNodeOutgrowsALimit(t *testing.T) {
 	for name, test := range map[string]struct {
 		node   fake.Options
 		client cri.Options
-		cure   string
+		remedy string
 	}{
-		"the runtime's, unary":    {node: fake.Options{NoListStreams: true}, cure: "upgrade to a runtime that streams lists"},
-		"the runtime's, streamed": {cure: "max_send_message_size"},
-		"reply bytes":             {client: cri.Options{MaxReplyBytes: 8 << 10}, cure: "MaxReplyBytes"},
-		"list bytes":              {client: cri.Options{MaxListBytes: 8 << 10}, cure: "MaxListBytes"},
-		"list items":              {client: cri.Options{MaxListItems: 10}, cure: "MaxListItems"},
+		"the runtime's, unary":    {node: fake.Options{NoListStreams: true}, remedy: "upgrade to a runtime that streams lists"},
+		"the runtime's, streamed": {remedy: "max_send_message_size"},
+		"reply bytes":             {client: cri.Options{MaxReplyBytes: 8 << 10}, remedy: "MaxReplyBytes"},
+		"list bytes":              {client: cri.Options{MaxListBytes: 8 << 10}, remedy: "MaxListBytes"},
+		"list items":              {client: cri.Options{MaxListItems: 10}, remedy: "MaxListItems"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, func(t *testing.T, build constructor) {
@@ -86,18 +86,18 @@ func TestNodeOutgrowsALimit(t *testing.T) {
 				node.InjectStream(fake.StreamFault{NoPayload: true})
 				crowded := node.AddPods(1, 100)[0]
 				advance(longestPeriod)
-				w.requireListTooLarge(t, bystander, test.cure, crowded.Remove)
+				w.requireListTooLarge(t, bystander, test.remedy, crowded.Remove)
 			})
 		})
 	}
 }
 
 func TestEndlessListAtTheDefaultLimits(t *testing.T) {
-	for cure, batch := range map[string][]*listedContainer{
+	for remedy, batch := range map[string][]*listedContainer{
 		"MaxListItems":  make([]*listedContainer, 5000),
 		"empty batches": nil,
 	} {
-		t.Run(cure, func(t *testing.T) {
+		t.Run(remedy, func(t *testing.T) {
 			onBoth(t, func(t *testing.T, build constructor) {
 				var endless atomic.Bool
 				interceptor := func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
@@ -117,7 +117,7 @@ func TestEndlessListAtTheDefaultLimits(t *testing.T) {
 
 				endless.Store(true)
 				advance(time.Second)
-				w.requireListTooLarge(t, bystander, cure, func() {})
+				w.requireListTooLarge(t, bystander, remedy, func() {})
 			})
 		})
 	}

@@ -13,10 +13,10 @@ import (
 const podUIDLabel = "io.kubernetes.pod.uid"
 
 func oddities() []oddity {
-	return slices.Concat(missingParts(), oddValues(), oddTimes(), duplicates(), oddEvents())
+	return slices.Concat(missingFields(), oddValues(), oddTimes(), duplicates(), oddEvents())
 }
 
-func missingParts() []oddity {
+func missingFields() []oddity {
 	return []oddity{
 		{name: "nil container", container: func(*listedContainer) []*listedContainer { return []*listedContainer{nil} }},
 		{name: "nil sandbox", sandbox: func(*listedSandbox) []*listedSandbox { return []*listedSandbox{nil} }},

@@ -123,8 +123,8 @@ func (w *watch) lastEvent(t *testing.T, id string) pleg.Event {
 	return w.events[id][len(w.events[id])-1]
 }
 
-// requireStory checks that a container has had its first so many of the events of
-// a plain life, and no others.
+// requireStory checks that a container has had the given number of events from
+// the sequence started, died, removed, and no others.
 func (w *watch) requireStory(t *testing.T, id string, length int) {
 	t.Helper()
 	require.Equal(t, []pleg.EventType{pleg.ContainerStarted, pleg.ContainerDied, pleg.ContainerRemoved}[:length], w.story(id))

@@ -97,7 +97,7 @@ func readSettings(root *yaml.Node, address *string) error {
 			}
 			*address = strings.TrimSpace(*address)
 		case strings.HasSuffix(letters(key.Value), letters(configKey)):
-			// Passing over a near miss would watch some other runtime.
+			// Ignoring a misspelled key would silently pick some other runtime.
 			return fmt.Errorf("line %d: the key %q must be spelled %q", key.Line, key.Value, configKey)
 		}
 	}

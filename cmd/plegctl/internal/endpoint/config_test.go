@@ -76,6 +76,6 @@ func TestBadConfigsNameTheCause(t *testing.T) {
 	} {
 		_, err := endpoint.Finder{}.Find(t.Context(), "", path)
 		require.ErrorContains(t, err, path)
-		assert.Regexp(t, "("+want+").*; mend it, or pass --runtime-endpoint$", err.Error())
+		assert.Regexp(t, "("+want+").*; fix it, or pass --runtime-endpoint$", err.Error())
 	}
 }

@@ -102,7 +102,7 @@ func (f Finder) fromConfig(named string) (Endpoint, error) {
 			continue
 		}
 		if err != nil {
-			return Endpoint{}, fmt.Errorf("config file %s: %w; mend it, or pass --runtime-endpoint", path, err)
+			return Endpoint{}, fmt.Errorf("config file %s: %w; fix it, or pass --runtime-endpoint", path, err)
 		}
 		if address == "" {
 			break
@@ -113,8 +113,8 @@ func (f Finder) fromConfig(named string) (Endpoint, error) {
 }
 
 func (f Finder) probe(ctx context.Context) (Endpoint, error) {
-	// A socket that is there but shut says more than those that are missing.
-	var telling error
+	// Prefer the error of a socket that exists but refuses to that of a missing one.
+	var refused error
 	for _, address := range f.Sockets {
 		candidate, err := newEndpoint(address, "the usual sockets")
 		if err != nil {
@@ -124,16 +124,16 @@ func (f Finder) probe(ctx context.Context) (Endpoint, error) {
 		if err == nil {
 			return candidate, nil
 		}
-		if telling == nil && !errors.Is(err, fs.ErrNotExist) {
-			telling = err
+		if refused == nil && !errors.Is(err, fs.ErrNotExist) {
+			refused = err
 		}
 	}
-	if telling != nil {
-		return Endpoint{}, telling
+	if refused != nil {
+		return Endpoint{}, refused
 	}
 	return Endpoint{}, &UnreachableError{
-		Cause: "no container runtime found at " + strings.Join(f.Sockets, ", "),
-		Cure:  "start one, name its socket with --runtime-endpoint, or try --demo",
-		err:   fs.ErrNotExist,
+		Cause:  "no container runtime found at " + strings.Join(f.Sockets, ", "),
+		Remedy: "start one, name its socket with --runtime-endpoint, or try --demo",
+		err:    fs.ErrNotExist,
 	}
 }

@@ -15,19 +15,19 @@ import (
 
 // UnreachableError says why there is no runtime to talk to, and what to do.
 type UnreachableError struct {
-	Cause string
-	Cure  string
-	err   error
+	Cause  string
+	Remedy string
+	err    error
 }
 
-func (e *UnreachableError) Error() string { return e.Cause + "; " + e.Cure }
+func (e *UnreachableError) Error() string { return e.Cause + "; " + e.Remedy }
 func (e *UnreachableError) Unwrap() error { return e.err }
 
 // A local socket accepts or refuses at once.
 const reachTimeout = 500 * time.Millisecond
 
 // Reach checks that something listens at the endpoint. gRPC would keep only the
-// text of the error, which is not enough to choose a cure.
+// text of the error, which is not enough to choose a remedy.
 func (e Endpoint) Reach(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
 	defer cancel()
@@ -54,7 +54,7 @@ func (e Endpoint) Reach(ctx context.Context) error {
 	}
 }
 
-// Explain gives the cure for a first CRI call that failed.
+// Explain gives the remedy for a first CRI call that failed.
 func (e Endpoint) Explain(err error) error {
 	path := e.socket.Path
 	if status.Code(err) == codes.Unimplemented {
@@ -64,8 +64,8 @@ func (e Endpoint) Explain(err error) error {
 	return e.unreachable(cause, "check that it is a CRI runtime's socket, and that the runtime has finished starting", err)
 }
 
-func (e Endpoint) unreachable(cause, cure string, err error) error {
-	return &UnreachableError{Cause: fmt.Sprintf("%s (from %s)", cause, e.Source), Cure: cure, err: err}
+func (e Endpoint) unreachable(cause, remedy string, err error) error {
+	return &UnreachableError{Cause: fmt.Sprintf("%s (from %s)", cause, e.Source), Remedy: remedy, err: err}
 }
 
 func innermost(err error) error {

@@ -17,8 +17,8 @@ import (
 var errSuspended = errors.New("plegctl closed the stream while it was suspended")
 
 // Runtime has its event stream on a connection of its own. Cancelling a stream
-// only queues a frame, which a stopped process might never send; a socket that
-// has been closed is closed.
+// only queues a frame, which a stopped process might never send, whereas closing
+// the socket takes effect at once.
 type Runtime struct {
 	*cri.Client
 	endpoint string
@@ -71,7 +71,7 @@ func (r *Runtime) Close() {
 	r.WithoutStream(func() { _ = r.Client.Close() })
 }
 
-// stream does not let the runtime be blamed for an end that was our doing.
+// stream reports errSuspended, and not a runtime error, when WithoutStream closed it.
 type stream struct {
 	pleg.EventStream
 	runtime *Runtime

@@ -17,8 +17,8 @@ import (
 
 const (
 	containersPerPod = 2
-	// partsPerPod counts the sandbox too.
-	partsPerPod = containersPerPod + 1
+	// statusesPerPod counts the sandbox too.
+	statusesPerPod = containersPerPod + 1
 )
 
 func forEachSize(b *testing.B, benchmark func(b *testing.B, pods int)) {
@@ -145,7 +145,7 @@ func BenchmarkFanOut(b *testing.B) {
 				subscriptions := []<-chan pleg.Event{w.events}
 				for range subscribers - 1 {
 					events := w.Subscribe(b.Context())
-					receive(b, events, pods*partsPerPod)
+					receive(b, events, pods*statusesPerPod)
 					subscriptions = append(subscriptions, events)
 				}
 				statuses := w.Cache().List()

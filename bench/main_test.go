@@ -146,7 +146,7 @@ func TestChurnCountsMissingEventsAndFailedHealthChecks(t *testing.T) {
 	require.Zero(t, out.code, out.stderr)
 
 	const pods, eventTypes, periods = 20, 3, 66
-	assert.EqualValues(t, pods*partsPerPod*eventTypes, run.Measure("jobs.missing-events").Sides["sick"].Median.Number)
+	assert.EqualValues(t, pods*statusesPerPod*eventTypes, run.Measure("jobs.missing-events").Sides["sick"].Median.Number)
 	assert.EqualValues(t, periods, run.Measure("jobs.unhealthy").Sides["sick"].Median.Number)
 }
 

@@ -38,7 +38,7 @@ func watch(b *testing.B, runtime pleg.Runtime, options pleg.Options, pods int) w
 	w := watcher{Generator: generator, events: generator.Subscribe(ctx), stop: func() { cancel(); running.Wait() }}
 	running.Go(func() { assert.NoError(b, generator.Run(ctx)) })
 	b.Cleanup(w.stop)
-	receive(b, w.events, pods*partsPerPod)
+	receive(b, w.events, pods*statusesPerPod)
 	return w
 }
 

@@ -22,7 +22,7 @@ type containerdNode struct {
 	pods  []*realnode.Pod // nil where a pod could not be made
 	names int
 
-	// down is held while containerd is, so that no change begins in vain.
+	// down is locked while containerd is down, so that no change begins then.
 	down sync.Mutex
 
 	mu sync.Mutex
@@ -44,9 +44,9 @@ func startContainerdNode(ctx context.Context, pods int) (node, error) {
 	return n, nil
 }
 
-func (n *containerdNode) endpoint() string { return n.node.Endpoint() }
-func (n *containerdNode) faultLanes() int  { return 1 }
-func (n *containerdNode) close() error     { return n.node.Close() }
+func (n *containerdNode) endpoint() string      { return n.node.Endpoint() }
+func (n *containerdNode) concurrentFaults() int { return 1 }
+func (n *containerdNode) close() error          { return n.node.Close() }
 
 func (n *containerdNode) change(ctx context.Context, random *rand.Rand) error {
 	defer pauseUpTo(ctx, random, time.Second)
@@ -141,7 +141,7 @@ func (n *containerdNode) disturb(ctx context.Context, random *rand.Rand, hold fu
 	n.down.Lock()
 	defer n.down.Unlock()
 	n.node.KillContainerd()
-	// An exit that no event will tell of, if that job still runs.
+	// If that job still runs, this is an exit that the stream never reports.
 	_ = n.exit(ctx, random.IntN(len(n.exitables)), random.IntN(100))
 	hold()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)

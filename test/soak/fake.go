@@ -40,8 +40,8 @@ func startFakeNode(_ context.Context, pods int) (node, error) {
 	return n, nil
 }
 
-func (n *fakeNode) endpoint() string { return n.server.Endpoint() }
-func (n *fakeNode) faultLanes() int  { return 6 }
+func (n *fakeNode) endpoint() string      { return n.server.Endpoint() }
+func (n *fakeNode) concurrentFaults() int { return 6 }
 
 func (n *fakeNode) close() error {
 	n.server.Close()
@@ -93,7 +93,7 @@ func (n *fakeNode) disturb(_ context.Context, random *rand.Rand, hold func()) er
 	list := fake.Match{Calls: []pleg.Call{pick(random, []pleg.Call{pleg.CallListContainers, pleg.CallListPodSandbox})}}
 	failure := status.Error(codes.Internal, "injected")
 
-	mend := pick(random, []func() (mend func()){
+	fix := pick(random, []func() (fix func()){
 		container.Hang,
 		container.HoldLock,
 		n.runtime.Down,
@@ -115,6 +115,6 @@ func (n *fakeNode) disturb(_ context.Context, random *rand.Rand, hold func()) er
 		},
 	})()
 	hold()
-	mend()
+	fix()
 	return nil
 }

@@ -19,10 +19,10 @@ type node interface {
 	// change makes one random change and then pauses. A fault may make it fail.
 	change(ctx context.Context, random *rand.Rand) error
 	// disturb applies a random fault and calls hold. When it returns the fault is
-	// mended, even if ctx has ended.
+	// fixed, even if ctx has ended.
 	disturb(ctx context.Context, random *rand.Rand, hold func()) error
-	// faultLanes is how many calls of disturb may overlap.
-	faultLanes() int
+	// concurrentFaults is how many calls of disturb may overlap.
+	concurrentFaults() int
 	close() error
 }
 
@@ -79,15 +79,15 @@ func (s *session) run(ctx context.Context) (err error) {
 	return errors.Join(s.judgeState(ctx), s.judgeGoroutines(ctx, goroutines), heap.judge(s.out))
 }
 
-// storm churns and breaks the node for the duration, and leaves it mended.
+// storm churns and breaks the node for the duration, and leaves no fault behind.
 func (s *session) storm(parent context.Context) (heapSamples, error) {
 	ctx, stop := context.WithCancel(parent)
 	defer stop()
 	group, ctx := errgroup.WithContext(ctx)
-	var lanes uint64
+	var workers uint64
 	repeat := func(step func(*rand.Rand) error) {
-		lanes++
-		random := rand.New(rand.NewPCG(s.seed, lanes))
+		workers++
+		random := rand.New(rand.NewPCG(s.seed, workers))
 		group.Go(func() (err error) {
 			for err == nil && ctx.Err() == nil {
 				err = step(random)
@@ -104,7 +104,7 @@ func (s *session) storm(parent context.Context) (heapSamples, error) {
 		}
 		return nil
 	})
-	for range s.node.faultLanes() {
+	for range s.node.concurrentFaults() {
 		repeat(func(random *rand.Rand) error {
 			if !pauseUpTo(ctx, random, 3*longestFault) {
 				return nil

@@ -71,7 +71,7 @@ func (s *subscriber) check(truth state) error {
 	}
 	view := maps.Clone(s.view)
 	for id, want := range truth {
-		// No event tells of these states, and one that is unknown may have been in any.
+		// These states send no event, and an unknown container may have been in any state.
 		_, heard := view[id]
 		if want.state == pleg.StateUnknown || want.state == pleg.StateCreated && !heard {
 			view[id] = want

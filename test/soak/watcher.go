@@ -91,7 +91,7 @@ func (w *watcher) use(ctx context.Context, random *rand.Rand) error {
 	return nil
 }
 
-// checkCache makes no request, so whatever is right became so unaided.
+// checkCache makes no request, so the generator must have caught up by itself.
 func (w *watcher) checkCache(truth state) error {
 	view := state{}
 	for _, pod := range w.generator.Cache().List() {

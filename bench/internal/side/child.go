@@ -63,8 +63,8 @@ func (c *child) answerRequests(ctx context.Context, decoder *gob.Decoder) error 
 
 func (c *child) answer(ctx context.Context, req request) (reply, error) {
 	switch req.Op {
-	case opProbe:
-		durations, err := probe(ctx, c.host.Endpoint, req.IDs, req.Pause)
+	case opTimeStatuses:
+		durations, err := timeStatuses(ctx, c.host.Endpoint, req.IDs, req.Pause)
 		return reply{Durations: durations}, err
 	case opStart:
 		return c.start(ctx)
@@ -127,8 +127,8 @@ func liveHeap() int64 {
 	return int64(stats.HeapAlloc)
 }
 
-// probe times ContainerStatus through the generated client and nothing else.
-func probe(ctx context.Context, endpoint string, ids []string, pause time.Duration) ([]time.Duration, error) {
+// timeStatuses times ContainerStatus through the generated client and nothing else.
+func timeStatuses(ctx context.Context, endpoint string, ids []string, pause time.Duration) ([]time.Duration, error) {
 	conn, err := grpc.NewClient(endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		return nil, err

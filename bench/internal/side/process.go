@@ -103,9 +103,9 @@ func (p *Process) call(req request) (reply, error) {
 	}
 }
 
-// Probe times one bare status call for each container, with a pause before each.
-func (p *Process) Probe(ids []string, pause time.Duration) ([]time.Duration, error) {
-	answer, err := p.call(request{Op: opProbe, IDs: ids, Pause: pause})
+// TimeStatuses times one bare status call for each container, with a pause before each.
+func (p *Process) TimeStatuses(ids []string, pause time.Duration) ([]time.Duration, error) {
+	answer, err := p.call(request{Op: opTimeStatuses, IDs: ids, Pause: pause})
 	return answer.Durations, err
 }
 

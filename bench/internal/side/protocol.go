@@ -31,7 +31,7 @@ type Usage struct {
 type operation int
 
 const (
-	opProbe operation = iota + 1
+	opTimeStatuses operation = iota + 1
 	opStart
 	opUsage
 	opHeap
@@ -41,7 +41,7 @@ const (
 
 type request struct {
 	Op operation
-	// IDs and Pause belong to opProbe.
+	// IDs and Pause belong to opTimeStatuses.
 	IDs   []string
 	Pause time.Duration
 }

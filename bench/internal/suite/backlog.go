@@ -55,7 +55,7 @@ func slowBurst(t *trial) error {
 	return recordSlow(t, result.SlowBurstTime, "arrive at once", t.fake.AddPods(t.Pods), began)
 }
 
-// recordSlow keeps the machine for as long as other work could show in the figure.
+// recordSlow yields to the next trial only once that can no longer distort the figure.
 func recordSlow(t *trial, key, how string, pods []*node.Pod, began time.Time) error {
 	if _, err := t.process.AwaitEvents(pleg.ContainerStarted, node.IDs(pods), 2*t.Period); err != nil {
 		return err

@@ -45,13 +45,13 @@ func latency(t *trial) error {
 	return nil
 }
 
-// bareCall pauses between its calls, because an exit too finds both processes asleep.
+// bareCall pauses between its calls, so that both processes are asleep, as they are when a container exits.
 func bareCall(t *trial, pods []*node.Pod) error {
 	ids := make([]string, len(pods))
 	for i, pod := range pods {
 		ids[i] = pod.Containers[0]
 	}
-	durations, err := t.process.Probe(ids, t.Spacing/4)
+	durations, err := t.process.TimeStatuses(ids, t.Spacing/4)
 	if err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func blocked(t *trial) error {
 	}
 	t.yield()
 	t.sleepToRandomPhase()
-	// Both pods are drawn by lot: a PLEG that goes through them in order meets either first.
+	// Both pods are picked at random: a PLEG that goes through them in order meets either first.
 	pods, order := t.node.Pods(), t.random.Perm(t.Pods)
 	t.fake.BlockLists(pods[order[0]].Containers[0])
 	exit, err := t.node.Exit(t.ctx, pods[order[1]])

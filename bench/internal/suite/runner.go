@@ -69,7 +69,8 @@ func (r *Runner) rounds(scenario Scenario, run *result.Run) int {
 	return run.Rounds
 }
 
-// takeTurn returns when the trial has ended, or has yielded and may.
+// takeTurn returns when the trial has ended, or has yielded and is allowed to
+// overlap the next.
 func (r *Runner) takeTurn(t *trial, overlapping *sync.WaitGroup) {
 	turnOver := make(chan struct{})
 	endTurn := sync.OnceFunc(func() { close(turnOver) })

@@ -35,8 +35,8 @@ func totalCPU(list side.List) float64       { return plegCPU(list) + runtimeCPU(
 func allocations(list side.List) float64    { return float64(list.Usage.Allocations) }
 func allocatedBytes(list side.List) float64 { return float64(list.Usage.Bytes) }
 
-// steadyPart drops the lists from before the period last grew.
-func steadyPart(lists []side.List) window {
+// steadyWindow drops the lists from before the period last grew.
+func steadyWindow(lists []side.List) window {
 	const growth = 1.15
 	var longest time.Duration
 	first := 0
@@ -67,14 +67,14 @@ func idle(t *trial) error {
 		return err
 	}
 	lists, err := t.process.AwaitLists(giveUp, func(lists []side.List) bool {
-		w := steadyPart(lists)
+		w := steadyWindow(lists)
 		return w.periods() >= 2 && w.span() >= 8*t.Period
 	})
 	if err != nil {
 		return err
 	}
 
-	w := steadyPart(lists)
+	w := steadyWindow(lists)
 	t.record(result.RelistCPU, "Unchanged relist, PLEG's CPU", result.Seconds, w.perList(plegCPU))
 	t.record("idle.relist-runtime-cpu", "Unchanged relist, runtime's CPU", result.Seconds, w.perList(runtimeCPU))
 	t.record(result.RelistAllocations, "Unchanged relist, allocations", result.Count, w.perList(allocations))

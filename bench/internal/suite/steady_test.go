@@ -23,7 +23,7 @@ func listsAt(seconds ...float64) []side.List {
 }
 
 func TestTheWindowOpensWhenThePeriodHasStoppedGrowing(t *testing.T) {
-	w := steadyPart(listsAt(0, 1, 3, 7, 15, 25, 35))
+	w := steadyWindow(listsAt(0, 1, 3, 7, 15, 25, 35))
 	assert.Equal(t, 2, w.periods())
 	assert.Equal(t, 20*time.Second, w.span())
 	assert.InDelta(t, 0.002, w.perList(plegCPU).Number, 1e-9)
@@ -31,5 +31,5 @@ func TestTheWindowOpensWhenThePeriodHasStoppedGrowing(t *testing.T) {
 }
 
 func TestJitterDoesNotReopenTheWindow(t *testing.T) {
-	assert.Equal(t, 4, steadyPart(listsAt(0, 1.02, 2.03, 3.1, 4.1)).periods())
+	assert.Equal(t, 4, steadyWindow(listsAt(0, 1.02, 2.03, 3.1, 4.1)).periods())
 }

@@ -104,7 +104,7 @@ func TestKubeletNamesTypesAndBuckets(t *testing.T) {
 	assert.Equal(t, "container_state", families["kubelet_running_containers"].GetMetric()[0].GetLabel()[0].GetName())
 }
 
-func TestFollowsASoundNode(t *testing.T) {
+func TestFollowsAHealthyNode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		before := r.scrape()

@@ -18,6 +18,7 @@
 // # Compatibility
 //
 // The interfaces here never gain methods, so they are safe to implement and to
-// wrap: a new ability will come as an option or a function. Structs may gain fields and sets of constants may gain values: name
-// the fields in literals, and give a switch a default case.
+// wrap: a new ability will come as an option or a function. Structs may gain
+// fields and sets of constants may gain values: name the fields in literals, and
+// give a switch a default case.
 package pleg

@@ -14,7 +14,7 @@ import (
 const (
 	// turnEvery is the least time between the starts of two ordinary pods.
 	turnEvery = 100 * time.Millisecond
-	// resyncEvery is when a worker that has heard nothing looks again.
+	// resyncEvery is when a worker that has heard nothing rechecks its pod.
 	resyncEvery = 10 * time.Second
 )
 

@@ -22,7 +22,7 @@ type starter struct {
 func (s starter) start(ctx context.Context, p pod, status *pleg.PodStatus) error {
 	sandbox := &runtimeapi.PodSandboxConfig{
 		Metadata: &runtimeapi.PodSandboxMetadata{Uid: p.UID, Namespace: p.Namespace, Name: p.Name, Attempt: uint32(len(status.Sandboxes))},
-		// A PLEG finds a pod's parts by the kubelet's labels.
+		// A PLEG finds a pod's containers by the kubelet's labels.
 		Labels: map[string]string{
 			"io.kubernetes.pod.uid": p.UID, "io.kubernetes.pod.namespace": p.Namespace, "io.kubernetes.pod.name": p.Name,
 			ownerLabel: "true",

@@ -50,6 +50,6 @@ func adviceFor(problem pleg.Problem) string {
 	case pleg.ReasonStatusFailing:
 		return "Search the runtime's log for the id. If the container has exited, removing it ends the errors."
 	default:
-		return "" // A stale list comes with the problem that made it so.
+		return "" // ListStale always comes with its cause, which has the advice.
 	}
 }

@@ -21,7 +21,7 @@ func Message(err error) string {
 // Cause returns a printable error without the pod and the container, for rows
 // that name them already.
 func Cause(err error) string {
-	// One that is wrapped is the culprit of a list, whose error says more.
+	// A wrapped InspectError names a blocked list's culprit, so keep the whole message.
 	if inspectErr, ok := errors.AsType[*pleg.InspectError](err); ok && inspectErr.Error() == err.Error() {
 		err = inspectErr.Err
 	}

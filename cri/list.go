@@ -34,7 +34,7 @@ func (c *Client) ListContainers(ctx context.Context, filter *runtimeapi.Containe
 	})
 }
 
-// listRequest is one question in both its forms.
+// listRequest is one list request, in its unary and its streamed form.
 type listRequest struct {
 	streamed, unary proto.Message
 	whole           bool

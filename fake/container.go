@@ -129,7 +129,7 @@ func (c *Container) start() {
 }
 
 // FailStart has a created container fail to start. On containerd it exits with
-// code 128 and reason "StartError", and on CRI-O it is gone. No event tells of it.
+// code 128 and reason "StartError", and on CRI-O it is gone. It sends no event.
 func (c *Container) FailStart(message string) {
 	c.runtime.mu.Lock()
 	defer c.runtime.mu.Unlock()
@@ -173,7 +173,7 @@ func (c *Container) end(exit Exit) {
 }
 
 // SetReason changes the reason alone, as runtimes do when they learn of an OOM
-// kill before or after the exit. No event tells of it.
+// kill before or after the exit. It sends no event.
 func (c *Container) SetReason(reason string) {
 	c.runtime.mu.Lock()
 	defer c.runtime.mu.Unlock()
@@ -181,14 +181,14 @@ func (c *Container) SetReason(reason string) {
 }
 
 // SetUnknown puts the container in the unknown state, as containerd does with
-// one that it cannot reload after a restart. No event tells of it.
+// one that it cannot reload after a restart. It sends no event.
 func (c *Container) SetUnknown() {
 	c.runtime.mu.Lock()
 	defer c.runtime.mu.Unlock()
 	c.state, c.finishedAt, c.exit = runtimeapi.ContainerState_CONTAINER_UNKNOWN, 0, Exit{}
 }
 
-// Resize replaces the container's resources. No event tells of it.
+// Resize replaces the container's resources. It sends no event.
 func (c *Container) Resize(resources *runtimeapi.LinuxContainerResources) {
 	c.runtime.mu.Lock()
 	defer c.runtime.mu.Unlock()

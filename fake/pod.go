@@ -14,8 +14,8 @@ import (
 
 // Pod is the sandboxes that share a UID, and their containers.
 //
-// The methods of Pod, [Sandbox] and [Container] are the hand of the test. They
-// take effect at once, whatever faults are in place, and are not counted as
+// A test changes the node with the methods of Pod, [Sandbox] and [Container].
+// They take effect at once, whatever faults are in place, and are not counted as
 // calls. A step that does not apply, such as the exit of a container that is
 // not running, does nothing.
 type Pod struct {
@@ -25,7 +25,7 @@ type Pod struct {
 	serial  uint64
 
 	sandboxes []*Sandbox
-	// newest and attempts outlive removals, as the kubelet's memory does.
+	// newest and attempts outlive removals, so that attempt numbers keep rising.
 	newest   *Sandbox
 	attempts map[string]*Container
 }

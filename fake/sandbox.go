@@ -80,8 +80,8 @@ func (s *Sandbox) Status() *runtimeapi.PodSandboxStatus {
 	return proto.CloneOf(s.status())
 }
 
-// SetIPs replaces the sandbox's addresses, which need not be valid. No event
-// tells of it.
+// SetIPs replaces the sandbox's addresses, which need not be valid. It sends
+// no event.
 func (s *Sandbox) SetIPs(ips ...string) {
 	s.runtime.mu.Lock()
 	defer s.runtime.mu.Unlock()

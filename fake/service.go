@@ -10,7 +10,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-// service is the gRPC face of a Runtime. This file has the calls that read.
+// service serves a Runtime over gRPC. This file has the calls that read.
 type service struct {
 	runtimeapi.UnimplementedRuntimeServiceServer
 	runtime *Runtime

@@ -18,7 +18,7 @@ import (
 
 const browserAccept = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 
-// fixedReport is a generator of someone else's making.
+// fixedReport is a third-party generator whose report never changes.
 type fixedReport struct {
 	pleg.Generator
 	report pleg.Report

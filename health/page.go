@@ -16,7 +16,7 @@ import (
 //go:embed page.html
 var pageSource string
 
-// The page is for a glance. The JSON has every row.
+// The page caps its rows to stay readable. The JSON has them all.
 const (
 	pageProblems = 50
 	pageSlowest  = 5

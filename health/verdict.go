@@ -30,7 +30,7 @@ func (d Diagnosis) Verdict() string {
 	lead := d.Problems[0]
 	line := string(lead.Reason)
 	if view.HasSubject(lead) {
-		// A long name gives way to the reason code, and to nothing else.
+		// Truncate the name only as far as the reason code needs. The detail gets what is left.
 		line = printable.Truncate(printable.ASCII(culpritName(lead)), view.VerdictBytes-len(": "+line)) + ": " + line
 	}
 	detail := ": " + printable.ASCII(symptom(lead))

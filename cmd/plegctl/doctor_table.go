@@ -13,7 +13,7 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// The table is for a glance. The JSON has every row.
+// The table caps its rows to stay readable. The JSON has them all.
 const (
 	shownProblems = 10
 	shownCalls    = 5
@@ -44,7 +44,7 @@ func indent(line string) string { return "  " + line }
 func align(lines []string) string {
 	var out strings.Builder
 	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	// A strings.Builder takes every write.
+	// Writing to a strings.Builder cannot fail.
 	_, _ = fmt.Fprintln(columns, strings.Join(lines, "\n"))
 	_ = columns.Flush()
 	return out.String()

@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// outputError is nil for a reader that has seen enough, as head does.
+// outputError ignores a pipe that its reader has closed, as head does.
 func outputError(err error) error {
 	const windowsBrokenPipe, windowsNoData = syscall.Errno(109), syscall.Errno(232)
 	closed := errors.Is(err, syscall.EPIPE) ||

@@ -45,7 +45,7 @@ type eventKey struct {
 
 // StartContainerd starts a node with so many pods, calling started after each.
 func StartContainerd(ctx context.Context, pods int, started func()) (*Containerd, error) {
-	// Its polling of every shim, whoever its clients are, would drown what a PLEG costs it.
+	// containerd's stats collector polls every shim, which would hide the CPU that a PLEG costs it.
 	node, err := realnode.Start(ctx, realnode.Options{NoStatsCollection: true})
 	if err != nil {
 		return nil, err

@@ -131,7 +131,7 @@ func (r rule) outcome(run *Run, side Side) (Outcome, bool) {
 		return outcome, true
 	}
 
-	// A bound meets a target only if every figure behind it would.
+	// A figure known only as "more than" cannot meet an upper limit, nor "less than" a lower one.
 	switch {
 	case r.atLeast > 0 && outcome.Number >= r.atLeast && !outcome.LessThan,
 		r.atMost > 0 && outcome.Number <= r.atMost && !outcome.MoreThan:

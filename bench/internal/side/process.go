@@ -91,7 +91,7 @@ func (p *Process) read(stdout io.Reader, runtimeCPU func() time.Duration) error 
 }
 
 func (p *Process) call(req request) (reply, error) {
-	_ = p.encoder.Encode(req) // If this fails the child has exited, which says more.
+	_ = p.encoder.Encode(req) // It fails only if the child has exited, which is reported below.
 	select {
 	case answer := <-p.replies:
 		if answer.Err != "" {

@@ -52,7 +52,7 @@ func (r *Runner) Run(ctx context.Context, run *result.Run) {
 					Plan: r.Plan, ctx: ctx, runner: r, run: run, scenario: scenario, round: round,
 					// Each round opens with another side, and gives them all the same random numbers.
 					side:   run.Sides[(turn+round)%len(run.Sides)].Name,
-					random: rand.New(rand.NewPCG(run.Seed, uint64(round))), //nolint:gosec // Phases, not secrets.
+					random: rand.New(rand.NewPCG(run.Seed, uint64(round))), //nolint:gosec // It only randomizes timing.
 				}
 				number++
 				fmt.Fprintf(r.Progress, "[%d/%d %v] %v\n", number, total, time.Since(began).Round(time.Second), t)

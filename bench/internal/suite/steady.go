@@ -82,7 +82,7 @@ func idle(t *trial) error {
 	t.record("idle.period", "Idle, time between relists", result.Seconds, seconds(w.span()/time.Duration(w.periods())))
 	t.record(result.IdleCPU, "Idle, CPU of PLEG and runtime per second", result.Seconds, w.perSecond(totalCPU))
 	if t.fake != nil {
-		return nil // The scale scenario has the rest.
+		return nil // On the fake, the scale scenario measures the first relist and the heap.
 	}
 	t.record("idle.first-relist", "First relist", result.Seconds, firstRelist)
 	t.sleep(t.Period / 4) // Until the relist is over, and well before the next.

@@ -22,7 +22,7 @@ func (r *Runtime) HandleCtrlZ(ctx context.Context) {
 			select {
 			case <-ctx.Done():
 				return
-			case <-resumes: // It follows a SIGSTOP, which cannot be caught.
+			case <-resumes: // Discard the SIGCONT that ends someone else's SIGSTOP.
 			case <-stops:
 				r.WithoutStream(func() { stopProcess(ctx, stops, resumes) })
 			}

@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 
 	"github.com/plegkit/plegkit/internal/printable"
@@ -37,12 +38,23 @@ func readConfig(path string) (string, error) {
 	if len(content) > maxConfigBytes {
 		return "", fmt.Errorf("it is over %s, so it cannot be crictl's config", printable.Size(maxConfigBytes))
 	}
-	// Bytes that are not UTF-8 decode as U+FFFD, so a comment in a legacy encoding does no harm.
-	text, _, err := transform.Bytes(transform.Chain(encoding.BOMOverride(transform.Nop), encoding.UTF8.NewDecoder()), content)
+	text, _, err := transform.Bytes(transform.Chain(encoding.BOMOverride(transform.Nop), runes.Map(yamlRune)), content)
 	if err != nil {
 		return "", fmt.Errorf("it is not text: %w", err)
 	}
 	return parseConfig(string(text))
+}
+
+// yamlRune decodes the two characters that would fail an otherwise valid file.
+func yamlRune(r rune) rune {
+	switch r {
+	case '\u00a0': // Text pasted from a web page has it, and YAML does not count it as white space.
+		return ' '
+	case unicode.ReplacementChar: // A byte in a legacy encoding. YAML accepts "?" even alone on a line.
+		return '?'
+	default:
+		return r
+	}
 }
 
 func withoutPath(err error) error {
@@ -53,8 +65,6 @@ func withoutPath(err error) error {
 }
 
 func parseConfig(text string) (string, error) {
-	// YAML does not take the no-break spaces of text pasted from a web page as white space.
-	text = strings.ReplaceAll(text, "\u00a0", " ")
 	address := ""
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node

@@ -33,6 +33,7 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 		"BOM and Latin-1":    "\ufeff# caf\xe9\n" + plain,
 		"Latin-1 at the end": plain + "# caf\xe9",
 		"Latin-1 value":      "image-endpoint: /caf\xe9\n" + plain,
+		"Latin-1 blank line": "\xa0\r\n" + plain + "\xa0\r\n",
 		"Windows-1252":       "# \x93mine\x94 \x96 \x85\r\n" + plain,
 		"Shift JIS":          "# \x90\xdd\x92\xe8\n" + plain,
 		"UTF-8 comment":      "# café 設定\n" + plain,

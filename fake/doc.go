@@ -17,7 +17,8 @@
 //	List order                  random                    newest first
 //	Streamed lists' batch       5,000 items               3,000 items
 //	Cap on a message            16 MiB                    80 MiB
-//	A container's lock blocks   it, lists and events      it alone
+//	A container's lock blocks   it, lists, events, and    it alone
+//	                            create, start and remove
 //	Empty or ambiguous id       Unknown                   NotFound
 //	IPs of a stopped sandbox    gone                      kept
 //	PodSandboxStatus            the sandbox alone         with its containers

@@ -69,18 +69,29 @@ func (c *Container) Hang() (lift func()) {
 //
 // A caller whose context ends stops waiting, but behind a [Server] its handler
 // does not.
+//
+// An UpdateContainerResources call holds the same lock while a [Fault] makes it
+// wait, and lets go when its caller gives up. Use that for a stall that the code
+// under test causes, and HoldLock for somebody else's.
 func (c *Container) HoldLock() (release func()) {
 	r := c.runtime
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	c.lock()
+	return r.undo(c.unlock)
+}
+
+func (c *Container) lock() {
 	c.locks++
-	r.locks++
-	return r.undo(func() {
-		c.locks--
-		r.locks--
-		r.unlocked.fire()
-		r.events.changed.fire()
-	})
+	c.runtime.locks++
+}
+
+func (c *Container) unlock() {
+	r := c.runtime
+	c.locks--
+	r.locks--
+	r.unlocked.fire()
+	r.events.changed.fire()
 }
 
 // nodeLocked says whether a held lock blocks container lists and events.

@@ -147,6 +147,26 @@ func TestHeldLock(t *testing.T) {
 	}
 }
 
+func TestAnUpdateHoldsTheLockWhileItWaits(t *testing.T) {
+	for profile, blocksAll := range map[fake.Profile]bool{fake.Containerd: true, fake.CRIO: false} {
+		inBubble(t, fake.Options{Profile: profile}, func(t *testing.T, rt *fake.Runtime, app, _ *fake.Container) {
+			client, _ := serve(t, rt)
+			rt.Inject(fake.Match{Calls: []pleg.Call{pleg.CallUpdateContainerResources}}, fake.Fault{Hang: true})
+			update := background(func() (*runtimeapi.ContainerStatus, error) {
+				_, err := client.UpdateContainerResources(within(t, time.Minute), &runtimeapi.UpdateContainerResourcesRequest{ContainerId: app.ID()})
+				return nil, err
+			})
+
+			held, list := inspect(t.Context(), rt, app), attempt(t.Context(), rt.ListContainers, nil)
+
+			assert.Equal(t, blocksAll, len(list) == 0)
+			assert.Equal(t, codes.DeadlineExceeded, status.Code((<-update).err))
+			assert.Equal(t, time.Minute, (<-held).took)
+			require.NoError(t, (<-list).err)
+		})
+	}
+}
+
 func TestDown(t *testing.T) {
 	inBubble(t, fake.Options{}, func(t *testing.T, rt *fake.Runtime, app, sibling *fake.Container) {
 		ctx, events := t.Context(), follow(t, rt)

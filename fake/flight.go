@@ -21,6 +21,10 @@ type request struct {
 	// announces is true of a call that sends its own event, and so waits until it
 	// can. A stop does not: the runtime's exit handler sends that one.
 	announces bool
+	// locks is true of a call that holds its container's lock while it runs.
+	locks bool
+	// lists is true of a call that lists containers before it does anything else.
+	lists bool
 }
 
 // flight is one call on its way through the runtime's faults.
@@ -30,6 +34,7 @@ type flight struct {
 	container *Container
 	tallies   tallies
 	hits      []hit
+	holdsLock bool
 	crashed   <-chan struct{}
 	// serverClosed is nil for a call made in process.
 	serverClosed <-chan struct{}
@@ -53,6 +58,13 @@ func serve[T any](ctx context.Context, r *Runtime, req request, answer func() (T
 	defer f.tallies.countReturn()
 	if err != nil {
 		return none, err
+	}
+
+	if f.locks && f.container != nil {
+		if err := f.takeLock(ctx); err != nil {
+			return none, err
+		}
+		defer f.container.unlock()
 	}
 
 	early := f.answersEarly()
@@ -153,8 +165,21 @@ func (f *flight) waitOut(ctx context.Context, h hit) error {
 func (f *flight) awaitLocks(ctx context.Context) error {
 	r := f.runtime
 	return f.waitWhile(ctx, &r.unlocked, func() bool {
-		return (f.container != nil && f.container.locks > 0) || (f.call == pleg.CallListContainers && r.nodeLocked())
+		lists := f.lists || f.call == pleg.CallListContainers
+		return (f.container != nil && f.container.locks > 0 && !f.holdsLock) || (lists && r.nodeLocked())
 	})
+}
+
+func (f *flight) takeLock(ctx context.Context) error {
+	if err := f.awaitLocks(ctx); err != nil {
+		return err
+	}
+	if ctx.Err() != nil {
+		return contextError(ctx)
+	}
+	f.container.lock()
+	f.holdsLock = true
+	return nil
 }
 
 // awaitEventRoom holds a call that has taken effect until its events can go out.

@@ -39,7 +39,7 @@ func (s *service) StopPodSandbox(ctx context.Context, req *runtimeapi.StopPodSan
 }
 
 func (s *service) RemovePodSandbox(ctx context.Context, req *runtimeapi.RemovePodSandboxRequest) (*runtimeapi.RemovePodSandboxResponse, error) {
-	call := request{call: "RemovePodSandbox", id: req.GetPodSandboxId(), announces: true}
+	call := request{call: "RemovePodSandbox", id: req.GetPodSandboxId(), announces: true, lists: true}
 	err := ifPresent(s.handling(ctx), s.runtime, call, s.runtime.findSandbox, (*Sandbox).remove)
 	return &runtimeapi.RemovePodSandboxResponse{}, err
 }
@@ -100,7 +100,7 @@ func (s *service) RemoveContainer(ctx context.Context, req *runtimeapi.RemoveCon
 }
 
 func (s *service) UpdateContainerResources(ctx context.Context, req *runtimeapi.UpdateContainerResourcesRequest) (*runtimeapi.UpdateContainerResourcesResponse, error) {
-	call := request{call: "UpdateContainerResources", id: req.GetContainerId()}
+	call := request{call: pleg.CallUpdateContainerResources, id: req.GetContainerId(), locks: true}
 	return serve(s.handling(ctx), s.runtime, call, func() (*runtimeapi.UpdateContainerResourcesResponse, error) {
 		container, err := s.runtime.findContainer(req.GetContainerId())
 		if err != nil {

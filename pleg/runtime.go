@@ -46,3 +46,6 @@ const (
 	CallContainerStatus    Call = "ContainerStatus"
 	CallGetContainerEvents Call = "GetContainerEvents"
 )
+
+// CallUpdateContainerResources is the call that an update guard watches.
+const CallUpdateContainerResources Call = "UpdateContainerResources"

@@ -35,6 +35,15 @@ groups:
         annotations:
           summary: The status of {{ $value }} container(s) on {{ $labels.instance }} cannot be read.
 
+      - alert: PLEGUpdatesCut
+        # By then the default allowances have all been tried.
+        expr: plegkit_problems{reason="UpdateCut"} > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value }} container(s) on {{ $labels.instance }} cannot be resized without stalling the node.'
+
       - alert: PLEGBacklog
         expr: plegkit_problems{reason="Backlog"} > 0
         for: 10m

@@ -115,3 +115,17 @@ tests:
           - exp_labels: {instance: a, severity: info}
             exp_annotations:
               summary: The event stream on a keeps missing changes.
+
+  - name: Updates that stay cut fire, and a slow resize does not
+    interval: 1m
+    input_series:
+      - {series: 'plegkit_problems{instance="a", reason="UpdateCut"}', values: 2x20}
+      - {series: 'plegkit_problems{instance="b", reason="UpdateCut"}', values: 1x7 0x13}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: PLEGUpdatesCut, exp_alerts: []}
+      - eval_time: 11m
+        alertname: PLEGUpdatesCut
+        exp_alerts:
+          - exp_labels: {instance: a, reason: UpdateCut, severity: warning}
+            exp_annotations:
+              summary: 2 container(s) on a cannot be resized without stalling the node.

@@ -20,6 +20,7 @@ type reportJSON struct {
 	Inspections inspectionsJSON  `json:"inspections"`
 	Stream      streamJSON       `json:"stream"`
 	Events      eventsJSON       `json:"events"`
+	UpdateCuts  uint64           `json:"updateCuts,omitempty"`
 }
 
 type censusJSON struct {
@@ -107,6 +108,7 @@ func newReportJSON(report pleg.Report) reportJSON {
 			}),
 			Recent: view.Map(report.Events.Recent, view.NewEvent),
 		},
+		UpdateCuts: report.UpdateCuts,
 	}
 }
 

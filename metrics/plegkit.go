@@ -68,6 +68,8 @@ func (c *collector) addHealthMetrics() {
 		})
 	c.gauge("plegkit_stuck_containers", "Containers and sandboxes whose status call hangs.",
 		func(r *pleg.Report) float64 { return countProblems(r, pleg.ReasonStatusStuck) })
+	c.counter("plegkit_update_cuts_total", "Container updates that the update guard cut because they blocked the lists.",
+		func(r *pleg.Report) uint64 { return r.UpdateCuts })
 }
 
 func (c *collector) addLoadMetrics() {

@@ -45,6 +45,9 @@ const (
 	ReasonBacklog Reason = "Backlog"
 	// ReasonStreamLost: an event stream that worked is down.
 	ReasonStreamLost Reason = "StreamLost"
+	// ReasonUpdateCut: an update of one container blocked the lists, and package
+	// updateguard holds that container's updates back.
+	ReasonUpdateCut Reason = "UpdateCut"
 )
 
 // Report is a snapshot of a generator's health. The caller owns its slices.
@@ -67,6 +70,9 @@ type Report struct {
 	Inspections InspectReport
 	Stream      StreamReport
 	Events      EventReport
+	// UpdateCuts counts the updates that were cut, if an update guard wraps the
+	// generator.
+	UpdateCuts uint64
 }
 
 // Problem is one thing that is wrong.

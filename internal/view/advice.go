@@ -12,7 +12,7 @@ func Reasons() []pleg.Reason {
 		pleg.ReasonListStale, pleg.ReasonNoStatusAnswers,
 		pleg.ReasonListBlocked, pleg.ReasonListFailing, pleg.ReasonListTooLarge,
 		pleg.ReasonBacklog, pleg.ReasonStreamLost,
-		pleg.ReasonStatusStuck, pleg.ReasonStatusFailing,
+		pleg.ReasonStatusStuck, pleg.ReasonStatusFailing, pleg.ReasonUpdateCut,
 	}
 }
 
@@ -49,6 +49,8 @@ func adviceFor(problem pleg.Problem) string {
 		return "Look for a dead mount, a process in state D, or a runc or CNI process that does not finish, in the pod named."
 	case pleg.ReasonStatusFailing:
 		return "Search the runtime's log for the id. If the container has exited, removing it ends the errors."
+	case pleg.ReasonUpdateCut:
+		return "The node goes on and the resize is retried. Look for a runc update that does not finish, or a frozen cgroup, in the container named."
 	default:
 		return "" // ListStale always comes with its cause, which has the advice.
 	}

@@ -1,0 +1,88 @@
+package updateguard_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/plegkit/plegkit/health"
+	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/updateguard"
+)
+
+// cutOnce returns when the generator has got over the stall.
+func (n node) cutOnce() {
+	defer n.Inject(updatesOf(n.app), hang)()
+	require.ErrorIs(n.t, n.resize(n.app), updateguard.ErrCut)
+	time.Sleep(11 * time.Second)
+}
+
+func TestACutIsAProblemThatNamesTheContainer(t *testing.T) {
+	onContainerd(t, func(t *testing.T, n node) {
+		start := time.Now()
+		n.cutOnce()
+
+		report := n.gen.Health()
+		assert.Equal(t, pleg.HealthDegraded, report.State)
+		assert.EqualValues(t, 1, report.UpdateCuts)
+		require.Len(t, report.Problems, 1)
+		problem := report.Problems[0]
+		assert.Equal(t, pleg.ReasonUpdateCut, problem.Reason)
+		assert.Equal(t, "web", problem.Pod.Name)
+		assert.Equal(t, pleg.ContainerRef{ID: n.app.ID(), Name: "app"}, problem.Container)
+		assert.Equal(t, pleg.CallUpdateContainerResources, problem.Call)
+		assert.WithinDuration(t, start, problem.Since, 0)
+		assert.ErrorIs(t, problem.Err, updateguard.ErrCut)
+	})
+}
+
+func TestTheProblemEnds(t *testing.T) {
+	for name, end := range map[string]func(n node){
+		"an update succeeds":  func(n node) { n.awaitDone(n.keepResizing(time.Second, n.app), time.Minute) },
+		"the container exits": func(n node) { n.app.Exit(0) },
+		"nobody updates it":   func(node) { time.Sleep(3 * time.Minute) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			onContainerd(t, func(t *testing.T, n node) {
+				reports := health.New(n.gen).Watch(n.ctx)
+				latest := func() (report pleg.Report) {
+					for len(reports) > 0 {
+						report = <-reports
+					}
+					return report
+				}
+				n.cutOnce()
+				require.Equal(t, pleg.HealthDegraded, latest().State)
+
+				end(n)
+				time.Sleep(11 * time.Second)
+				report := latest()
+				assert.Equal(t, pleg.HealthHealthy, report.State)
+				assert.Empty(t, report.Problems)
+				assert.EqualValues(t, 1, report.UpdateCuts)
+			})
+		})
+	}
+}
+
+func TestProblemsOfContainersStayOldestFirst(t *testing.T) {
+	onContainerd(t, func(t *testing.T, n node) {
+		stick := func() string {
+			c := n.addContainer()
+			c.Hang()
+			time.Sleep(15 * time.Second)
+			return c.ID()
+		}
+		before := stick()
+		n.cutOnce()
+		after := stick()
+
+		var order []string
+		for _, problem := range n.gen.Health().Problems {
+			order = append(order, problem.Container.ID)
+		}
+		assert.Equal(t, []string{before, n.app.ID(), after}, order)
+	})
+}

@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
+	internalapi "k8s.io/cri-api/pkg/apis"
 	"k8s.io/klog/v2"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
@@ -17,9 +20,13 @@ import (
 
 	"github.com/plegkit/plegkit/cri"
 	"github.com/plegkit/plegkit/evented"
+	"github.com/plegkit/plegkit/health"
 	"github.com/plegkit/plegkit/internal/defaults"
+	"github.com/plegkit/plegkit/kubelet/internal/announce"
+	"github.com/plegkit/plegkit/kubelet/internal/service"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/relist"
+	"github.com/plegkit/plegkit/updateguard"
 )
 
 var (
@@ -38,6 +45,10 @@ type Adapter struct {
 	clock       clock.Clock
 	period      time.Duration
 	callTimeout time.Duration
+	// guard is nil if it is disabled.
+	guard      *updateguard.Guard
+	announce   announce.Options
+	registerer prometheus.Registerer
 
 	events     chan *kubepleg.PodLifecycleEvent
 	start      sync.Once
@@ -76,12 +87,14 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 		clock:       opts.PLEG.Clock,
 		period:      cmp.Or(opts.PLEG.Period, defaults.Period),
 		callTimeout: cmp.Or(opts.PLEG.CallTimeout, defaults.CallTimeout),
+		registerer:  opts.Registerer,
 		events:      make(chan *kubepleg.PodLifecycleEvent),
 		disconnect:  func() error { return nil },
 	}
 	if a.clock == nil {
 		a.clock = clock.RealClock{}
 	}
+	a.announce = announce.Options{Recorder: opts.Recorder, Node: opts.Node, HasPod: opts.hasPod, Clock: a.clock}
 	plegOpts := opts.PLEG
 	plegOpts.Critical = opts.critical
 	plegOpts.StatusHook = a.convertContainer
@@ -102,8 +115,27 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 	if err != nil {
 		return nil, err
 	}
+	if !opts.DisableUpdateGuard {
+		if opts.UpdateGuard.Clock == nil {
+			opts.UpdateGuard.Clock = a.clock
+		}
+		if a.guard, err = updateguard.New(opts.UpdateGuard); err != nil {
+			return nil, fmt.Errorf("the update guard: %w", err)
+		}
+		a.generator = a.guard.Wrap(a.generator)
+	}
 	return a, nil
 }
+
+// WrapRuntimeService returns the runtime service for the rest of the kubelet to
+// use. Its updates go through the update guard, and its container lists fail at
+// once while a known container blocks them.
+func (a *Adapter) WrapRuntimeService(runtime internalapi.RuntimeService) internalapi.RuntimeService {
+	return service.Service{RuntimeService: runtime, Generator: a.generator, Guard: a.guard, Clock: a.clock}
+}
+
+// DebugHandler is [health.Checker.DebugHandler]. It authenticates nobody.
+func (a *Adapter) DebugHandler() http.Handler { return health.New(a.generator).DebugHandler() }
 
 // Generator returns the generator underneath, for its health report, its
 // metrics or another subscription. [Adapter.Start] runs it: do not call Run.
@@ -114,8 +146,16 @@ func (a *Adapter) Generator() pleg.Generator { return a.generator }
 func (a *Adapter) Start(ctx context.Context) {
 	a.start.Do(func() {
 		logger := klog.FromContext(ctx)
-		logger.Info("Starting the plegkit PLEG", "mode", a.mode)
+		logger.Info("Starting the plegkit PLEG", "mode", a.mode, "updateGuard", a.guard != nil)
 		a.generator.Observe(ctx, kubeletMetrics())
+		if a.registerer != nil {
+			if err := registerMetrics(ctx, a.registerer, a.generator); err != nil {
+				logger.Error(err, "Failed to register the plegkit metrics")
+			}
+		}
+		if a.announce.Recorder != nil {
+			go announce.Run(ctx, a.generator.Health, a.announce)
+		}
 		go a.forward(ctx, a.generator.Subscribe(ctx))
 		go func() {
 			if err := errors.Join(a.generator.Run(ctx), a.disconnect()); err != nil {

@@ -26,6 +26,7 @@ import (
 	"github.com/plegkit/plegkit/kubelet/internal/rig"
 	"github.com/plegkit/plegkit/kubelet/internal/stock"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/updateguard"
 )
 
 // node is a fake runtime with one pod, and the kubelet's runtime manager.
@@ -72,6 +73,7 @@ func TestBadArguments(t *testing.T) {
 		"Mode":       {Mode: adapter.ModeOff},
 		"StatusHook": {PLEG: pleg.Options{StatusHook: hook}},
 		"Period":     {PLEG: pleg.Options{Period: -time.Second}},
+		"Budget":     {UpdateGuard: updateguard.Options{Budget: 2}},
 	} {
 		_, err := adapter.New(n.Runtime, n.converter, opts)
 		var optionErr *pleg.OptionError

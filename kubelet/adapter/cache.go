@@ -29,36 +29,5 @@ func (a *Adapter) Get(podUID types.UID) (*kubecontainer.PodStatus, error) {
 // that hangs after CallTimeout: an error costs a pod worker at least 10 s of
 // back-off, which a call that is merely slow does not deserve.
 func (a *Adapter) GetNewerThan(podUID types.UID, t time.Time) (*kubecontainer.PodStatus, error) {
-	status, err := a.generator.Cache().GetNewerThan(context.Background(), string(podUID), t)
-	if errors.Is(err, pleg.ErrStuck) {
-		status, err = a.awaitRecovery(string(podUID), t)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return a.convertPod(status), nil
-}
-
-func (a *Adapter) awaitRecovery(podUID string, t time.Time) (*pleg.PodStatus, error) {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	timer := a.clock.NewTimer(a.callTimeout)
-	defer timer.Stop()
-	go func() {
-		select {
-		case <-timer.C():
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-
-	status, err := a.generator.Cache().WaitNewerThan(ctx, podUID, t)
-	if err == nil || ctx.Err() == nil {
-		return status, err
-	}
-	// A pod worker takes context.Canceled for its own doing and does not log it.
-	if inspectErr, ok := errors.AsType[*pleg.InspectError](err); ok {
-		return nil, inspectErr
-	}
-	return nil, pleg.ErrStuck
+	return a.GetForWorker(context.Background(), podUID, t, false)
 }

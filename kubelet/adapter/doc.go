@@ -6,6 +6,10 @@
 // get what the runtime manager's GetPodStatus would give them. The kubelet's
 // PLEG, running-pod and runtime-operation metrics keep being fed.
 //
+// An Adapter also keeps a locked container from stalling the kubelet
+// ([Adapter.WrapRuntimeService]), lets a stuck pod be stopped
+// ([Adapter.GetForWorker]), and names the culprit in events ([Options]).
+//
 // The patch in this module's patch folder wires an Adapter into the kubelet, and
 // cmd/build-kubelet builds the result. docs/kubelet.md lists each way in which
 // it differs from the kubelet's own PLEG.

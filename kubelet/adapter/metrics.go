@@ -1,13 +1,26 @@
 package adapter
 
 import (
+	"context"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 	"k8s.io/kubernetes/pkg/kubelet/metrics"
 
+	plegmetrics "github.com/plegkit/plegkit/metrics"
 	"github.com/plegkit/plegkit/pleg"
 )
+
+// registerMetrics adds the plegkit_ series until ctx ends.
+func registerMetrics(ctx context.Context, registerer prometheus.Registerer, gen pleg.Generator) error {
+	collector := plegmetrics.NewCollector(ctx, gen, plegmetrics.Options{OmitKubeletMetrics: true})
+	if err := registerer.Register(collector); err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { registerer.Unregister(collector) })
+	return nil
+}
 
 // kubeletMetrics feeds the metrics that the kubelet's own PLEGs would.
 // pleg_discard_events stays at zero, as no event is discarded.

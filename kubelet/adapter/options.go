@@ -1,16 +1,16 @@
 package adapter
 
 import (
-	"fmt"
-	"os"
-
+	"github.com/prometheus/client_golang/prometheus"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 	kubetypes "k8s.io/kubernetes/pkg/kubelet/types"
 
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/updateguard"
 )
 
 // Mode says which PLEG a kubelet runs.
@@ -27,26 +27,25 @@ const (
 	ModeOff Mode = "off"
 )
 
-const modeEnv = "PLEGKIT_MODE"
-
-// ModeFromEnv reads the mode from the environment variable PLEGKIT_MODE.
-func ModeFromEnv() (Mode, error) {
-	switch mode := Mode(os.Getenv(modeEnv)); mode {
-	case "":
-		return ModeRelist, nil
-	case ModeRelist, ModeEvented, ModeOff:
-		return mode, nil
-	default:
-		return "", fmt.Errorf("%s is %q: want %q, %q or %q", modeEnv, mode, ModeRelist, ModeEvented, ModeOff)
-	}
-}
-
 // Converter is the part of the kubelet's runtime manager that turns CRI
 // statuses into the kubelet's.
 type Converter interface {
 	// Type is the runtime's name, as in "containerd://".
 	Type() string
 	GeneratePodStatus(event *runtimeapi.ContainerEventResponse) *kubecontainer.PodStatus
+}
+
+// LateConverter is a [Converter] that is made after the adapter, as the runtime
+// manager is when it is given [Adapter.WrapRuntimeService]. It is not called
+// before [Adapter.Start].
+type LateConverter func() Converter
+
+// Type is the converter's.
+func (c LateConverter) Type() string { return c().Type() }
+
+// GeneratePodStatus is the converter's.
+func (c LateConverter) GeneratePodStatus(event *runtimeapi.ContainerEventResponse) *kubecontainer.PodStatus {
+	return c().GeneratePodStatus(event)
 }
 
 // PodGetter is the part of the kubelet's pod manager that knows a pod's spec.
@@ -64,6 +63,28 @@ type Options struct {
 	// PLEG tunes the generator. Its StatusHook belongs to the adapter and must be
 	// nil. Its CallTimeout is also how long a pod worker waits for a stuck pod.
 	PLEG pleg.Options
+
+	// UpdateGuard tunes the guard in [Adapter.WrapRuntimeService]. Its Clock is
+	// PLEG's by default.
+	UpdateGuard updateguard.Options
+	// DisableUpdateGuard lets every update through untouched.
+	DisableUpdateGuard bool
+
+	// Recorder, if set, gets a warning when a container has a problem, and another
+	// event when that is over. They go on its pod, unless Pods lacks that.
+	Recorder record.EventRecorder
+	// Node, if set, returns the node, which then gets those events too.
+	Node func() *v1.ObjectReference
+	// Registerer, if set, has the plegkit_ metrics while the adapter runs.
+	Registerer prometheus.Registerer
+}
+
+func (o Options) hasPod(uid types.UID) bool {
+	if o.Pods == nil {
+		return true
+	}
+	_, ok := o.Pods.GetPodByUID(uid)
+	return ok
 }
 
 func (o Options) critical(status *pleg.PodStatus) bool {

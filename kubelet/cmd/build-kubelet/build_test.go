@@ -26,18 +26,19 @@ func testedRelease(t *testing.T) (checkout, release) {
 	return source, kubernetes
 }
 
-// copyPatchedFile copies the one file that the patch changes into tree.
-func copyPatchedFile(t *testing.T, from release, tree string, change *strings.Replacer) string {
+// copyPatchedFiles copies the files that the patch changes into tree.
+func copyPatchedFiles(t *testing.T, from release, tree string, change *strings.Replacer) {
 	t.Helper()
-	data, err := os.ReadFile(filepath.Join(from.Dir, patchedFile))
-	require.NoError(t, err)
-	path := filepath.Join(tree, patchedFile)
-	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	require.NoError(t, os.WriteFile(path, []byte(change.Replace(string(data))), 0o600))
-	return path
+	for _, file := range []string{patchedFile, "pkg/kubelet/pod_workers.go", "pkg/kubelet/server/server.go"} {
+		data, err := os.ReadFile(filepath.Join(from.Dir, file))
+		require.NoError(t, err)
+		path := filepath.Join(tree, file)
+		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		require.NoError(t, os.WriteFile(path, []byte(change.Replace(string(data))), 0o600))
+	}
 }
 
-func TestPatchChangesAtMost30Lines(t *testing.T) {
+func TestPatchChangesAtMost45Lines(t *testing.T) {
 	source, err := findCheckout(t.Context())
 	require.NoError(t, err)
 	patch, err := os.ReadFile(source.patchFile())
@@ -47,7 +48,7 @@ func TestPatchChangesAtMost30Lines(t *testing.T) {
 	headers := regexp.MustCompile(`(?m)^(--- a|\+\+\+ b)/`).FindAll(patch, -1)
 	changed := len(signed) - len(headers)
 	assert.Positive(t, changed)
-	assert.LessOrEqual(t, changed, 30)
+	assert.LessOrEqual(t, changed, 45)
 	assert.Contains(t, string(patch), "Made for Kubernetes "+source.version)
 }
 
@@ -56,11 +57,11 @@ func TestPatchAppliesEvenInsideAnotherRepository(t *testing.T) {
 	repository := t.TempDir()
 	require.NoError(t, exec.CommandContext(t.Context(), "git", "init", "-q", repository).Run())
 	tree := filepath.Join(repository, "vendor", kubernetesModule)
-	path := copyPatchedFile(t, kubernetes, tree, strings.NewReplacer())
+	copyPatchedFiles(t, kubernetes, tree, strings.NewReplacer())
 
 	require.NoError(t, source.applyPatch(t.Context(), tree, source.version))
 
-	patched, err := os.ReadFile(path)
+	patched, err := os.ReadFile(filepath.Join(tree, patchedFile))
 	require.NoError(t, err)
 	assert.True(t, bytes.Contains(patched, []byte("plegkit.Dial(")))
 }
@@ -68,7 +69,7 @@ func TestPatchAppliesEvenInsideAnotherRepository(t *testing.T) {
 func TestPatchThatDoesNotFitNamesBothVersions(t *testing.T) {
 	source, kubernetes := testedRelease(t)
 	tree := t.TempDir()
-	copyPatchedFile(t, kubernetes, tree, strings.NewReplacer("newRuntimeState(", "makeRuntimeState("))
+	copyPatchedFiles(t, kubernetes, tree, strings.NewReplacer("newRuntimeState(", "makeRuntimeState("))
 
 	err := source.applyPatch(t.Context(), tree, "v1.99.0", "--check")
 

@@ -1,0 +1,85 @@
+package adapter
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/updateguard"
+)
+
+const (
+	modeEnv         = "PLEGKIT_MODE"
+	guardEnv        = "PLEGKIT_UPDATE_GUARD"
+	allowanceEnv    = "PLEGKIT_UPDATE_ALLOWANCE"
+	maxAllowanceEnv = "PLEGKIT_UPDATE_MAX_ALLOWANCE"
+	budgetEnv       = "PLEGKIT_UPDATE_BUDGET"
+)
+
+// ModeFromEnv reads the mode from the environment variable PLEGKIT_MODE.
+func ModeFromEnv() (Mode, error) {
+	switch mode := Mode(os.Getenv(modeEnv)); mode {
+	case "":
+		return ModeRelist, nil
+	case ModeRelist, ModeEvented, ModeOff:
+		return mode, nil
+	default:
+		return "", fmt.Errorf("%s is %q: want %q, %q or %q", modeEnv, mode, ModeRelist, ModeEvented, ModeOff)
+	}
+}
+
+// OptionsFromEnv reads the mode as [ModeFromEnv] does, and the update guard's
+// settings from PLEGKIT_UPDATE_GUARD ("on" or "off"), PLEGKIT_UPDATE_ALLOWANCE,
+// PLEGKIT_UPDATE_MAX_ALLOWANCE and PLEGKIT_UPDATE_BUDGET. It does not read the
+// settings of what is switched off, so a bad one cannot bar the way back.
+func OptionsFromEnv() (Options, error) {
+	mode, err := ModeFromEnv()
+	if err != nil || mode == ModeOff {
+		return Options{Mode: mode}, err
+	}
+	switch value := os.Getenv(guardEnv); value {
+	case "off":
+		return Options{Mode: mode, DisableUpdateGuard: true}, nil
+	case "", "on":
+		guard, err := guardOptionsFromEnv()
+		return Options{Mode: mode, UpdateGuard: guard}, err
+	default:
+		return Options{}, fmt.Errorf(`%s is %q: want "on" or "off"`, guardEnv, value)
+	}
+}
+
+func guardOptionsFromEnv() (updateguard.Options, error) {
+	var opts updateguard.Options
+	parseShare := func(s string) (float64, error) { return strconv.ParseFloat(s, 64) }
+	if err := errors.Join(
+		readEnv(allowanceEnv, &opts.Allowance, time.ParseDuration, "a duration above zero, such as 3s"),
+		readEnv(maxAllowanceEnv, &opts.MaxAllowance, time.ParseDuration, "a duration above zero, such as 24s"),
+		readEnv(budgetEnv, &opts.Budget, parseShare, "a share above zero, such as 0.1"),
+	); err != nil {
+		return opts, err
+	}
+	_, err := updateguard.New(opts)
+	if bad, ok := errors.AsType[*pleg.OptionError](err); ok {
+		names := map[string]string{"Allowance": allowanceEnv, "MaxAllowance": maxAllowanceEnv, "Budget": budgetEnv}
+		return opts, fmt.Errorf("%s: %w", names[bad.Option], err)
+	}
+	return opts, err
+}
+
+// readEnv refuses a zero, which looks like "off" and would mean the default.
+func readEnv[T comparable](name string, into *T, parse func(string) (T, error), want string) error {
+	text := os.Getenv(name)
+	if text == "" {
+		return nil
+	}
+	var zero T
+	value, err := parse(text)
+	if err != nil || value == zero {
+		return fmt.Errorf("%s is %q: want %s", name, text, want)
+	}
+	*into = value
+	return nil
+}

@@ -77,17 +77,8 @@ func (n *Node) StartContainerd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		select {
-		case <-containerd.Done():
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	if err := poll(ctx, n.checkReady); err != nil {
-		return fmt.Errorf("containerd is not ready: %w\n%s", err, containerd.LogTail())
+	if err := containerd.Await(ctx, n.checkReady); err != nil {
+		return fmt.Errorf("containerd is not ready: %w", err)
 	}
 	return nil
 }

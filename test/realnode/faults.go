@@ -7,17 +7,44 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
+
+// Wedge makes "runc update" wait for one container, whoever asks for it.
+type Wedge struct{ flag string }
+
+// WedgeUpdates makes every "runc update" of a container wait until
+// [Wedge.Release]. While one waits, containerd holds that container's lock.
+func (n *Node) WedgeUpdates(containerID string) (*Wedge, error) {
+	w := &Wedge{flag: n.path("hold", containerID)}
+	return w, os.WriteFile(w.flag, nil, 0o600)
+}
+
+// SlowUpdates makes every "runc update" of a container take that much longer.
+func (n *Node) SlowUpdates(containerID string, delay time.Duration) error {
+	return os.WriteFile(n.path("hold", containerID+".delay"), fmt.Append(nil, delay.Seconds()), 0o600)
+}
+
+// Reached waits until an update has begun to wait since the last call.
+func (w *Wedge) Reached(ctx context.Context) error {
+	if err := poll(ctx, func(context.Context) error { return os.Remove(w.flag + ".waiting") }); err != nil {
+		return fmt.Errorf("runc update was not reached: %w", err)
+	}
+	return nil
+}
+
+// Release lets the container's updates go on.
+func (w *Wedge) Release() error { return os.Remove(w.flag) }
 
 // HoldUpdate resizes a running container and holds the "runc update" behind it.
 // It returns once the update waits. Until release, containerd holds that
 // container's lock: its status and every ListContainers block, and the event
 // stream is silent. Release returns the result of the resize.
 func (n *Node) HoldUpdate(ctx context.Context, containerID string) (release func() error, err error) {
-	flag := n.path("hold", containerID)
-	if err := os.WriteFile(flag, nil, 0o600); err != nil {
+	wedge, err := n.WedgeUpdates(containerID)
+	if err != nil {
 		return nil, err
 	}
 	waiting, stopWaiting := context.WithCancel(ctx)
@@ -33,13 +60,13 @@ func (n *Node) HoldUpdate(ctx context.Context, containerID string) (release func
 		resized <- describe(err, "resize container", containerID)
 	}()
 	release = sync.OnceValue(func() error {
-		if err := os.Remove(flag); err != nil {
+		if err := wedge.Release(); err != nil {
 			return err
 		}
 		return <-resized
 	})
-	if err := poll(waiting, func(context.Context) error { return os.Remove(flag + ".waiting") }); err != nil {
-		return nil, errors.Join(fmt.Errorf("runc update was not reached: %w", err), release())
+	if err := wedge.Reached(waiting); err != nil {
+		return nil, errors.Join(err, release())
 	}
 	return release, nil
 }

@@ -5,53 +5,67 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-// Image is the node's one image, for sandboxes and workloads alike: a static
-// busybox with all its commands in /bin. By default it sleeps, and as process 1
-// it ignores SIGTERM.
+// Image is the image that every node has, for sandboxes and workloads alike: a
+// static busybox with all its commands in /bin. By default it sleeps, and as
+// process 1 it ignores SIGTERM.
 const Image = "localhost/plegkit/busybox:test"
 
-func (n *Node) loadImage(ctx context.Context) error {
-	archive, err := imageArchive(ctx, n.programs.busybox)
+// ImageSpec describes an image that is [Image] and more. Only Name is required.
+type ImageSpec struct {
+	Name string
+	// Programs holds executable files, by their path without the leading slash.
+	Programs map[string][]byte
+	// Entrypoint and Cmd sleep for ever unless one of them is set.
+	Entrypoint, Cmd []string
+}
+
+// LoadImage builds an image and gives it to containerd, with no registry.
+func (n *Node) LoadImage(ctx context.Context, spec ImageSpec) error {
+	archive, err := imageArchive(ctx, n.programs.busybox, spec)
 	if err != nil {
-		return fmt.Errorf("build the image: %w", err)
+		return fmt.Errorf("build the image %s: %w", spec.Name, err)
 	}
-	if err := os.WriteFile(n.path("image.tar"), archive, 0o600); err != nil {
+	file := n.path(fmt.Sprintf("image-%x.tar", sha256.Sum256([]byte(spec.Name))))
+	if err := os.WriteFile(file, archive, 0o600); err != nil {
 		return err
 	}
 	args := []string{"--address", n.socket(), "--namespace", "k8s.io", "images", "import"}
 	if !n.options.OldContainerd {
 		args = append(args, "--local")
 	}
-	ctr, err := n.Spawn(filepath.Join(n.programs.containerdDir, "ctr"), append(args, n.path("image.tar"))...)
+	ctr, err := n.Spawn(filepath.Join(n.programs.containerdDir, "ctr"), append(args, file)...)
 	if err != nil {
 		return err
 	}
 	if err := ctr.Wait(ctx); err != nil {
-		return fmt.Errorf("import the image: %w", err)
+		return fmt.Errorf("import the image %s: %w", spec.Name, err)
 	}
 	// CRI learns of the image from an event, a moment later.
 	images := runtimeapi.NewImageServiceClient(n.conn)
 	return poll(ctx, func(ctx context.Context) error {
-		reply, err := images.ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: Image}})
+		reply, err := images.ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: spec.Name}})
 		if err == nil && reply.GetImage() == nil {
-			return fmt.Errorf("CRI does not know the image %s", Image)
+			return fmt.Errorf("CRI does not know the image %s", spec.Name)
 		}
 		return err
 	})
 }
 
-// imageArchive builds [Image] in the format of "docker save".
-func imageArchive(ctx context.Context, busybox string) ([]byte, error) {
+// imageArchive builds an image in the format of "docker save".
+func imageArchive(ctx context.Context, busybox string, spec ImageSpec) ([]byte, error) {
 	program, err := os.ReadFile(busybox)
 	if err != nil {
 		return nil, err
@@ -70,14 +84,23 @@ func imageArchive(ctx context.Context, busybox string) ([]byte, error) {
 			files = append(files, tarEntry{Header: tar.Header{Name: "bin/" + command, Typeflag: tar.TypeSymlink, Linkname: "busybox"}})
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(spec.Programs)) {
+		files = append(files, regularFile(name, spec.Programs[name]))
+	}
 	layer, err := tarOf(files...)
 	if err != nil {
 		return nil, err
 	}
-	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q,
-		"config": {"Env": ["PATH=/bin"], "Cmd": ["sleep", "2147483647"]},
-		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, runtime.GOARCH, sha256.Sum256(layer))
-	manifest := fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, Image)
+	if spec.Entrypoint == nil && spec.Cmd == nil {
+		spec.Cmd = []string{"sleep", "2147483647"}
+	}
+	process, err := json.Marshal(map[string][]string{"Env": {"PATH=/bin"}, "Entrypoint": spec.Entrypoint, "Cmd": spec.Cmd})
+	if err != nil {
+		return nil, err
+	}
+	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "config": %s,
+		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, runtime.GOARCH, process, sha256.Sum256(layer))
+	manifest := fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, spec.Name)
 	return tarOf(regularFile("layer.tar", layer), regularFile("config.json", config), regularFile("manifest.json", manifest))
 }
 

@@ -1,6 +1,6 @@
-// Package realnode runs a real containerd, with runc and a pod network, for
-// tests and benchmarks. It needs Linux, root, and the programs that
-// "make node-tools" puts under bin/.
+// Package realnode runs a real containerd, with runc, a pod network and if asked
+// an API server, for tests and benchmarks. It needs Linux, root, and the programs
+// that "make node-tools" puts under bin/.
 //
 // Each node has namespaces, cgroups and a scratch folder of its own, so several
 // can run at once and none touches a runtime on the host. A supervisor process
@@ -104,7 +104,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	if err := n.StartContainerd(ctx); err != nil {
 		return err
 	}
-	return n.loadImage(ctx)
+	return n.LoadImage(ctx, ImageSpec{Name: Image})
 }
 
 func (n *Node) writeFiles() error {
@@ -168,6 +168,9 @@ func (n *Node) remove() error {
 
 // Endpoint is containerd's CRI endpoint, the same inside the node and out.
 func (n *Node) Endpoint() string { return "unix://" + n.socket() }
+
+// LogDir holds the output of containerd and of every other program in the node.
+func (n *Node) LogDir() string { return n.path("logs") }
 
 // Dir is the node's scratch folder, the same inside the node and out. What the
 // node sees as /var/lib and /var/log is var/lib and var/log in it.

@@ -21,6 +21,11 @@ type Process struct {
 // Spawn starts a program in the node's namespaces and cgroup, with / as its
 // working directory. Its output is appended to logs/NAME.log in [Node.Dir].
 func (n *Node) Spawn(path string, args ...string) (*Process, error) {
+	return n.SpawnEnv(nil, path, args...)
+}
+
+// SpawnEnv is [Node.Spawn] with more environment variables, each as NAME=VALUE.
+func (n *Node) SpawnEnv(env []string, path string, args ...string) (*Process, error) {
 	logPath := n.path("logs", filepath.Base(path)+".log")
 	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
@@ -35,7 +40,10 @@ func (n *Node) Spawn(path string, args ...string) (*Process, error) {
 		"PATH="+strings.Join([]string{n.path("bin"), n.programs.containerdDir, os.Getenv("PATH")}, ":"),
 		"HOLD_DIR="+n.path("hold"),
 		"REAL_RUNC="+n.programs.runc,
+		// The host's HTTP proxy cannot be reached from the node.
+		"NO_PROXY=*",
 	)
+	cmd.Env = append(cmd.Env, env...)
 	// nsenter would have to fork to change the PID namespace. Entering it here
 	// makes the program our own child, which can be signalled and waited for.
 	if err := inNamespace(n.initPID, "pid", cmd.Start); err != nil {
@@ -87,6 +95,24 @@ func (p *Process) Wait(ctx context.Context) error {
 	}
 	if p.err != nil {
 		return fmt.Errorf("%w\n%s", p.err, p.LogTail())
+	}
+	return nil
+}
+
+// Await repeats check until it passes, for at most two minutes, and gives up if
+// the process ends. Its error ends with the process's log.
+func (p *Process) Await(ctx context.Context, check func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-p.done:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	if err := poll(ctx, check); err != nil {
+		return fmt.Errorf("%w\n%s", err, p.LogTail())
 	}
 	return nil
 }

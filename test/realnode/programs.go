@@ -42,6 +42,20 @@ func findPrograms(options Options) (programs, error) {
 	return found, nil
 }
 
+// KubernetesProgram returns the path of a program that "hack/tools.sh TOOL"
+// builds from Kubernetes' module.
+func KubernetesProgram(tool, name string) (string, error) {
+	bin, err := binDir()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(bin, "kubernetes", name)
+	if _, err := os.Stat(path); err != nil {
+		return "", fmt.Errorf(`run "hack/tools.sh %s" first: %w`, tool, err)
+	}
+	return path, nil
+}
+
 func binDir() (string, error) {
 	if bin := os.Getenv(BinEnv); bin != "" {
 		return filepath.Abs(bin)

@@ -17,13 +17,14 @@ import (
 )
 
 // Proxy passes every CRI call on to a runtime, but can hold the ContainerStatus
-// calls of chosen containers.
+// calls of chosen containers, and delay statuses and updates.
 type Proxy struct {
 	socket   string
 	server   *grpc.Server
 	upstream *grpc.ClientConn
 	waiting  atomic.Int64
-	delay    atomic.Int64
+	// The delays are in nanoseconds.
+	statusDelay, updateDelay atomic.Int64
 
 	mu    sync.Mutex
 	holds map[*hold]struct{}
@@ -66,7 +67,11 @@ func (p *Proxy) HoldStatus(containerID string) (release func()) {
 }
 
 // DelayStatus adds a delay to every ContainerStatus and PodSandboxStatus call.
-func (p *Proxy) DelayStatus(delay time.Duration) { p.delay.Store(int64(delay)) }
+func (p *Proxy) DelayStatus(delay time.Duration) { p.statusDelay.Store(int64(delay)) }
+
+// DelayUpdates makes every UpdateContainerResources call wait before it reaches
+// the runtime, so that it is slow but holds no lock.
+func (p *Proxy) DelayUpdates(delay time.Duration) { p.updateDelay.Store(int64(delay)) }
 
 // Waiting is how many calls are being held.
 func (p *Proxy) Waiting() int { return int(p.waiting.Load()) }
@@ -101,10 +106,12 @@ func (p *Proxy) forward(_ any, client grpc.ServerStream) error {
 	method, _ := grpc.MethodFromServerStream(client)
 	switch method {
 	case runtimeapi.RuntimeService_ContainerStatus_FullMethodName:
-		p.pause(client.Context())
+		pause(client.Context(), &p.statusDelay)
 		return p.forwardStatus(client)
 	case runtimeapi.RuntimeService_PodSandboxStatus_FullMethodName:
-		p.pause(client.Context())
+		pause(client.Context(), &p.statusDelay)
+	case runtimeapi.RuntimeService_UpdateContainerResources_FullMethodName:
+		pause(client.Context(), &p.updateDelay)
 	}
 	var message proto.Message = &emptypb.Empty{}
 	if err := client.RecvMsg(message); err != nil {
@@ -152,8 +159,8 @@ func (p *Proxy) forwardStatus(client grpc.ServerStream) error {
 	}
 }
 
-func (p *Proxy) pause(ctx context.Context) {
-	if delay := time.Duration(p.delay.Load()); delay > 0 {
+func pause(ctx context.Context, nanoseconds *atomic.Int64) {
+	if delay := time.Duration(nanoseconds.Load()); delay > 0 {
 		select {
 		case <-time.After(delay):
 		case <-ctx.Done():

@@ -12,6 +12,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/fake"
+	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/test/realnode"
 )
 
@@ -21,6 +22,8 @@ type subject struct {
 	*realnode.Pods
 	// holdLock leaves a container as a stuck resize does.
 	holdLock func(containerID string) (release func())
+	// holdUpdates has the container's updates hang. Reached waits until one does.
+	holdUpdates func(containerID string) (reached, release func())
 	// down stops the runtime, and leaves its containers running.
 	down func() (up func())
 }
@@ -43,6 +46,8 @@ func TestContract(t *testing.T) {
 		{name: "event backlog", check: firstSubscriberTakesTheBacklog},
 		{name: "unread stream", check: unreadStreamHangsTheRuntime},
 		{name: "held lock", check: heldLockBlocksListsAndEvents},
+		{name: "held lock and writes", check: heldLockHangsCreateStartAndRemove},
+		{name: "cancelled update", check: cancellingAnUpdateEndsItsLock},
 		{name: "restart", check: restartKeepsStateAndEndsStreams},
 		{name: "1.6 container lifecycle", check: containerLifecycle, old: true},
 		{name: "1.6 has no streams", check: streamsAreUnimplemented, old: true},
@@ -66,7 +71,13 @@ func fakeSubject(t *testing.T, old bool) subject {
 	return subject{
 		Pods:     realnode.NewPods(conn),
 		holdLock: func(id string) func() { return runtime.Container(id).HoldLock() },
-		down:     runtime.Down,
+		holdUpdates: func(id string) (reached, release func()) {
+			updates := fake.Match{Calls: []pleg.Call{pleg.CallUpdateContainerResources}, ID: id}
+			count := runtime.Count(updates)
+			reached = func() { require.Eventually(t, func() bool { return count().InFlight > 0 }, patience, tick) }
+			return reached, runtime.Inject(updates, fake.Fault{Hang: true})
+		},
+		down: runtime.Down,
 	}
 }
 
@@ -78,6 +89,11 @@ func realSubject(t *testing.T, old bool) subject {
 			release, err := node.HoldUpdate(patient(t), id)
 			require.NoError(t, err)
 			return func() { assert.NoError(t, release()) }
+		},
+		holdUpdates: func(id string) (reached, release func()) {
+			wedge, err := node.WedgeUpdates(id)
+			require.NoError(t, err)
+			return func() { require.NoError(t, wedge.Reached(patient(t))) }, func() { assert.NoError(t, wedge.Release()) }
 		},
 		down: func() func() {
 			node.KillContainerd()

@@ -160,6 +160,35 @@ func TestARunOfCutsLeavesTheNodeARest(t *testing.T) {
 	})
 }
 
+func TestRetriesGoOneAtATime(t *testing.T) {
+	withGuard(t, func(t *testing.T, ctx context.Context, guard *updateguard.Guard) {
+		go func() { assert.ErrorIs(t, guard.Do(ctx, "a", hangs, hangs), updateguard.ErrCut) }()
+		require.ErrorIs(t, guard.Do(ctx, "b", hangs, hangs), updateguard.ErrCut)
+		time.Sleep(time.Minute)
+
+		go func() { assert.NoError(t, guard.Do(ctx, "a", takes(time.Second, nil), answers)) }()
+		synctest.Wait()
+		require.ErrorContains(t, guard.Do(ctx, "b", answers, answers), "not sent")
+		time.Sleep(2 * time.Second)
+		require.NoError(t, guard.Do(ctx, "b", answers, answers))
+	})
+}
+
+// Wedged containers often have one cause, such as a disk, and recover together.
+func TestOneSuccessLetsRetriesSkipTheQueue(t *testing.T) {
+	withGuard(t, func(t *testing.T, ctx context.Context, guard *updateguard.Guard) {
+		for range 2 { // The second round, in the pause, takes places in the queue.
+			for _, id := range []string{"a", "b", "c"} {
+				require.ErrorIs(t, guard.Do(ctx, id, hangs, hangs), updateguard.ErrCut)
+			}
+			time.Sleep(42 * time.Second)
+		}
+		require.ErrorContains(t, guard.Do(ctx, "c", answers, answers), "not sent")
+		require.NoError(t, guard.Do(ctx, "a", answers, answers))
+		require.NoError(t, guard.Do(ctx, "c", answers, answers))
+	})
+}
+
 func TestBadArguments(t *testing.T) {
 	for _, bad := range []struct {
 		option  string

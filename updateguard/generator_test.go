@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/health"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/updateguard"
@@ -70,8 +71,10 @@ func TestTheProblemEnds(t *testing.T) {
 func TestProblemsOfContainersStayOldestFirst(t *testing.T) {
 	onContainerd(t, func(t *testing.T, n node) {
 		stick := func() string {
-			c := n.addContainer()
+			pod := n.AddPod(fake.PodSpec{})
+			c := pod.RunContainer(fake.ContainerSpec{})
 			c.Hang()
+			n.gen.RequestReinspect(pod.UID())
 			time.Sleep(15 * time.Second)
 			return c.ID()
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	internalapi "k8s.io/cri-api/pkg/apis"
 	"k8s.io/klog/v2"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
@@ -49,6 +50,8 @@ type Adapter struct {
 	guard      *updateguard.Guard
 	announce   announce.Options
 	registerer prometheus.Registerer
+
+	reinspections *reinspections
 
 	events     chan *kubepleg.PodLifecycleEvent
 	start      sync.Once
@@ -124,6 +127,7 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 		}
 		a.generator = a.guard.Wrap(a.generator)
 	}
+	a.reinspections = &reinspections{generator: a.generator, postponed: sets.New[string]()}
 	return a, nil
 }
 
@@ -156,6 +160,7 @@ func (a *Adapter) Start(ctx context.Context) {
 		if a.announce.Recorder != nil {
 			go announce.Run(ctx, a.generator.Health, a.announce)
 		}
+		go a.reinspections.run(ctx, a.clock)
 		go a.forward(ctx, a.generator.Subscribe(ctx))
 		go func() {
 			if err := errors.Join(a.generator.Run(ctx), a.disconnect()); err != nil {
@@ -177,7 +182,8 @@ func (a *Adapter) RequestRelist(_ klog.Logger, podUID types.UID) {
 	a.generator.RequestRelist(string(podUID))
 }
 
-// RequestReinspect is [pleg.Generator.RequestReinspect].
+// RequestReinspect is [pleg.Generator.RequestReinspect]. It takes up to 10 s
+// longer for a pod whose updates the guard holds back.
 func (a *Adapter) RequestReinspect(podUID types.UID) {
-	a.generator.RequestReinspect(string(podUID))
+	a.reinspections.request(string(podUID))
 }

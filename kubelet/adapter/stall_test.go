@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/record"
 	internalapi "k8s.io/cri-api/pkg/apis"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -125,6 +126,32 @@ plegkit_update_cuts_total 1
 		page := httptest.NewRecorder()
 		k.ours.DebugHandler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/debug/pleg", nil))
 		assert.Contains(t, page.Body.String(), `"UpdateCut"`)
+	})
+}
+
+// After each attempt at a resize the kubelet asks for a reinspection, whose PodSync
+// starts the next attempt.
+func TestAPodWhoseResizeIsRefusedDoesNotSpin(t *testing.T) {
+	inKubelet(t, adapter.Options{}, func(t *testing.T, k kubelet) {
+		other := k.AddPod(fake.PodSpec{})
+		other.RunContainer(fake.ContainerSpec{})
+		events := rig.Record(t, k.ours)
+		require.ErrorIs(t, k.service.UpdateContainerResources(rig.Context(t), k.app.ID(), nil), updateguard.ErrCut)
+		time.Sleep(11 * time.Second)
+		events.Take()
+
+		syncs := map[types.UID]int{}
+		k.ours.RequestReinspect(k.uid)
+		k.ours.RequestReinspect(types.UID(other.UID()))
+		for range 400 {
+			time.Sleep(100 * time.Millisecond)
+			for _, event := range events.Take() {
+				syncs[event.ID]++
+				k.ours.RequestReinspect(event.ID)
+			}
+		}
+		assert.InDelta(t, 4, syncs[k.uid], 1, "in 40 s")
+		assert.InDelta(t, 40, syncs[types.UID(other.UID())], 2)
 	})
 }
 

@@ -9,6 +9,9 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/internal/engine/inspections"
+	"github.com/plegkit/plegkit/internal/engine/lists"
+	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/guard"
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
@@ -28,7 +31,7 @@ type caller struct {
 	// ctx is Run's, from which every call descends.
 	ctx       context.Context
 	cancelAll context.CancelFunc
-	cancels   map[engine.CallID]context.CancelFunc
+	cancels   map[step.CallID]context.CancelFunc
 	// running counts the goroutines of calls, and one more until end. Unlike a
 	// WaitGroup, it can be given up on without leaving a goroutine behind.
 	running  atomic.Int64
@@ -38,7 +41,7 @@ type caller struct {
 func newCaller(runtime pleg.Runtime, openStream StreamOpener, config engine.Config, mailbox *mailbox) *caller {
 	return &caller{
 		runtime: runtime, openStream: openStream, config: config, mailbox: mailbox,
-		cancels: map[engine.CallID]context.CancelFunc{}, returned: make(chan struct{}),
+		cancels: map[step.CallID]context.CancelFunc{}, returned: make(chan struct{}),
 	}
 }
 
@@ -73,13 +76,26 @@ func (c *caller) spawn(work func()) {
 	}()
 }
 
-func (c *caller) callContext(id engine.CallID) context.Context {
+func (c *caller) callContext(id step.CallID) context.Context {
 	ctx, cancel := context.WithCancel(c.ctx)
 	c.cancels[id] = cancel
 	return ctx
 }
 
-func (c *caller) Cancel(id engine.CallID) {
+func (c *caller) do(call step.Call) {
+	switch call.Kind {
+	case step.List:
+		c.startList(call.ID, call.Pod.UID)
+	case step.Inspect:
+		c.startInspection(call.ID, call.Pod, call.Container)
+	case step.Cancel:
+		c.cancel(call.ID)
+	case step.OpenStream:
+		c.startStream()
+	}
+}
+
+func (c *caller) cancel(id step.CallID) {
 	if cancel := c.cancels[id]; cancel != nil {
 		cancel()
 		delete(c.cancels, id)
@@ -89,23 +105,23 @@ func (c *caller) Cancel(id engine.CallID) {
 // release frees the contexts of the calls that have ended.
 func (c *caller) release(inputs *engine.Inputs) {
 	for i := range inputs.Answers {
-		c.Cancel(inputs.Answers[i].ID)
+		c.cancel(inputs.Answers[i].ID)
 	}
 	for i := range inputs.Lists {
-		c.Cancel(inputs.Lists[i].ID)
+		c.cancel(inputs.Lists[i].ID)
 	}
 }
 
-func (c *caller) StartList(id engine.CallID, podUID string) {
+func (c *caller) startList(id step.CallID, podUID string) {
 	ctx := c.callContext(id)
 	c.spawn(func() {
-		result := engine.ListResult{ID: id}
+		result := lists.Result{ID: id}
 		result.Err = guard.Call(func() error { return c.list(ctx, podUID, &result) })
 		c.mailbox.post(func(in *engine.Inputs) { in.Lists = append(in.Lists, result) })
 	})
 }
 
-func (c *caller) list(ctx context.Context, podUID string, result *engine.ListResult) (err error) {
+func (c *caller) list(ctx context.Context, podUID string, result *lists.Result) (err error) {
 	var sandboxFilter *runtimeapi.PodSandboxFilter
 	var containerFilter *runtimeapi.ContainerFilter
 	if podUID != "" {
@@ -124,13 +140,13 @@ func (c *caller) list(ctx context.Context, podUID string, result *engine.ListRes
 	return err
 }
 
-func (c *caller) StartInspection(id engine.CallID, pod pleg.PodRef, container pleg.ContainerRef) {
+func (c *caller) startInspection(id step.CallID, pod pleg.PodRef, container pleg.ContainerRef) {
 	ctx := c.callContext(id)
 	c.spawn(func() {
-		answer := engine.Answer{ID: id}
-		read, err := reply.ReadStatus(ctx, c.runtime, container)
-		answer.Sandbox, answer.Container, answer.Err = read.Sandbox, read.Container, err
+		answer := inspections.Answer{ID: id}
+		answer.Status, answer.Err = reply.ReadStatus(ctx, c.runtime, container)
 		if hook := c.config.StatusHook; hook != nil && answer.Err == nil && !container.Sandbox {
+			var err error
 			answer.HookResult, err = guard.Result(func() (any, error) { return hook(ctx, pod, answer.Container) })
 			if err != nil {
 				answer.Err, answer.HookFailed = fmt.Errorf("status hook: %w", err), true

@@ -13,6 +13,7 @@ import (
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/internal/engine/signals"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -95,16 +96,16 @@ func TestTheMailboxCoalescesAndIsBounded(t *testing.T) {
 	box.request(engine.Request{PodUID: "p", ReaderWaits: true, NewerThan: now})
 	box.request(engine.Request{PodUID: "p", Reinspect: true})
 	box.request(engine.Request{PodUID: "p", ReaderWaits: true, NewerThan: now.Add(-time.Second)})
-	for i := range 2 * maxHints {
-		box.hint(engine.Hint{ContainerID: strconv.Itoa(i), Kinds: engine.HintCreated})
+	for i := range 2 * maxSignals {
+		box.signal(signals.Signal{ContainerID: strconv.Itoa(i), Kinds: signals.Created})
 	}
-	box.hint(engine.Hint{ContainerID: "0", PodUID: "p", Kinds: engine.HintStarted})
+	box.signal(signals.Signal{ContainerID: "0", PodUID: "p", Kinds: signals.Started})
 
 	inputs := box.take()
 
 	assert.Equal(t, []engine.Request{{PodUID: "p", Reinspect: true, ReaderWaits: true, NewerThan: now}}, inputs.Requests)
-	assert.Len(t, inputs.Stream.Hints, maxHints)
-	assert.Equal(t, engine.Hint{ContainerID: "0", PodUID: "p", Kinds: engine.HintCreated | engine.HintStarted}, inputs.Stream.Hints[0])
-	assert.True(t, inputs.Stream.Overflowed)
+	assert.Len(t, inputs.News.Signals, maxSignals)
+	assert.Equal(t, signals.Signal{ContainerID: "0", PodUID: "p", Kinds: signals.Created | signals.Started}, inputs.News.Signals[0])
+	assert.True(t, inputs.News.Overflowed)
 	assert.Equal(t, &engine.Inputs{}, box.take())
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/plegkit/plegkit/cache"
 	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/internal/guard"
 	"github.com/plegkit/plegkit/pleg"
@@ -25,6 +26,7 @@ type generator struct {
 	caller      *caller
 	cache       pleg.Cache
 	cacheWriter *cache.Writer
+	hub         *fanout.Hub
 	subscribers *subscribers
 	observers   *observers
 	started     atomic.Bool
@@ -52,9 +54,9 @@ func New(runtime pleg.Runtime, openStream StreamOpener, options pleg.Options) (p
 			g.mailbox.request(engine.Request{PodUID: podUID, ReaderWaits: true, NewerThan: t})
 		},
 	})
-	hub := fanout.NewHub(config.SubscriberBuffer)
-	g.subscribers = newSubscribers(hub)
-	g.machine = engine.New(config, engine.Outputs{Calls: g.caller, Cache: g.cacheWriter, Hub: hub, Observer: g.observers.deferred()})
+	g.hub = fanout.NewHub(config.SubscriberBuffer)
+	g.subscribers = newSubscribers(g.hub)
+	g.machine = engine.New(config)
 	return g, nil
 }
 
@@ -62,7 +64,6 @@ func (g *generator) Run(ctx context.Context) error {
 	if g.started.Swap(true) {
 		return pleg.ErrAlreadyStarted
 	}
-	g.machine.SetLogger(klog.FromContext(ctx))
 	g.caller.begin(ctx)
 	defer g.stop()
 
@@ -88,16 +89,29 @@ func (g *generator) Run(ctx context.Context) error {
 }
 
 func (g *generator) step(ctx context.Context) time.Time {
-	defer g.observers.flush()
 	inputs := g.mailbox.take()
 	// Calls fail once ctx has ended, and that says nothing about the runtime.
 	if ctx.Err() != nil {
 		return time.Time{}
 	}
 	g.caller.release(inputs)
+	ready := g.advance(inputs)
+	// Logs and observers are the embedder's code. If it blocks, health still answers.
+	logStep(klog.FromContext(ctx), ready)
+	g.observers.tell(ready)
+	return ready.Wake
+}
+
+// advance holds the lock throughout, so that a report never runs ahead of the cache.
+func (g *generator) advance(inputs *engine.Inputs) *step.Ready {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.machine.Step(g.clock.Now(), inputs)
+	ready := g.machine.Step(g.clock.Now(), inputs)
+	ready.Publish(g.cacheWriter, g.hub.Publish)
+	for _, call := range ready.Calls {
+		g.caller.do(call)
+	}
+	return ready
 }
 
 func (g *generator) stop() {
@@ -107,7 +121,7 @@ func (g *generator) stop() {
 	g.mailbox.close()
 	g.cacheWriter.Close()
 	g.subscribers.close()
-	g.observers.flush()
+	g.observers.tell(&step.Ready{Health: pleg.HealthStopped})
 	g.caller.end()
 }
 
@@ -127,7 +141,9 @@ func (g *generator) Healthy() (bool, error) {
 func (g *generator) Health() pleg.Report {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.machine.Report(g.clock.Now())
+	report := g.machine.Report(g.clock.Now())
+	g.hub.Describe(report.Time, &report.Events)
+	return report
 }
 
 func (g *generator) Observe(ctx context.Context, observer pleg.Observer) {

@@ -4,11 +4,12 @@ import (
 	"sync"
 
 	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/internal/engine/signals"
 )
 
-// maxHints is how many containers' hints wait for one step. Past it, the node
+// maxSignals is how many containers' signals wait for one step. Past it, the node
 // is listed instead.
-const maxHints = 4096
+const maxSignals = 4096
 
 // mailbox gathers the inputs of the machine's next step. Posting never blocks,
 // and what can repeat is coalesced, so it stays small.
@@ -17,16 +18,22 @@ type mailbox struct {
 
 	mu     sync.Mutex
 	inputs engine.Inputs
-	// requestAt and hintAt hold positions in inputs, by pod UID and container id.
-	requestAt, hintAt map[string]int
-	closed            bool
+	// requestAt and signalAt hold positions in inputs, by pod UID and container id.
+	requestAt map[string]int
+	signalAt  map[signalKey]int
+	closed    bool
 
 	// taken is what the machine is working on.
 	taken engine.Inputs
 }
 
+type signalKey struct {
+	source      signals.Source
+	containerID string
+}
+
 func newMailbox() *mailbox {
-	return &mailbox{ready: make(chan struct{}, 1), requestAt: map[string]int{}, hintAt: map[string]int{}}
+	return &mailbox{ready: make(chan struct{}, 1), requestAt: map[string]int{}, signalAt: map[signalKey]int{}}
 }
 
 func (m *mailbox) post(change func(*engine.Inputs)) {
@@ -59,22 +66,22 @@ func (m *mailbox) request(request engine.Request) {
 	})
 }
 
-func (m *mailbox) hint(hint engine.Hint) {
+func (m *mailbox) signal(signal signals.Signal) {
 	m.post(func(in *engine.Inputs) {
-		news := &in.Stream
-		position, found := m.hintAt[hint.ContainerID]
+		news, key := &in.News, signalKey{signal.Source, signal.ContainerID}
+		position, found := m.signalAt[key]
 		switch {
 		case found:
-			merged := &news.Hints[position]
-			merged.Kinds |= hint.Kinds
+			merged := &news.Signals[position]
+			merged.Kinds |= signal.Kinds
 			if merged.PodUID == "" {
-				merged.PodUID = hint.PodUID
+				merged.PodUID = signal.PodUID
 			}
-		case len(news.Hints) == maxHints:
+		case len(news.Signals) == maxSignals:
 			news.Overflowed = true
 		default:
-			m.hintAt[hint.ContainerID] = len(news.Hints)
-			news.Hints = append(news.Hints, hint)
+			m.signalAt[key] = len(news.Signals)
+			news.Signals = append(news.Signals, signal)
 		}
 	})
 }
@@ -85,7 +92,7 @@ func (m *mailbox) take() *engine.Inputs {
 	defer m.mu.Unlock()
 	m.taken, m.inputs = m.inputs, engine.Inputs{}
 	clear(m.requestAt)
-	clear(m.hintAt)
+	clear(m.signalAt)
 	return &m.taken
 }
 

@@ -4,19 +4,15 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
+	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// observers holds back what the machine observes until its step is over, so that
-// an observer may call the generator.
+// observers are told of a step once it is over, so that they may call the generator.
 type observers struct {
 	mu         sync.Mutex
 	registered []registration
-
-	// pending belongs to the machine's goroutine.
-	pending []func(*pleg.Observer)
 }
 
 type registration struct {
@@ -30,7 +26,7 @@ func (o *observers) add(ctx context.Context, observer pleg.Observer) {
 	o.registered = append(o.live(), registration{ended: ctx.Err, observer: &observer})
 }
 
-// live drops the ended registrations, leaving alone a slice that flush may hold.
+// live drops the ended registrations, leaving alone a slice that tell may hold.
 func (o *observers) live() []registration {
 	ended := func(r registration) bool { return r.ended() != nil }
 	if slices.ContainsFunc(o.registered, ended) {
@@ -39,46 +35,30 @@ func (o *observers) live() []registration {
 	return o.registered
 }
 
-func (o *observers) flush() {
-	if len(o.pending) == 0 {
-		return
-	}
+func (o *observers) tell(ready *step.Ready) {
 	o.mu.Lock()
 	registered := o.live()
 	o.mu.Unlock()
-	for _, tell := range o.pending {
-		for _, r := range registered {
-			tell(r.observer)
+	for _, r := range registered {
+		to := r.observer
+		each(to.HintReceived, ready.SignalAges)
+		each(to.StreamChanged, ready.StreamChanges)
+		each(to.InspectDone, ready.Inspected)
+		each(to.ListDone, ready.Listed)
+		each(to.InspectTimedOut, ready.TimedOut)
+		for i := 0; to.EventPublished != nil && i < len(ready.Pods); i++ {
+			for _, event := range ready.Pods[i].Events {
+				to.EventPublished(event, ready.Pods[i].Delay)
+			}
+		}
+		if to.HealthChanged != nil && ready.Health != "" {
+			to.HealthChanged(ready.Health)
 		}
 	}
-	o.pending = nil
 }
 
-// deferred returns the observer that the machine calls.
-func (o *observers) deferred() pleg.Observer {
-	return pleg.Observer{
-		ListDone:        relay(o, func(to *pleg.Observer) func(pleg.ListTiming) { return to.ListDone }),
-		InspectDone:     relay(o, func(to *pleg.Observer) func(pleg.InspectTiming) { return to.InspectDone }),
-		InspectTimedOut: relay(o, func(to *pleg.Observer) func(pleg.InspectTiming) { return to.InspectTimedOut }),
-		HintReceived:    relay(o, func(to *pleg.Observer) func(time.Duration) { return to.HintReceived }),
-		StreamChanged:   relay(o, func(to *pleg.Observer) func(pleg.StreamReport) { return to.StreamChanged }),
-		HealthChanged:   relay(o, func(to *pleg.Observer) func(pleg.HealthState) { return to.HealthChanged }),
-		EventPublished: func(event pleg.Event, delay time.Duration) {
-			o.pending = append(o.pending, func(to *pleg.Observer) {
-				if to.EventPublished != nil {
-					to.EventPublished(event, delay)
-				}
-			})
-		},
-	}
-}
-
-func relay[T any](o *observers, field func(*pleg.Observer) func(T)) func(T) {
-	return func(value T) {
-		o.pending = append(o.pending, func(to *pleg.Observer) {
-			if observe := field(to); observe != nil {
-				observe(value)
-			}
-		})
+func each[T any](observe func(T), values []T) {
+	for i := 0; observe != nil && i < len(values); i++ {
+		observe(values[i])
 	}
 }

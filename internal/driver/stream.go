@@ -7,6 +7,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/internal/engine/signals"
 	"github.com/plegkit/plegkit/internal/guard"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -14,12 +15,12 @@ import (
 // StreamOpener is a runtime's GetContainerEvents.
 type StreamOpener func(context.Context) (pleg.EventStream, error)
 
-func (c *caller) OpenStream() {
+func (c *caller) startStream() {
 	c.spawn(func() {
 		ctx, cancel := context.WithCancel(c.ctx)
 		defer cancel()
 		err := guard.Call(func() error { return c.drainStream(ctx) })
-		c.mailbox.post(func(in *engine.Inputs) { in.Stream.Ended = err })
+		c.mailbox.post(func(in *engine.Inputs) { in.News.Ended = err })
 	})
 }
 
@@ -29,36 +30,37 @@ func (c *caller) drainStream(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.mailbox.post(func(in *engine.Inputs) { in.Stream.Opened = true })
+	c.mailbox.post(func(in *engine.Inputs) { in.News.Opened = true })
 	for ctx.Err() == nil {
 		event, err := stream.Recv()
 		if err != nil {
 			return err
 		}
-		c.mailbox.hint(hintOf(event, c.config.Clock.Now()))
+		c.mailbox.signal(signalOf(event, c.config.Clock.Now()))
 	}
 	return ctx.Err()
 }
 
-func hintOf(event *runtimeapi.ContainerEventResponse, now time.Time) engine.Hint {
-	hint := engine.Hint{
+func signalOf(event *runtimeapi.ContainerEventResponse, now time.Time) signals.Signal {
+	signal := signals.Signal{
+		Source:      signals.FromStream,
 		ContainerID: event.GetContainerId(),
 		PodUID:      event.GetPodSandboxStatus().GetMetadata().GetUid(),
 	}
 	if createdAt := event.GetCreatedAt(); createdAt > 0 {
-		hint.Age = max(0, now.Sub(time.Unix(0, createdAt)))
+		signal.Age = max(0, now.Sub(time.Unix(0, createdAt)))
 	}
 	switch event.GetContainerEventType() {
 	case runtimeapi.ContainerEventType_CONTAINER_CREATED_EVENT:
-		hint.Kinds = engine.HintCreated
+		signal.Kinds = signals.Created
 	case runtimeapi.ContainerEventType_CONTAINER_STARTED_EVENT:
-		hint.Kinds = engine.HintStarted
+		signal.Kinds = signals.Started
 	case runtimeapi.ContainerEventType_CONTAINER_STOPPED_EVENT:
-		hint.Kinds = engine.HintStopped
+		signal.Kinds = signals.Stopped
 	case runtimeapi.ContainerEventType_CONTAINER_DELETED_EVENT:
-		hint.Kinds = engine.HintDeleted
+		signal.Kinds = signals.Deleted
 	default:
-		hint.Kinds = engine.HintOther
+		signal.Kinds = signals.Other
 	}
-	return hint
+	return signal
 }

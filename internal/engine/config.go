@@ -35,7 +35,7 @@ func NewConfig(options pleg.Options, evented bool) (Config, error) {
 		o.Clock = clock.RealClock{}
 	}
 
-	const unhealthyBetweenLists = "a sound node would turn unhealthy between lists"
+	const unhealthyBetweenLists = "a healthy node would turn unhealthy between lists"
 	switch {
 	case o.MaxPeriod < o.Period:
 		return Config{}, invalid("MaxPeriod", "%v is shorter than Period (%v)", o.MaxPeriod, o.Period)

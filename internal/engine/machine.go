@@ -1,154 +1,151 @@
-// Package engine is the logic of both PLEGs, as a state machine that does no
-// I/O, starts no goroutine and reads no clock. The same inputs at the same times
-// give the same outputs, which is what lets package sim test it. Package driver
-// runs it against a runtime.
+// Package engine is the logic of both PLEGs, as a state machine that does no I/O,
+// starts no goroutine and reads no clock. The same inputs at the same times give the
+// same outputs. Package driver runs it against a runtime.
 //
-// The way from a list to an event:
-//
-//	schedule.go  when to list, and whether the node or one pod
-//	list.go      the list that is out, and how it ends
-//	diff.go      what differs from the previous list
-//	dispatch.go  which status calls go out, within window.go's bounds
-//	answer.go    what an answer, an error or a timeout means
-//	publish.go   the cache write, then the events
-//
-// Stream events (stream.go, hints.go, period.go), second looks (recheck.go),
-// the sweep and the probe only add to what is listed or inspected.
+// Each piece of state has one owner, in a package below this one, and the Machine
+// passes work between them. The transcripts in testdata show the main paths.
 package engine
 
 import (
 	"time"
 
-	"k8s.io/klog/v2"
-
+	"github.com/plegkit/plegkit/internal/engine/inspections"
+	"github.com/plegkit/plegkit/internal/engine/lists"
+	"github.com/plegkit/plegkit/internal/engine/records"
+	"github.com/plegkit/plegkit/internal/engine/signals"
+	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/engine/verdict"
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// Machine owns the pod records. It is not safe for concurrent use.
+// Machine wires the owners together. It is not safe for concurrent use.
 type Machine struct {
-	config Config
-	out    Outputs
-	logger klog.Logger
+	step        *step.Step
+	records     *records.Records
+	lists       *lists.Lists
+	inspections *inspections.Inspections
+	signals     *signals.Signals
+	verdict     *verdict.Verdict
+	history     history
+	stoppedAt   time.Time
+}
 
-	now    time.Time
-	wake   time.Time
-	timers timers
-	// nextID numbers calls in the order sent. Time cannot tell whether a call
-	// followed a demand, as both may fall in one step.
-	nextID CallID
+// Inputs is all that has happened since the last step.
+type Inputs struct {
+	Requests []Request
+	News     signals.News
+	Answers  []inspections.Answer
+	// SandboxesListed holds the lists that have gone on to their second call.
+	SandboxesListed []step.CallID
+	Lists           []lists.Result
+}
 
-	records  records
-	schedule schedule
-	lists    lists
-	backlog  backlog
-	window   window
-	calls    []*call // status calls in flight, by id
-	touched  []*pod  // pods to weigh for publishing in this step
-	stream   stream
-	period   period
-	sweep    sweep
-	probe    probe
-	troubles troubles
-	health   health
-	history  history
+// Request is what users have asked of one pod.
+type Request struct {
+	PodUID            string
+	Relist, Reinspect bool
+	// ReaderWaits is set when a reader needs a list that begins after NewerThan.
+	ReaderWaits bool
+	NewerThan   time.Time
 }
 
 // New returns a machine that will list on its first step.
-func New(config Config, out Outputs) *Machine {
-	m := &Machine{
-		config:   config,
-		out:      out,
-		nextID:   1,
-		records:  newRecords(),
-		schedule: schedule{fruitless: map[string]time.Time{}},
-		window:   newWindow(config),
-		period:   period{current: config.Period, heard: map[string]heardHints{}},
-		troubles: troubles{parts: map[*part]struct{}{}},
-		health:   health{state: pleg.HealthStarting},
+func New(config Config) *Machine {
+	s, options, known := &step.Step{}, &config.Options, records.New()
+	return &Machine{
+		step: s, records: known, lists: lists.New(s, options, known), inspections: inspections.New(s, options, known),
+		signals: signals.New(s, options, config.Evented), verdict: verdict.New(options),
 	}
-	m.stream.State = pleg.StreamOff
-	if config.Evented {
-		m.stream.State = pleg.StreamConnecting
-	}
-	return m
 }
 
-// SetLogger says where problems and transitions are logged.
-func (m *Machine) SetLogger(logger klog.Logger) { m.logger = logger }
+// Step takes in all that has happened up to now, and returns what is to be done.
+func (m *Machine) Step(now time.Time, in *Inputs) *step.Ready {
+	m.step.Begin(now)
 
-// Step takes in all that has happened up to now, acts on it, and returns when it
-// must run again if nothing else happens. A zero time means never.
-func (m *Machine) Step(now time.Time, in *Inputs) time.Time {
-	m.now, m.wake = now, time.Time{}
-
-	// Requests come before lists, so that no list vouches for a pod whose
+	// Requests come before lists, so that no list proves a pod fresh whose
 	// reinspection was asked for before that list began.
 	for _, request := range in.Requests {
-		m.takeRequest(request)
+		m.inspections.Request(request.PodUID, request.Reinspect)
+		if request.Relist || request.Reinspect || !m.lists.CoveredSince(request.PodUID, request.NewerThan) {
+			m.lists.Request(request.PodUID, request.ReaderWaits)
+		}
 	}
-	m.takeStreamNews(in.Stream)
-	m.takeAnswers(in.Answers)
+	signalsLost := m.signals.Take(&in.News)
+	for _, signal := range in.News.Signals {
+		m.takeSignal(signal)
+	}
+	for i := range in.Answers {
+		if podUID, relist := m.inspections.Take(&in.Answers[i]); relist {
+			m.lists.Want(podUID)
+		}
+	}
 	for _, id := range in.SandboxesListed {
-		m.takeSandboxesListed(id)
+		m.lists.SandboxesListed(id)
 	}
 	for i := range in.Lists {
 		m.takeList(&in.Lists[i])
 	}
 
-	m.timers.fire(now)
-	m.expireCalls()
-	m.expireList()
-	m.publishReadyPods()
+	m.inspections.Expire()
+	m.lists.Expire()
+	m.inspections.Publish()
 
-	m.tendStream()
-	m.continueSweep()
-	m.dispatch()
-	m.probeRuntime()
-	m.probeSaturation()
-	m.listIfDue()
-	m.judgeHealth()
-
-	if next, ok := m.timers.next(); ok {
-		m.wakeAt(next)
+	listing := m.lists.Status()
+	if listing.Failure.Err != nil {
+		m.signals.ResetPeriod()
 	}
-	return m.wake
-}
-
-// due reports whether the deadline has come, and otherwise books a step for it.
-func (m *Machine) due(deadline time.Time) bool {
-	m.wakeAt(deadline)
-	return !m.now.Before(deadline)
-}
-
-// wakeAt books a step, unless its time has come.
-func (m *Machine) wakeAt(t time.Time) {
-	if t.After(m.now) {
-		m.wake = earlier(m.wake, t)
+	if m.signals.Tend() || signalsLost {
+		m.lists.Want("")
 	}
+	m.inspections.Sweep(listing.ContainersBlocked)
+	m.inspections.Dispatch()
+	m.inspections.SendCanaries(listing.Failure.Err != nil && listing.Failure.Reason != pleg.ReasonListBlocked)
+	m.lists.StartIfDue(m.signals.Period())
+
+	snapshot := m.snapshot(now)
+	m.verdict.Announce(m.step, &snapshot)
+	m.history.add(&m.step.Ready)
+	return &m.step.Ready
 }
 
-func (m *Machine) newCallID() CallID {
-	m.nextID++
-	return m.nextID - 1
-}
-
-func notify[T any](observe func(T), value T) {
-	if observe != nil {
-		observe(value)
+func (m *Machine) takeSignal(signal signals.Signal) {
+	record, deleted := m.records.Find(signal.ContainerID), signal.Kinds&signals.Deleted != 0
+	switch {
+	case record == nil && deleted && m.lists.Status().RunningSince.IsZero():
+		// It came and went unseen, or a list has removed it already.
+	case record == nil:
+		m.lists.ExpectContainer(signal.PodUID, signal.ContainerID)
+	case deleted:
+		m.inspections.ExpectRemoval(record)
+		m.lists.ExpectRemoval(record)
+	default:
+		m.inspections.Signal(record, signal.Kinds.ShownBy)
 	}
 }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
+func (m *Machine) takeList(result *lists.Result) {
+	listing, sandboxesTook := m.lists.Listing(result)
+	if listing == nil {
+		return
 	}
-	return b
+	changes := m.records.Apply(listing)
+	m.inspections.SandboxesTook(listing.Start, sandboxesTook)
+	m.inspections.Apply(changes)
+	// The first list finds what was there before the stream.
+	if !m.lists.Status().LastGood.IsZero() {
+		for _, record := range changes.Changed {
+			m.signals.ListFound(record.Ref.ID, record.State)
+		}
+	}
+	if listing.PodUID == "" {
+		m.signals.NodeListed(listing.Start)
+	}
+	if m.lists.Applied(changes) {
+		// The runtime is back, so whatever backs off from it need not wait.
+		m.inspections.RetryFailures()
+		m.signals.ReopenNow()
+	}
 }
 
-// earlier returns the earlier of two times, of which a zero one does not count.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
+// Stop ends the machine's work. It must not be stepped again.
+func (m *Machine) Stop(now time.Time) { m.stoppedAt = now }

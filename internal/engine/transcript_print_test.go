@@ -3,77 +3,65 @@ package engine
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/plegkit/plegkit/cache"
+	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/pleg"
 )
 
 // printer writes a step's outputs: cache writes and events, then calls, then health.
 type printer struct {
-	text                          strings.Builder
-	writes, refreshes, calls, log []string
-}
-
-func (r *replay) start(config Config) {
-	r.machine = New(config, Outputs{Calls: r, Cache: r, Hub: r, Observer: pleg.Observer{HealthChanged: func(state pleg.HealthState) {
-		r.printer.log = append(r.printer.log, "health "+string(state))
-	}}})
+	text strings.Builder
+	now  time.Duration
 }
 
 func (r *replay) step(inputs *Inputs) {
-	r.wake = max(0, r.machine.Step(epoch().Add(r.now), inputs).Sub(epoch()))
-	p := &r.printer
-	for _, line := range slices.Concat(p.writes, p.refreshes, p.calls, p.log) {
-		fmt.Fprintf(&p.text, "%.3fs %s\n", r.now.Seconds(), line)
+	ready, p := r.machine.Step(epoch().Add(r.now), inputs), &r.printer
+	r.wake, p.now = max(0, ready.Wake.Sub(epoch())), r.now
+	ready.Publish(p, p.events)
+	for _, call := range ready.Calls {
+		switch call.Kind {
+		case step.List:
+			r.calls[""] = call.ID
+			p.line("call %d: list %s", call.ID, cmp.Or(call.Pod.UID, "node"))
+		case step.Inspect:
+			r.calls[call.Container.ID] = call.ID
+			p.line("call %d: status %s", call.ID, call.Container.ID)
+		case step.Cancel:
+			p.line("call %d: cancel", call.ID)
+		case step.OpenStream:
+			p.line("open stream")
+		}
 	}
-	p.writes, p.refreshes, p.calls, p.log = nil, nil, nil, nil
-}
-
-func (r *replay) StartList(id CallID, podUID string) {
-	r.calls[""] = id
-	r.printer.calls = append(r.printer.calls, fmt.Sprintf("call %d: list %s", id, cmp.Or(podUID, "node")))
-}
-
-func (r *replay) StartInspection(id CallID, _ pleg.PodRef, container pleg.ContainerRef) {
-	r.calls[container.ID] = id
-	r.printer.calls = append(r.printer.calls, fmt.Sprintf("call %d: status %s", id, container.ID))
-}
-
-func (r *replay) Cancel(id CallID) {
-	r.printer.calls = append(r.printer.calls, fmt.Sprintf("call %d: cancel", id))
-}
-
-func (r *replay) OpenStream() { r.printer.calls = append(r.printer.calls, "open stream") }
-
-func (r *replay) Set(podUID string, entry cache.Entry) {
-	r.printer.writes = append(r.printer.writes, fmt.Sprintf("cache %s: %s", podUID, describe(entry)))
-}
-
-func (r *replay) Delete(podUID string) {
-	r.printer.writes = append(r.printer.writes, fmt.Sprintf("cache %s: gone", podUID))
-}
-
-func (r *replay) Refresh(podUIDs []string, t time.Time) {
-	if len(podUIDs) > 0 {
-		r.printer.refreshes = append(r.printer.refreshes, fmt.Sprintf("cache %s: %s", strings.Join(podUIDs, " "), freshness(t)))
+	if ready.Health != "" {
+		p.line("health %s", ready.Health)
 	}
 }
 
-func (r *replay) RefreshAbsent(t time.Time) {
-	r.printer.refreshes = append(r.printer.refreshes, "cache, absent pods: "+freshness(t))
+func (p *printer) line(format string, args ...any) {
+	fmt.Fprintf(&p.text, "%.3fs %s\n", p.now.Seconds(), fmt.Sprintf(format, args...))
 }
 
-func (r *replay) Publish(_ fanout.Update, events []pleg.Event) {
+func (p *printer) Set(podUID string, entry cache.Entry) {
+	p.line("cache %s: %s", podUID, describe(entry))
+}
+
+func (p *printer) Delete(podUID string) { p.line("cache %s: gone", podUID) }
+
+func (p *printer) Refresh(podUIDs []string, t time.Time) {
+	p.line("cache %s: %s", strings.Join(podUIDs, " "), freshness(t))
+}
+
+func (p *printer) RefreshAbsent(t time.Time) { p.line("cache, absent pods: %s", freshness(t)) }
+
+func (p *printer) events(_ fanout.Update, events []pleg.Event) {
 	for _, event := range events {
-		r.printer.writes = append(r.printer.writes, fmt.Sprintf("event %s %s", event.Type, cmp.Or(event.Container.ID, event.Pod.UID)))
+		p.line("event %s %s", event.Type, cmp.Or(event.Container.ID, event.Pod.UID))
 	}
 }
-
-func (*replay) Describe(time.Time, *pleg.EventReport) {}
 
 func describe(entry cache.Entry) string {
 	var words []string

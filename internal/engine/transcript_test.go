@@ -15,6 +15,10 @@ import (
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/engine/inspections"
+	"github.com/plegkit/plegkit/internal/engine/lists"
+	"github.com/plegkit/plegkit/internal/engine/signals"
+	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -36,7 +40,7 @@ import (
 //	signal POD/ID started|stopped|deleted
 func TestTranscripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-		r := &replay{t: t, calls: map[string]CallID{}}
+		r := &replay{t: t, calls: map[string]step.CallID{}}
 		datadriven.RunTest(t, path, func(_ *testing.T, d *datadriven.TestData) string { return r.run(d) })
 	})
 }
@@ -49,7 +53,7 @@ type replay struct {
 	// now and wake count from the start.
 	now, wake time.Duration
 	// calls holds the latest call about each container, and under "" the latest list.
-	calls map[string]CallID
+	calls map[string]step.CallID
 }
 
 func (r *replay) run(d *datadriven.TestData) string {
@@ -61,7 +65,7 @@ func (r *replay) run(d *datadriven.TestData) string {
 	case "start":
 		config, err := NewConfig(pleg.Options{Window: r.number(cmp.Or(args["window"], "0"))}, d.HasArg("evented"))
 		require.NoError(r.t, err)
-		r.start(config)
+		r.machine = New(config)
 		r.step(&Inputs{})
 	case "wait":
 		r.pass(args["for"])
@@ -112,20 +116,20 @@ func (r *replay) parse(words []string, in *Inputs) {
 	case "reader":
 		in.Requests = append(in.Requests, Request{PodUID: words[1], ReaderWaits: true, NewerThan: epoch().Add(r.now - 1)})
 	case "stream":
-		if in.Stream.Opened = words[1] == "opened"; !in.Stream.Opened {
-			in.Stream.Ended = errors.New("broken")
+		if in.News.Opened = words[1] == "opened"; !in.News.Opened {
+			in.News.Ended = errors.New("broken")
 		}
 	case "signal":
 		pod, id, _ := strings.Cut(words[1], "/")
-		kinds := map[string]HintKinds{"started": HintStarted, "stopped": HintStopped, "deleted": HintDeleted}[words[2]]
-		in.Stream.Hints = append(in.Stream.Hints, Hint{ContainerID: id, PodUID: pod, Kinds: kinds})
+		kinds := map[string]signals.Kinds{"started": signals.Started, "stopped": signals.Stopped, "deleted": signals.Deleted}[words[2]]
+		in.News.Signals = append(in.News.Signals, signals.Signal{ContainerID: id, PodUID: pod, Kinds: kinds})
 	default:
 		require.Fail(r.t, "unknown input", words)
 	}
 }
 
-func (r *replay) listResult(items []string) ListResult {
-	result := ListResult{ID: r.calls[""]}
+func (r *replay) listResult(items []string) lists.Result {
+	result := lists.Result{ID: r.calls[""]}
 	for _, item := range items {
 		if item == "error" {
 			result.Err = errors.New("broken")
@@ -148,9 +152,9 @@ func (r *replay) listResult(items []string) ListResult {
 	return result
 }
 
-func (r *replay) answer(id, state string, exitCode []string) Answer {
+func (r *replay) answer(id, state string, exitCode []string) inspections.Answer {
 	require.Contains(r.t, r.calls, id, "no call asked about it")
-	answer := Answer{ID: r.calls[id]}
+	answer := inspections.Answer{ID: r.calls[id]}
 	switch {
 	case state == "not-found":
 		answer.Err = status.Error(codes.NotFound, "no such id")

@@ -111,6 +111,7 @@ func (s *sim) checkWorkersAwake() {
 
 func (s *sim) checkNothingLeft() {
 	report := s.machine.Report(s.now)
+	s.hub.Describe(s.now, &report.Events)
 	s.tally["folded events"] += int(report.Events.Folded)
 	s.tally["vanished containers"] += int(report.Events.Vanished)
 	s.tally["missed changes"] += int(report.Stream.Missed)

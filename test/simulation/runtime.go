@@ -8,7 +8,9 @@ import (
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/internal/engine/inspections"
+	"github.com/plegkit/plegkit/internal/engine/lists"
+	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -23,7 +25,7 @@ var (
 // runtime answers the engine's calls from the node, as late and as badly as the
 // faults say.
 type runtime struct {
-	calls map[engine.CallID]*call
+	calls map[step.CallID]*call
 
 	downUntil, blockedUntil, statusesHangUntil, slowUntil time.Time
 	slowest                                               time.Duration
@@ -31,7 +33,7 @@ type runtime struct {
 }
 
 type call struct {
-	id   engine.CallID
+	id   step.CallID
 	sent moment
 	// item is nil for a list, and podUID empty for a list of the node.
 	item   *item
@@ -61,8 +63,20 @@ func (s *sim) serve(call *call, heldUntil time.Time, read, reply func()) {
 
 func (s *sim) down() bool { return s.runtime.downUntil.After(s.now) }
 
-// StartList implements engine.Caller.
-func (s *sim) StartList(id engine.CallID, podUID string) {
+func (s *sim) do(call step.Call) {
+	switch call.Kind {
+	case step.List:
+		s.startList(call.ID, call.Pod.UID)
+	case step.Inspect:
+		s.startInspection(call.ID, call.Container)
+	case step.Cancel:
+		s.cancel(call.ID)
+	case step.OpenStream:
+		s.openStream()
+	}
+}
+
+func (s *sim) startList(id step.CallID, podUID string) {
 	list := &call{id: id, sent: s.moment(), podUID: podUID, deaf: s.chance(0.2)}
 	s.checkListMayStart(list)
 	s.runtime.calls[id] = list
@@ -71,7 +85,7 @@ func (s *sim) StartList(id engine.CallID, podUID string) {
 	}
 	s.log(podUID, "list %d starts", id)
 
-	result := engine.ListResult{ID: id}
+	result := lists.Result{ID: id}
 	read := func(sandboxes bool) func() {
 		return func() {
 			if s.down() {
@@ -91,7 +105,7 @@ func (s *sim) StartList(id engine.CallID, podUID string) {
 	}
 	s.serve(list, s.now, read(true), func() {
 		if result.Err != nil {
-			s.endList(list, engine.ListResult{ID: id, Err: result.Err})
+			s.endList(list, lists.Result{ID: id, Err: result.Err})
 			return
 		}
 		s.inputs.SandboxesListed = append(s.inputs.SandboxesListed, id)
@@ -100,15 +114,14 @@ func (s *sim) StartList(id engine.CallID, podUID string) {
 	})
 }
 
-func (s *sim) endList(list *call, result engine.ListResult) {
+func (s *sim) endList(list *call, result lists.Result) {
 	list.returned = true
 	s.log(list.podUID, "list %d ends: %d sandboxes, %d containers, error %v", list.id, len(result.Sandboxes), len(result.Containers), result.Err)
 	s.inputs.Lists = append(s.inputs.Lists, result)
 	s.poke()
 }
 
-// StartInspection implements engine.Caller.
-func (s *sim) StartInspection(id engine.CallID, _ pleg.PodRef, container pleg.ContainerRef) {
+func (s *sim) startInspection(id step.CallID, container pleg.ContainerRef) {
 	item := s.node.byID[container.ID]
 	inspection := &call{id: id, sent: s.moment(), item: item}
 	s.checkInspectionMayStart(inspection)
@@ -116,7 +129,7 @@ func (s *sim) StartInspection(id engine.CallID, _ pleg.PodRef, container pleg.Co
 	s.expectStuckError(inspection)
 	s.log(item.pod.uid, "call %d inspects %s", id, item.id)
 
-	answer := engine.Answer{ID: id}
+	answer := inspections.Answer{ID: id}
 	heldUntil := s.now
 	if !item.sandbox {
 		heldUntil = s.runtime.statusesHangUntil
@@ -131,7 +144,7 @@ func (s *sim) StartInspection(id engine.CallID, _ pleg.PodRef, container pleg.Co
 	s.serve(inspection, heldUntil, func() { s.readStatus(inspection, &answer) }, func() { s.endInspection(inspection, answer) })
 }
 
-func (s *sim) readStatus(inspection *call, answer *engine.Answer) {
+func (s *sim) readStatus(inspection *call, answer *inspections.Answer) {
 	item := inspection.item
 	origin := origin{sent: inspection.sent, stage: item.stage}
 	switch {
@@ -153,7 +166,7 @@ func (s *sim) readStatus(inspection *call, answer *engine.Answer) {
 	}
 }
 
-func (s *sim) endInspection(inspection *call, answer engine.Answer) {
+func (s *sim) endInspection(inspection *call, answer inspections.Answer) {
 	item := inspection.item
 	inspection.returned = true
 	if answer.Err != nil && status.Code(answer.Err) != codes.NotFound {
@@ -167,8 +180,7 @@ func (s *sim) endInspection(inspection *call, answer engine.Answer) {
 	s.poke()
 }
 
-// Cancel implements engine.Caller.
-func (s *sim) Cancel(id engine.CallID) {
+func (s *sim) cancel(id step.CallID) {
 	call := s.runtime.calls[id]
 	call.cancelled = true
 	if call.item != nil {
@@ -182,9 +194,9 @@ func (s *sim) Cancel(id engine.CallID) {
 		switch {
 		case call.returned:
 		case call.item == nil:
-			s.endList(call, engine.ListResult{ID: id, Err: context.Canceled})
+			s.endList(call, lists.Result{ID: id, Err: context.Canceled})
 		default:
-			s.endInspection(call, engine.Answer{ID: id, Err: context.Canceled})
+			s.endInspection(call, inspections.Answer{ID: id, Err: context.Canceled})
 		}
 	})
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/plegkit/plegkit/cache"
 	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -127,8 +128,8 @@ func newSim(seed uint64, tally Tally, tracing bool) *sim {
 		s.request(engine.Request{PodUID: podUID, ReaderWaits: true, NewerThan: t})
 	}})
 	s.hub = fanout.NewHub(s.config.SubscriberBuffer)
-	s.machine = engine.New(s.config, engine.Outputs{Calls: s, Cache: watchedCache{s}, Hub: watchedHub{s.hub, s}})
-	s.runtime.calls = map[engine.CallID]*call{}
+	s.machine = engine.New(s.config)
+	s.runtime.calls = map[step.CallID]*call{}
 	s.node.byID = map[string]*item{}
 	s.oracle.origins = map[any]origin{}
 	return s
@@ -185,7 +186,12 @@ func (s *sim) step() {
 	inputs := s.inputs
 	s.inputs, s.stepAt = engine.Inputs{}, time.Time{}
 	s.noteDelivered(&inputs)
-	wake := s.machine.Step(s.now, &inputs)
+	ready := s.machine.Step(s.now, &inputs)
+	ready.Publish(watchedCache{s}, s.sendEvents)
+	for _, call := range ready.Calls {
+		s.do(call)
+	}
+	wake := ready.Wake
 	if !wake.IsZero() && !wake.After(s.now) {
 		s.fail(doNoHarm, "", "the engine asks to run again at once")
 	}

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/internal/engine/signals"
 )
 
 // stream is the runtime's event stream.
@@ -19,7 +19,7 @@ type stream struct {
 	requested, open bool
 	// connection tells an event of this connection from one of an earlier one.
 	connection int
-	history    []engine.Hint
+	history    []signals.Signal
 }
 
 func (s *sim) planStreamFaults() {
@@ -32,8 +32,7 @@ func (s *sim) planStreamFaults() {
 	}
 }
 
-// OpenStream implements engine.Caller.
-func (s *sim) OpenStream() {
+func (s *sim) openStream() {
 	if s.stream.requested || !s.config.Evented {
 		s.fail(doNoHarm, "", "a second event stream is opened")
 	}
@@ -46,17 +45,17 @@ func (s *sim) OpenStream() {
 			s.breakStream(errUnavailable)
 			return
 		case s.stream.refusal != nil:
-			s.inputs.Stream.Opened = true
+			s.inputs.News.Opened = true
 			s.breakStream(s.stream.refusal)
 			return
 		}
 		s.log("", "the stream opens")
-		s.inputs.Stream.Opened = true
+		s.inputs.News.Opened = true
 		s.poke()
 		if s.chance(0.5) {
 			s.tally["replayed events"] += len(s.stream.history)
-			for _, hint := range s.stream.history {
-				s.sendHint(hint, s.upTo(usualLatency))
+			for _, signal := range s.stream.history {
+				s.sendSignal(signal, s.upTo(usualLatency))
 			}
 		}
 	})
@@ -70,51 +69,51 @@ func (s *sim) breakStream(err error) {
 		s.log("", "the stream ends: %v", err)
 	}
 	s.stream.open, s.stream.requested = false, false
-	s.inputs.Stream.Ended = err
+	s.inputs.News.Ended = err
 	s.poke()
 }
 
 // announce sends the event for the item's new stage. It returns true if that is
 // sure to arrive at once.
 func (s *sim) announce(item *item) bool {
-	kinds := [...]engine.HintKinds{
-		created: engine.HintCreated, running: engine.HintStarted, exited: engine.HintStopped, gone: engine.HintDeleted,
+	kinds := [...]signals.Kinds{
+		created: signals.Created, running: signals.Started, exited: signals.Stopped, gone: signals.Deleted,
 	}[item.stage]
 	if kinds == 0 || !s.config.Evented {
 		return false
 	}
-	hint := engine.Hint{ContainerID: item.id, Kinds: kinds}
+	signal := signals.Signal{ContainerID: item.id, Kinds: kinds}
 	if s.chance(0.8) {
-		hint.PodUID = item.pod.uid
+		signal.PodUID = item.pod.uid
 	}
-	s.stream.history = append(s.stream.history, hint)
+	s.stream.history = append(s.stream.history, signal)
 	if !s.stream.open || s.runtime.blockedUntil.After(s.now) {
 		return false
 	}
 
 	if s.chance(s.stream.repeat) {
 		s.tally["repeated events"]++
-		s.sendHint(hint, s.upTo(3*time.Second))
+		s.sendSignal(signal, s.upTo(3*time.Second))
 	}
 	switch {
 	case s.chance(s.stream.drop):
 		s.tally["dropped events"]++
 	case s.chance(s.stream.holdBack):
 		s.tally["reordered events"]++
-		s.sendHint(hint, s.upTo(4*time.Second))
+		s.sendSignal(signal, s.upTo(4*time.Second))
 	default:
-		s.sendHint(hint, 0)
+		s.sendSignal(signal, 0)
 		return true
 	}
 	return false
 }
 
-func (s *sim) sendHint(hint engine.Hint, delay time.Duration) {
+func (s *sim) sendSignal(signal signals.Signal, delay time.Duration) {
 	connection := s.stream.connection
 	deliver := func() {
 		if s.stream.open && s.stream.connection == connection {
-			s.log(s.node.byID[hint.ContainerID].pod.uid, "hint %04b about %s", hint.Kinds, hint.ContainerID)
-			s.inputs.Stream.Hints = append(s.inputs.Stream.Hints, hint)
+			s.log(s.node.byID[signal.ContainerID].pod.uid, "signal %04b about %s", signal.Kinds, signal.ContainerID)
+			s.inputs.News.Signals = append(s.inputs.News.Signals, signal)
 			s.poke()
 		}
 	}

@@ -141,7 +141,7 @@ func (s *sim) wakeReaders(woken func(podUID string) bool) {
 	s.users.readers = slices.DeleteFunc(s.users.readers, func(r *reader) bool { return woken(r.pod.uid) && s.poll(r) })
 }
 
-// watchedCache and watchedHub let users in after each single write, as threads would be.
+// watchedCache and sendEvents let users in after each single write, as threads would be.
 type watchedCache struct{ sim *sim }
 
 func (c watchedCache) Set(podUID string, entry cache.Entry) {
@@ -169,13 +169,8 @@ func (c watchedCache) RefreshAbsent(t time.Time) {
 	})
 }
 
-type watchedHub struct {
-	*fanout.Hub
-	sim *sim
-}
-
-func (h watchedHub) Publish(update fanout.Update, events []pleg.Event) {
-	h.Hub.Publish(update, events)
-	h.sim.drain()
-	h.sim.checkBacklogs()
+func (s *sim) sendEvents(update fanout.Update, events []pleg.Event) {
+	s.hub.Publish(update, events)
+	s.drain()
+	s.checkBacklogs()
 }

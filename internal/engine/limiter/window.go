@@ -1,6 +1,11 @@
-package engine
+package limiter
 
-import "time"
+import (
+	"iter"
+	"time"
+
+	"github.com/plegkit/plegkit/internal/engine/step"
+)
 
 // window is how many status calls may be out, not counting stuck ones.
 //
@@ -17,11 +22,11 @@ type window struct {
 	narrowedAt     time.Time
 	saturatedSince time.Time
 	// lastActivity is when a call was last sent or answered.
-	lastActivity time.Time
-	// probesLeft is how many more calls may test this saturation.
-	probesLeft int
+	lastActivity, lastReturn time.Time
+	// canariesLeft is how many more calls may test this saturation.
+	canariesLeft int
 	// One kind of call can be saturated while the other is quick.
-	containers, sandboxes pace
+	kinds [2]pace
 }
 
 // pace is how the runtime has lately answered one kind of call.
@@ -36,42 +41,34 @@ type pace struct {
 	quickest time.Duration
 }
 
-func newWindow(config Config) window {
-	return window{size: config.Window, full: config.Window, timeout: config.InspectTimeout}
-}
-
 func (w *window) narrowest() int { return max(1, w.full/4) }
 
 // smallLane is the room for retries, and for the calls that test a saturation.
 func (w *window) smallLane() int { return max(1, w.full/8) }
 
-func (w *window) paceOf(call *call) *pace {
-	if call.part.ref.Sandbox {
-		return &w.sandboxes
-	}
-	return &w.containers
-}
+func (w *window) paceOf(call *call) *pace { return &w.kinds[call.Kind] }
 
 // saturatedUntil goes by either kind, as both may well share one queue.
 func (w *window) saturatedUntil() time.Time {
-	return later(w.containers.saturatedUntil, w.sandboxes.saturatedUntil)
+	return step.Later(w.kinds[0].saturatedUntil, w.kinds[1].saturatedUntil)
 }
 
 func (w *window) saturated(now time.Time) bool { return now.Before(w.saturatedUntil()) }
 
 // room returns how many more first calls and retries may go out.
-func (w *window) room(now time.Time, calls []*call) (first, retries int) {
+func (w *window) room(now time.Time, calls iter.Seq[*call]) (first, retries int) {
 	first, retries = w.size, w.smallLane()
 	suspected := 0
-	for _, call := range calls {
+	for call := range calls {
+		stuck := now.Sub(call.sentAt) >= w.timeout
 		switch {
 		case call.cancelled:
-		case call.retry && w.paceOf(call).silent:
+		case call.Retry && w.paceOf(call).silent:
 			retries--
-		case call.stuck && (!w.saturated(now) || w.overtook(call)):
-		case call.retry:
+		case stuck && (!w.saturated(now) || w.overtook(call)):
+		case call.Retry:
 			retries--
-		case call.stuck && call.sentAt.Before(w.saturatedSince):
+		case stuck && call.sentAt.Before(w.saturatedSince):
 			suspected++
 		default:
 			first--
@@ -88,17 +85,12 @@ func (w *window) overtook(call *call) bool {
 	return w.paceOf(call).newestAnswered.Sub(call.sentAt) >= w.timeout/2
 }
 
-// sawIdle forgets a saturation: with nothing out or waiting, there is no queue.
-func (w *window) sawIdle() {
-	w.containers, w.sandboxes = pace{}, pace{}
-}
-
 func (w *window) sawAnswer(now time.Time, call *call) {
 	pace, took, overtaken := w.paceOf(call), now.Sub(call.sentAt), w.overtook(call)
-	pace.newestAnswered, w.lastActivity = later(pace.newestAnswered, call.sentAt), now
+	pace.newestAnswered, w.lastActivity = step.Later(pace.newestAnswered, call.sentAt), now
 	pace.silent = false
-	if call.probe && took > w.timeout {
-		w.probesLeft = 0
+	if call.Canary && took > w.timeout {
+		w.canariesLeft = 0
 	}
 	if pace.quickest == 0 || took < pace.quickest {
 		pace.quickest = max(took, 1)
@@ -114,7 +106,7 @@ func (w *window) sawAnswer(now time.Time, call *call) {
 		}
 	case !overtaken:
 		// The next answer should take about as long as this one was waited for.
-		w.saturate(pace, now, now.Sub(later(pace.lastLateAnswer, call.sentAt)))
+		w.saturate(pace, now, now.Sub(step.Later(pace.lastLateAnswer, call.sentAt)))
 		if took <= pace.quickest+pace.quickest/2 {
 			w.widen()
 		} else if call.sentAt.After(w.narrowedAt) {
@@ -128,10 +120,10 @@ func (w *window) sawAnswer(now time.Time, call *call) {
 func (w *window) sawLoneList(now time.Time, took time.Duration) {
 	if took > w.timeout/2 {
 		w.size = w.narrowest()
-		w.saturate(&w.containers, now, took)
-		w.saturate(&w.sandboxes, now, took)
+		w.saturate(&w.kinds[0], now, took)
+		w.saturate(&w.kinds[1], now, took)
 		// The list was a probe already.
-		w.probesLeft = 0
+		w.canariesLeft = 0
 	}
 }
 
@@ -139,17 +131,17 @@ func (w *window) sawLoneList(now time.Time, took time.Duration) {
 // for a queue deeper than CallTimeout. Cancelled calls keep their place in it, so
 // it drains only if few are retried.
 func (w *window) sawCancel(call *call) {
-	if later(w.containers.newestAnswered, w.sandboxes.newestAnswered).Sub(call.sentAt) < w.timeout/2 {
+	if step.Later(w.kinds[0].newestAnswered, w.kinds[1].newestAnswered).Sub(call.sentAt) < w.timeout/2 {
 		w.paceOf(call).silent = true
 	}
 }
 
 func (w *window) saturate(pace *pace, now time.Time, gap time.Duration) {
 	if !w.saturated(now) {
-		w.saturatedSince, w.probesLeft = now, w.smallLane()
+		w.saturatedSince, w.canariesLeft = now, w.smallLane()
 	}
 	pace.lastLateAnswer = now
-	pace.saturatedUntil = later(pace.saturatedUntil, now.Add(max(w.timeout, 2*gap)))
+	pace.saturatedUntil = step.Later(pace.saturatedUntil, now.Add(max(w.timeout, 2*gap)))
 }
 
 func (w *window) widen() { w.size = min(w.size+1, w.full) }

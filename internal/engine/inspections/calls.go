@@ -1,0 +1,185 @@
+package inspections
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/plegkit/plegkit/internal/engine/limiter"
+	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/fanout"
+	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// Answer is the end of a status call: a status, or an error.
+type Answer struct {
+	ID step.CallID
+	reply.Status
+	HookResult any
+	Err        error
+	// HookFailed is set if Err is the status hook's, so that its code says nothing
+	// of the container.
+	HookFailed bool
+}
+
+// call is a status call that is out. A cancelled one is, until it returns.
+type call struct {
+	id        step.CallID
+	container *container
+	ticket    *limiter.Ticket[*container]
+	sentAt    time.Time
+	// listedAt is the start of the pod's latest list when the call was sent.
+	listedAt  time.Time
+	cancelled bool
+}
+
+// Dispatch sends as many of the waiting calls as the limiter allows.
+func (i *Inspections) Dispatch() {
+	for ticket := i.limiter.Next(); ticket != nil; ticket = i.limiter.Next() {
+		// A Runtime that ignores cancellation leaks a call with each retry.
+		if c := ticket.Value; c.abandoned > 0 && len(i.calls) >= i.options.MaxCalls/4 {
+			i.becomeIdle(c)
+			i.backOff(c)
+		} else {
+			i.limiter.Send(ticket)
+			i.becomeAsked(c)
+		}
+	}
+}
+
+// SandboxesTook tells the limiter of a list that no status call was ahead of.
+func (i *Inspections) SandboxesTook(start time.Time, took time.Duration) {
+	i.limiter.SawList(start, took)
+}
+
+// Take takes an answer in. It returns true, with the pod, if that needs a list.
+func (i *Inspections) Take(answer *Answer) (podUID string, relist bool) {
+	index, found := slices.BinarySearchFunc(i.calls, answer.ID, func(c *call, id step.CallID) int { return cmp.Compare(c.id, id) })
+	if !found {
+		return "", false
+	}
+	call, c := i.calls[index], i.calls[index].container
+	i.calls = slices.Delete(i.calls, index, index+1)
+	notFound := reply.NotFound(answer.Err) && !answer.HookFailed
+	failed := answer.Err != nil && !notFound
+	i.limiter.Done(call.ticket, failed)
+	if call.cancelled {
+		// A newer call may have answered, so this one's answer could roll it back.
+		c.abandoned--
+		return "", false
+	}
+
+	// The hook runs only on a status that the runtime did give.
+	if !failed || answer.HookFailed {
+		i.failures.kinds[c.kind()].lastAnswer = i.step.Now
+	}
+	if failed {
+		i.callFailed(call, answer.Err)
+		return "", false
+	}
+	if c.state == asked {
+		i.canaries[c.kind()].prompt = c
+	}
+	i.finish(call, nil)
+	i.endFailure(c)
+	if relist = notFound && !c.notFound; notFound {
+		// It is left out of the pod's status. Only a list removes it.
+		c.notFound = true
+	} else {
+		i.keepStatus(c, answer)
+	}
+	i.credit(call)
+	i.markUnpublished(c.pod)
+	if len(i.calls) == 0 && len(i.failures.containers) == 0 {
+		i.limiter.SawIdle()
+	}
+	return c.pod.record.Ref.UID, relist
+}
+
+// finish ends a call that has returned.
+func (i *Inspections) finish(call *call, err error) {
+	call.container.call = nil
+	i.becomeIdle(call.container)
+	i.record(call, err)
+}
+
+func (i *Inspections) record(call *call, err error) {
+	c := call.container
+	c.last.start, c.last.took, c.last.err = call.sentAt, i.step.Now.Sub(call.sentAt), err
+	i.step.Inspected = append(i.step.Inspected, c.timing(call.sentAt, i.step.Now, err))
+}
+
+func (i *Inspections) keepStatus(c *container, answer *Answer) {
+	p, before := c.pod, c.known
+	// Readers have gone without a container that was not found, or without a detail.
+	p.wake = p.wake || c.notFound || c.gainsLateDetail(answer.Status)
+	c.status, c.hookResult, c.known, c.notFound = answer.Status, answer.HookResult, answer.State(), false
+	if ips := reply.SandboxIPs(answer.Sandbox); len(ips) > 0 && c.record == p.record.FirstSandbox() {
+		p.lastIPs = ips
+	}
+	if c.known != before {
+		c.rechecks = 0
+		if before == fanout.Absent && exitedLongAgo(answer.Container, i.step.Now) {
+			c.rechecks = c.rechecksWorthMaking()
+		}
+		p.noticedAt = step.Earlier(p.noticedAt, step.Earlier(c.noticedAt, c.last.start))
+	}
+}
+
+// credit settles what the container owed when the call was sent. What came to be
+// wanted after that needs the call repeated.
+func (i *Inspections) credit(call *call) {
+	c := call.container
+	if call.id >= c.requiredFrom {
+		c.requiredFrom, c.unconfirmed = 0, c.unconfirmed && c.notFound
+	} else {
+		c.freshAsOf = call.listedAt
+	}
+	if call.id >= c.wantedFrom {
+		c.wantedFrom, c.noticedAt = 0, time.Time{}
+		i.planRecheck(c)
+	} else {
+		i.becomeQueued(c, false)
+	}
+}
+
+func (i *Inspections) callFailed(call *call, err error) {
+	c := call.container
+	i.finish(call, err)
+	if c.mayFail && c.failure == nil {
+		c.wantedFrom = 0
+		i.planRecheck(c)
+		return
+	}
+	i.setFailure(call, pleg.ReasonStatusFailing, err)
+	i.backOff(c)
+}
+
+// Expire starts the attempts that are due and applies the two deadlines. Cancelling
+// does not free a handler that waits on a lock, and a retry would only join it
+// there, so the first deadline just lets the pod go on.
+func (i *Inspections) Expire() {
+	i.startAttempts()
+	for _, call := range i.calls {
+		c := call.container
+		if !call.cancelled && c.state == asked && i.step.Due(call.sentAt.Add(i.options.InspectTimeout)) {
+			i.becomeStuck(c)
+		}
+		if !call.cancelled && c.state == stuck && i.step.Due(call.sentAt.Add(i.options.CallTimeout)) {
+			err := &step.StuckError{CancelledAfter: i.options.CallTimeout}
+			i.becomeIdle(c)
+			i.record(call, err)
+			i.setFailure(call, pleg.ReasonStatusStuck, err)
+			c.backoff = 0
+			i.backOff(c)
+		}
+	}
+}
+
+func (c *container) timing(start, end time.Time, err error) pleg.InspectTiming {
+	return pleg.InspectTiming{
+		Pod: c.pod.record.Ref, Container: c.record.Ref, Call: reply.StatusCall(c.record.Ref),
+		Start: start, Duration: end.Sub(start), Err: err,
+	}
+}

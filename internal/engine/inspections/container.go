@@ -1,0 +1,173 @@
+package inspections
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/plegkit/plegkit/internal/engine/limiter"
+	"github.com/plegkit/plegkit/internal/engine/records"
+	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// state is where a container stands towards its next status. Only the become
+// methods change it.
+type state uint8
+
+const (
+	idle      state = iota // nothing is planned
+	scheduled              // an attempt waits for its time
+	queued                 // it waits for the limiter
+	asked                  // a call is out
+	stuck                  // that call has passed InspectTimeout
+)
+
+// reason is why a container is scheduled.
+type reason uint8
+
+const (
+	// retry follows a failure, or a status that disagrees with the list.
+	retry reason = iota
+	// recheck looks for what runtimes set late. If it fails, that is no problem.
+	recheck
+)
+
+type attempt struct {
+	container *container
+	at        time.Time
+	reason    reason
+}
+
+// container is a container or a sandbox.
+type container struct {
+	record *records.Container
+	pod    *pod
+
+	state  state
+	next   attempt                     // while scheduled
+	ticket *limiter.Ticket[*container] // while queued
+	call   *call                       // while asked or stuck
+
+	// listed is the record's last state, known that of the last good status, and
+	// reported the last one published.
+	listed, known, reported pleg.State
+	status                  reply.Status
+	hookResult              any
+	// unconfirmed is set until a call sent after a new listed state has answered.
+	unconfirmed bool
+	// notFound is set while the runtime lists the container but does not find it.
+	notFound bool
+	// noticedAt is when a list or a signal showed a change that is still unread.
+	noticedAt time.Time
+
+	// The container owes an answer to a call whose id is at least wantedFrom, and its
+	// pod's freshness waits for one from requiredFrom. Zero means that none is owed.
+	wantedFrom, requiredFrom step.CallID
+	// freshAsOf is the start of the latest list that the container is known to agree
+	// with. It matters only while requiredFrom is set.
+	freshAsOf time.Time
+	// mayFail is set while only a recheck wants the answer.
+	mayFail bool
+
+	failure             *failure
+	backoff             time.Duration
+	rechecks, abandoned int
+	// last is the latest finished call.
+	last struct {
+		start time.Time
+		took  time.Duration
+		err   error
+	}
+}
+
+// kind is 0 for a container and 1 for a sandbox, whose calls can fail apart.
+func (c *container) kind() int {
+	if c.record.Ref.Sandbox {
+		return 1
+	}
+	return 0
+}
+
+// bestState is the state of the last good status or, failing that, of the list.
+func (c *container) bestState() pleg.State { return cmp.Or(c.known, c.listed) }
+
+func (c *container) disagrees() bool { return c.notFound || c.known != c.listed }
+
+// awaited is false for a container that fails, which isolates its siblings from it.
+func (c *container) awaited() bool { return c.wantedFrom != 0 && c.failure == nil }
+
+// noticeChange forgets the back-off, which was about the container as it used to be.
+func (i *Inspections) noticeChange(c *container, at time.Time) {
+	c.noticedAt, c.backoff = step.Earlier(c.noticedAt, at), 0
+	if c.state == scheduled {
+		i.becomeIdle(c)
+	}
+}
+
+// inspect wants an answer to a call sent from now on. If one is out already, it is
+// repeated when it answers. A container that fails keeps to its back-off.
+func (i *Inspections) inspect(c *container, urgent bool) {
+	c.wantedFrom, c.mayFail = i.step.NextCallID(), false
+	if c.state == idle || c.state == scheduled && c.failure == nil {
+		i.becomeQueued(c, urgent)
+	}
+}
+
+func (i *Inspections) backOff(c *container) {
+	c.backoff = step.Backoff(i.options, c.backoff)
+	i.becomeScheduled(c, retry, i.step.Now.Add(c.backoff))
+}
+
+// becomeIdle drops whatever was planned or is out.
+func (i *Inspections) becomeIdle(c *container) {
+	if c.ticket != nil {
+		i.limiter.Remove(c.ticket)
+	}
+	if call := c.call; call != nil {
+		call.cancelled = true
+		c.abandoned++
+		i.limiter.Cancel(call.ticket)
+		i.step.Cancel(call.id)
+	}
+	c.state, c.next, c.ticket, c.call = idle, attempt{}, nil, nil
+}
+
+func (i *Inspections) becomeScheduled(c *container, why reason, at time.Time) {
+	c.state, c.next = scheduled, attempt{container: c, at: at, reason: why}
+	position, _ := slices.BinarySearchFunc(i.attempts, at.Add(1), func(a attempt, t time.Time) int { return a.at.Compare(t) })
+	i.attempts = slices.Insert(i.attempts, position, c.next)
+	i.step.WakeAt(at)
+}
+
+func (i *Inspections) becomeQueued(c *container, urgent bool) {
+	want := limiter.Want{Kind: c.kind(), Urgent: urgent || c.pod.critical, Retry: c.failure != nil && c.failure.slow}
+	c.state, c.next, c.ticket = queued, attempt{}, i.limiter.Add(&c.pod.queue, c, want)
+}
+
+func (i *Inspections) becomeAsked(c *container) {
+	id := i.step.Start(step.Call{Kind: step.Inspect, Pod: c.pod.record.Ref, Container: c.record.Ref})
+	c.call = &call{id: id, container: c, ticket: c.ticket, sentAt: i.step.Now, listedAt: c.pod.listedAt}
+	c.state, c.ticket, i.calls = asked, nil, append(i.calls, c.call)
+	i.step.WakeAt(i.step.Now.Add(i.options.InspectTimeout))
+}
+
+func (i *Inspections) becomeStuck(c *container) {
+	c.state = stuck
+	i.setFailure(c.call, pleg.ReasonStatusStuck, &step.StuckError{})
+	i.step.TimedOut = append(i.step.TimedOut, c.timing(c.call.sentAt, i.step.Now, c.failure.err))
+}
+
+// startAttempts queues those that are due, and skips those that were dropped.
+func (i *Inspections) startAttempts() {
+	for len(i.attempts) > 0 && i.step.Due(i.attempts[0].at) {
+		due := i.attempts[0]
+		i.attempts[0], i.attempts = attempt{}, i.attempts[1:]
+		if c := due.container; c.next == due {
+			i.becomeIdle(c)
+			i.inspect(c, false)
+			c.mayFail = due.reason == recheck
+		}
+	}
+}

@@ -1,0 +1,209 @@
+// Package inspections owns what is known of each container's status: the answer
+// that it owes, its failure if it has one, and when its pod is published.
+package inspections
+
+import (
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/plegkit/plegkit/internal/engine/limiter"
+	"github.com/plegkit/plegkit/internal/engine/records"
+	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/fanout"
+	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// Inspections follows the records, and reads the statuses that their changes call for.
+type Inspections struct {
+	step    *step.Step
+	options *pleg.Options
+	records *records.Records
+	limiter *limiter.Limiter[*container]
+
+	pods       map[*records.Pod]*pod
+	containers map[*records.Container]*container
+	// reinspect holds, by pod UID, the requests that wait for the next list.
+	reinspect map[string]struct{}
+	// attempts is ordered by time, and calls by id.
+	attempts    []attempt
+	calls       []*call
+	unpublished []*pod
+	failures    failures
+	sweep       sweep
+	canaries    [2]canary
+}
+
+type pod struct {
+	record *records.Pod
+	// containers is in the order of the record's.
+	containers []*container
+	queue      limiter.Pod[*container]
+	critical   bool
+	// listedAt is the record's ListedAt, as of the last listing that was taken in.
+	listedAt time.Time
+	// failing counts the failures of each kind.
+	failing [2]int
+	publication
+}
+
+// New returns the inspections of an empty node.
+func New(s *step.Step, options *pleg.Options, known *records.Records) *Inspections {
+	return &Inspections{
+		step: s, options: options, records: known, limiter: limiter.New[*container](s, options),
+		pods: map[*records.Pod]*pod{}, containers: map[*records.Container]*container{},
+		reinspect: map[string]struct{}{}, failures: failures{containers: map[*container]struct{}{}},
+	}
+}
+
+// Request cuts the back-offs of a pod that someone asks about to a period. With
+// reinspect, the pod's next list has all of it read again.
+func (i *Inspections) Request(podUID string, reinspect bool) {
+	if reinspect {
+		i.reinspect[podUID] = struct{}{}
+	}
+	if p := i.pods[i.records.Pod(podUID)]; p != nil {
+		for _, c := range p.containers {
+			soonest := step.Later(c.last.start.Add(c.last.took+i.options.Period), i.step.Now)
+			if c.failure != nil && c.state == scheduled && c.next.at.After(soonest) {
+				i.becomeScheduled(c, retry, soonest)
+			}
+		}
+	}
+}
+
+// Signal reads a container, and its pod, unless shownBy says that the signal is old
+// news: its status shows it, or a list does and a status is on its way.
+func (i *Inspections) Signal(record *records.Container, shownBy func(pleg.State) bool) {
+	c := i.containers[record]
+	if shownBy(c.known) || c.unconfirmed && shownBy(c.listed) {
+		return
+	}
+	if c.noticedAt.IsZero() {
+		i.noticeChange(c, i.step.Now)
+	}
+	i.inspectPod(c.pod)
+}
+
+// ExpectRemoval notes when a removal was first heard of, for its event's delay.
+func (i *Inspections) ExpectRemoval(record *records.Container) {
+	c := i.containers[record]
+	c.noticedAt = step.Earlier(c.noticedAt, i.step.Now)
+}
+
+// Apply takes in a listing's changes. A pod that differs is inspected, and one that
+// does not is fresh again.
+func (i *Inspections) Apply(changes *records.Changes) {
+	for _, record := range changes.Changed {
+		if c := i.containerOf(record); record.State == fanout.Absent {
+			i.remove(c, changes.Start)
+		} else {
+			c.listed, c.unconfirmed = record.State, true
+			i.noticeChange(c, changes.Start)
+		}
+	}
+	for _, record := range changes.Pods {
+		i.settle(i.pods[record], changes)
+	}
+	i.step.ListedAt, i.step.ListedNode = changes.Start, changes.Complete && changes.PodUID == ""
+	if i.step.ListedNode {
+		clear(i.reinspect)
+	}
+}
+
+func (i *Inspections) containerOf(record *records.Container) *container {
+	if i.pods[record.Pod] == nil {
+		i.pods[record.Pod] = &pod{record: record.Pod}
+	}
+	if i.containers[record] == nil {
+		i.containers[record] = &container{record: record, pod: i.pods[record.Pod]}
+	}
+	return i.containers[record]
+}
+
+func (i *Inspections) remove(c *container, listStart time.Time) {
+	delete(i.containers, c.record)
+	i.becomeIdle(c)
+	c.wantedFrom = 0
+	i.endFailure(c)
+
+	// What the statuses showed is published first. A start that was held back for
+	// want of a status has waited long enough.
+	p, last := c.pod, c.known
+	if c.unconfirmed && c.listed == pleg.StateRunning && last != pleg.StateExited || last == fanout.Absent {
+		last = c.listed
+	}
+	if last != c.reported {
+		p.removals = append(p.removals, c.report(last))
+	}
+	p.removals = append(p.removals, c.report(fanout.Absent))
+	p.noticedAt = step.Earlier(p.noticedAt, step.Earlier(c.noticedAt, listStart))
+	i.markUnpublished(p)
+}
+
+func (i *Inspections) settle(p *pod, changes *records.Changes) {
+	uid, previous := p.record.Ref.UID, p.listedAt
+	p.listedAt = p.record.ListedAt
+	_, reinspect := i.reinspect[uid]
+	reinspect = reinspect && changes.Complete
+	if !changes.Differs(p.record) && !reinspect {
+		for _, c := range p.containers {
+			// containerd's list and status can disagree for a while, so nothing waits for that to end.
+			if c.state == idle && c.disagrees() {
+				i.backOff(c)
+			}
+		}
+		if p.publishBy.IsZero() && p.freshAsOf().Equal(changes.Start) {
+			i.step.Refreshed = append(i.step.Refreshed, uid)
+		}
+		return
+	}
+
+	p.containers = make([]*container, len(p.record.Containers))
+	for n, record := range p.record.Containers {
+		c := i.containers[record]
+		if c.requiredFrom == 0 && (c.known != fanout.Absent || c.notFound) {
+			c.freshAsOf = previous
+		}
+		p.containers[n], c.requiredFrom = c, i.step.NextCallID()
+	}
+	if p.published == nil {
+		i.publishListed(p)
+	}
+	i.inspectPod(p)
+	if reinspect {
+		delete(i.reinspect, uid)
+		if p.wakeWhenDone = true; !p.awaitsAnswers() {
+			i.markUnpublished(p)
+		}
+	}
+	if len(p.containers) == 0 {
+		i.publish(p)
+		delete(i.pods, p.record)
+	}
+}
+
+// inspectPod wants a new answer from each of the pod's containers.
+func (i *Inspections) inspectPod(p *pod) {
+	p.critical = i.critical(p)
+	for _, c := range p.containers {
+		i.inspect(c, false)
+	}
+}
+
+func (i *Inspections) critical(p *pod) bool {
+	if sandbox := p.record.FirstSandbox(); sandbox != nil && reply.Static(sandbox.ListedSandbox) {
+		return true
+	}
+	critical, err := guard.Result(func() (bool, error) { return i.options.Critical != nil && i.options.Critical(p.published), nil })
+	if err != nil {
+		i.step.Log(step.Log{Err: err, Message: "The Critical option panicked", Keys: p.logKeys()})
+	}
+	return critical
+}
+
+func (p *pod) logKeys() []any {
+	return []any{"pod", klog.KRef(p.record.Ref.Namespace, p.record.Ref.Name), "podUID", p.record.Ref.UID}
+}

@@ -1,0 +1,125 @@
+package inspections
+
+import (
+	"slices"
+	"time"
+
+	"github.com/plegkit/plegkit/cache"
+	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/fanout"
+	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// publication is what a pod's readers have, and what they have yet to be told.
+type publication struct {
+	published *pleg.PodStatus
+	lastIPs   []string
+	// publishBy is when the pod is published, whatever it still waits for. It is zero
+	// while the cache holds all that is known.
+	publishBy time.Time
+	// removals are the changes of the containers that have gone.
+	removals []fanout.Change
+	// noticedAt is when the oldest unpublished change was first looked for.
+	noticedAt time.Time
+	// wake asks for a PodSync at the next publication, and wakeWhenDone at the
+	// next one that waits for nothing.
+	wake, wakeWhenDone bool
+}
+
+// markUnpublished notes that more is known of the pod than the cache holds. It is
+// published when its containers have answered, or after InspectTimeout at the latest.
+func (i *Inspections) markUnpublished(p *pod) {
+	if p.publishBy.IsZero() {
+		p.publishBy, i.unpublished = i.step.Now.Add(i.options.InspectTimeout), append(i.unpublished, p)
+	}
+}
+
+// Publish adds the pods that are ready to the step's writes.
+func (i *Inspections) Publish() {
+	i.unpublished = slices.DeleteFunc(i.unpublished, func(p *pod) bool {
+		if !p.publishBy.IsZero() && (!p.awaitsAnswers() || i.step.Due(p.publishBy)) {
+			i.publish(p)
+		}
+		return p.publishBy.IsZero()
+	})
+}
+
+func (p *pod) awaitsAnswers() bool { return slices.ContainsFunc(p.containers, (*container).awaited) }
+
+// publishListed keeps a pod that has just been listed from reading as empty, or as fresh.
+func (i *Inspections) publishListed(p *pod) {
+	p.published = p.snapshot()
+	i.step.Pods = append(i.step.Pods, step.PodWrite{Entry: cache.Entry{Status: p.published}, Update: fanout.Update{Time: i.step.Now, Pod: p.published}})
+}
+
+func (i *Inspections) publish(p *pod) {
+	now := i.step.Now
+	update := fanout.Update{Time: now, Pod: p.snapshot(), Gone: len(p.containers) == 0, Changes: p.removals, Wake: p.wake}
+	if p.wakeWhenDone && !p.awaitsAnswers() {
+		update.Wake, p.wakeWhenDone = true, false
+	}
+	entry := cache.Entry{Status: update.Pod, FreshAsOf: p.freshAsOf()}
+	var oldest *failure
+	for _, c := range p.containers {
+		if c.known != c.reported {
+			update.Changes = append(update.Changes, c.report(c.known))
+		}
+		if c.failure != nil && (oldest == nil || c.failure.first < oldest.first) {
+			oldest, entry.Err = c.failure, c.inspectError(now)
+		}
+	}
+	i.step.Pods = append(i.step.Pods, step.PodWrite{Entry: entry, Update: update, Events: update.Events(), Delay: now.Sub(step.Earlier(p.noticedAt, now))})
+	p.publication = publication{published: update.Pod, lastIPs: p.lastIPs, wakeWhenDone: p.wakeWhenDone}
+}
+
+// report records the state as reported and returns the change.
+func (c *container) report(state pleg.State) fanout.Change {
+	change := fanout.Change{Container: c.record.Ref, From: c.reported, To: state, Status: c.status.Container}
+	c.reported = state
+	return change
+}
+
+// freshAsOf returns the start of the latest list whose every difference has been
+// inspected. It is zero while a container has never answered.
+func (p *pod) freshAsOf() time.Time {
+	fresh := p.listedAt
+	for _, c := range p.containers {
+		if c.requiredFrom != 0 && c.freshAsOf.Before(fresh) {
+			fresh = c.freshAsOf
+		}
+	}
+	return fresh
+}
+
+// snapshot builds the pod's status from each container's last good one.
+func (p *pod) snapshot() *pleg.PodStatus {
+	status := &pleg.PodStatus{PodRef: p.record.Ref, IPs: p.lastIPs, ListedAt: p.listedAt}
+	containers := slices.IndexFunc(p.containers, func(c *container) bool { return c.record.Ref.Sandbox })
+	if containers < 0 {
+		containers = len(p.containers)
+	}
+	var active *container
+	for n, c := range p.containers[containers:] {
+		if c.notFound {
+			continue
+		}
+		status.Sandboxes = append(status.Sandboxes, pleg.Sandbox{ID: c.record.Ref.ID, State: c.bestState(), Listed: c.record.ListedSandbox, Status: c.status.Sandbox})
+		if ready := c.bestState() == pleg.StateRunning; ready && n == 0 {
+			active, status.IPs = c, reply.SandboxIPs(c.status.Sandbox)
+		} else if ready && active == nil {
+			status.IPs = nil
+		}
+	}
+	status.Containers = slices.Grow(status.Containers, containers)
+	for _, c := range p.containers[:containers] {
+		if sandboxID := c.record.ListedContainer.GetPodSandboxId(); !c.notFound {
+			status.Containers = append(status.Containers, pleg.Container{
+				ID: c.record.Ref.ID, Name: c.record.Ref.Name, SandboxID: sandboxID,
+				State: c.bestState(), Active: active != nil && sandboxID == active.record.Ref.ID,
+				Listed: c.record.ListedContainer, Status: c.status.Container, HookResult: c.hookResult,
+			})
+		}
+	}
+	return status
+}

@@ -1,0 +1,162 @@
+package records
+
+import (
+	"slices"
+	"time"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/fanout"
+	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// Listing is what one list showed.
+type Listing struct {
+	// PodUID is the scope, and empty for the node.
+	PodUID string
+	// Complete is set if nothing in the scope was left out. Only such a listing
+	// removes a record or advances a pod's ListedAt.
+	Complete   bool
+	Start      time.Time
+	Sandboxes  []*runtimeapi.PodSandbox
+	Containers []*runtimeapi.Container
+}
+
+// Changes is how a listing differs from the records.
+type Changes struct {
+	*Listing
+	// Changed holds the containers that are new, in a new state, or removed.
+	Changed []*Container
+	// Pods holds the pods in the scope. One with no containers has been removed.
+	Pods []*Pod
+
+	number uint64
+	// regrouped is set if a known container is listed under another pod.
+	regrouped bool
+}
+
+// Differs reports whether the listing changed the pod.
+func (c *Changes) Differs(pod *Pod) bool { return pod.changedBy == c.number }
+
+// Apply takes a listing in. The result is valid until the next one.
+func (r *Records) Apply(listing *Listing) *Changes {
+	r.listings++
+	changes := &Changes{Listing: listing, number: r.listings}
+	r.seeAll(changes)
+	if listing.Complete {
+		for _, pod := range r.inScope(listing) {
+			r.removeUnlisted(changes, pod)
+		}
+		if changes.regrouped {
+			// What has left one pod now joins the other.
+			r.seeAll(changes)
+		}
+	}
+
+	changes.Pods = r.inScope(listing)
+	known := len(r.pods)
+	for _, pod := range changes.Pods {
+		if listing.Complete {
+			pod.ListedAt = listing.Start
+		}
+		if changes.Differs(pod) {
+			pod.arrange()
+		}
+		if len(pod.Containers) == 0 {
+			delete(r.pods, pod.Ref.UID)
+		}
+	}
+	if len(r.pods) < known {
+		r.ordered = slices.DeleteFunc(slices.Clone(r.ordered), func(pod *Pod) bool { return len(pod.Containers) == 0 })
+	}
+	return changes
+}
+
+func (l *Listing) covers(podUID string) bool { return l.PodUID == "" || l.PodUID == podUID }
+
+func (r *Records) inScope(listing *Listing) []*Pod {
+	if listing.PodUID == "" {
+		return r.ordered
+	}
+	if pod := r.pods[listing.PodUID]; pod != nil {
+		return []*Pod{pod}
+	}
+	return nil
+}
+
+func (r *Records) index(ref pleg.ContainerRef) map[string]*Container {
+	if ref.Sandbox {
+		return r.sandboxes
+	}
+	return r.containers
+}
+
+func (r *Records) seeAll(changes *Changes) {
+	for _, listed := range changes.Sandboxes {
+		ref := pleg.ContainerRef{ID: listed.GetId(), Sandbox: true}
+		usable := ref.ID != "" && listed.GetMetadata() != nil
+		if c := r.see(changes, listed.GetMetadata().GetUid(), ref, usable); c != nil {
+			c.ListedSandbox = listed
+			changes.setState(c, reply.SandboxState(listed.GetState()))
+		}
+	}
+	for _, listed := range changes.Containers {
+		ref := pleg.ContainerRef{ID: listed.GetId(), Name: listed.GetMetadata().GetName()}
+		usable := ref.ID != "" && listed.GetMetadata() != nil && listed.GetImage() != nil
+		if c := r.see(changes, listed.GetLabels()[reply.PodUIDLabel], ref, usable); c != nil {
+			c.ListedContainer = listed
+			changes.setState(c, reply.ContainerState(listed.GetState()))
+		}
+	}
+}
+
+// see marks an item as listed, even in an unusable form or without its pod's UID,
+// which is no removal. It returns the record to update, or nil: for a repeat of an
+// id, an item that the filter should have kept out, or one that has changed pods.
+func (r *Records) see(changes *Changes, podUID string, ref pleg.ContainerRef, usable bool) *Container {
+	c := r.index(ref)[ref.ID]
+	if c == nil && usable && changes.covers(podUID) {
+		c = r.add(podUID, ref)
+	}
+	if c == nil || c.listedBy == changes.number || !changes.covers(c.Pod.Ref.UID) {
+		return nil
+	}
+	if changes.PodUID == "" && podUID != "" && podUID != c.Pod.Ref.UID {
+		changes.regrouped = true
+		return nil
+	}
+	if c.listedBy = changes.number; !usable {
+		return nil
+	}
+	return c
+}
+
+func (r *Records) add(podUID string, ref pleg.ContainerRef) *Container {
+	pod := r.pods[podUID]
+	if pod == nil {
+		pod = &Pod{Ref: pleg.PodRef{UID: podUID}}
+		r.pods[podUID], r.ordered = pod, append(r.ordered, pod)
+	}
+	added := &Container{Pod: pod, Ref: ref}
+	r.index(ref)[ref.ID], pod.Containers = added, append(pod.Containers, added)
+	return added
+}
+
+func (r *Records) removeUnlisted(changes *Changes, pod *Pod) {
+	pod.Containers = slices.DeleteFunc(pod.Containers, func(c *Container) bool {
+		if c.listedBy == changes.number {
+			return false
+		}
+		delete(r.index(c.Ref), c.Ref.ID)
+		changes.setState(c, fanout.Absent)
+		return true
+	})
+}
+
+func (c *Changes) setState(container *Container, state pleg.State) {
+	if container.State != state {
+		container.State, container.Pod.changedBy = state, c.number
+		c.Changed = append(c.Changed, container)
+	}
+}

@@ -1,0 +1,74 @@
+// Package step is what the engine's owners share: the time of the present step,
+// and the work that it has decided on.
+package step
+
+import (
+	"time"
+
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// Step is the present step. Owners read its time and add to its Ready.
+type Step struct {
+	Now time.Time
+	Ready
+
+	lastID CallID
+}
+
+// Begin starts a step, and overwrites the last one's Ready.
+func (s *Step) Begin(now time.Time) {
+	s.Now, s.Ready = now, Ready{Refreshed: s.Refreshed[:0]}
+}
+
+// Due reports whether the deadline has come, and otherwise books a step for it.
+func (s *Step) Due(deadline time.Time) bool {
+	s.WakeAt(deadline)
+	return !s.Now.Before(deadline)
+}
+
+// WakeAt books a step, unless its time has come.
+func (s *Step) WakeAt(t time.Time) {
+	if t.After(s.Now) {
+		s.Wake = Earlier(s.Wake, t)
+	}
+}
+
+// NextCallID tells the calls sent from now on from earlier ones. Time cannot, as
+// both may fall in one step.
+func (s *Step) NextCallID() CallID { return s.lastID + 1 }
+
+// Start numbers the call and has it made.
+func (s *Step) Start(call Call) CallID {
+	s.lastID++
+	call.ID = s.lastID
+	s.Calls = append(s.Calls, call)
+	return call.ID
+}
+
+// Cancel has a call cancelled.
+func (s *Step) Cancel(id CallID) { s.Calls = append(s.Calls, Call{Kind: Cancel, ID: id}) }
+
+// Log adds a log record.
+func (s *Step) Log(record Log) { s.Logs = append(s.Logs, record) }
+
+// Later returns the later of two times.
+func Later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// Earlier returns the earlier of two times, of which a zero one does not count.
+func Earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// Backoff returns the pause that follows last: twice as long, from Period to 30 s.
+func Backoff(options *pleg.Options, last time.Duration) time.Duration {
+	return max(options.Period, min(2*last, 30*time.Second))
+}

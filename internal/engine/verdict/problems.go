@@ -1,0 +1,57 @@
+package verdict
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// describe words one of nodeReasons.
+func (v *Verdict) describe(s *Snapshot, reason pleg.Reason) pleg.Problem {
+	age := func(since time.Time) time.Duration { return s.Now.Sub(since).Round(time.Millisecond) }
+	threshold := v.options.HealthThreshold
+
+	switch reason {
+	case pleg.ReasonListStale:
+		problem := listProblem(s)
+		problem.Reason, problem.Since = reason, v.threshold(s.Lists.LastGood)
+		// The kubelet's wording, which alerts match on.
+		problem.Err = fmt.Errorf("pleg was last seen active %v ago; threshold is %v: %w", age(s.Lists.LastGood), threshold, problem.Err)
+		return problem
+	case pleg.ReasonNoStatusAnswers:
+		silent, failures := silence(s), s.Failures(s.Now)
+		example := failures[slices.IndexFunc(failures, func(p pleg.Problem) bool { return p.Call == silent.Call })]
+		return pleg.Problem{Reason: reason, Since: v.threshold(silent.Since), Call: silent.Call, Err: fmt.Errorf(
+			"no %s call has succeeded for %v, though %d pods were tried; threshold is %v: %w", silent.Call, age(silent.Since), silent.Pods, threshold, example.Err)}
+	case pleg.ReasonBacklog:
+		return pleg.Problem{Reason: reason, Since: v.backlogSince, Err: fmt.Errorf(
+			"%d status calls wait to be sent, the oldest for %v; %d are out, of at most %d", s.Calls.Backlog, age(s.Calls.WaitingSince), s.Calls.Out, v.options.MaxCalls)}
+	case pleg.ReasonStreamLost:
+		return pleg.Problem{Reason: reason, Since: s.Stream.Since, Call: pleg.CallGetContainerEvents, Err: s.Stream.Err}
+	default:
+		return listProblem(s)
+	}
+}
+
+// listProblem describes why lists do not succeed, with the culprit if there is one.
+func listProblem(s *Snapshot) pleg.Problem {
+	problem := s.Lists.Failure
+	switch {
+	case !s.Started:
+		problem.Err = errors.New("it has not been started")
+	case problem.Err == nil:
+		problem.Err = errors.New("no list has finished")
+	case s.Lists.ContainersBlocked:
+		stuck := slices.DeleteFunc(s.Failures(s.Now), func(p pleg.Problem) bool { return p.Container.Sandbox || p.Reason != pleg.ReasonStatusStuck })
+		if len(stuck) > 0 {
+			// One that was stuck while lists still worked is the second choice.
+			culprit := stuck[max(0, slices.IndexFunc(stuck, func(p pleg.Problem) bool { return !p.Since.Before(s.Lists.LastGood) }))]
+			problem.Pod, problem.Container = culprit.Pod, culprit.Container
+			problem.Err = fmt.Errorf("%w; likely held by %w", problem.Err, culprit.Err)
+		}
+	}
+	return problem
+}

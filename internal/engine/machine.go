@@ -98,8 +98,11 @@ func (m *Machine) Step(now time.Time, in *Inputs) *step.Ready {
 		m.lists.Want("")
 	}
 	m.inspections.Sweep(listing.ContainersBlocked)
+	// While lists end in errors, they decide the node's health.
+	if listing.Failure.Err == nil || listing.Failure.Reason == pleg.ReasonListBlocked {
+		m.inspections.SendCanaries()
+	}
 	m.inspections.Dispatch()
-	m.inspections.SendCanaries(listing.Failure.Err != nil && listing.Failure.Reason != pleg.ReasonListBlocked)
 	m.lists.StartIfDue(m.signals.Period())
 
 	snapshot := m.snapshot(now)
@@ -124,12 +127,11 @@ func (m *Machine) takeSignal(signal signals.Signal) {
 }
 
 func (m *Machine) takeList(result *lists.Result) {
-	listing, sandboxesTook := m.lists.Listing(result)
+	listing := m.lists.Listing(result)
 	if listing == nil {
 		return
 	}
 	changes := m.records.Apply(listing)
-	m.inspections.SandboxesTook(listing.Start, sandboxesTook)
 	m.inspections.Apply(changes)
 	// The first list finds what was there before the stream.
 	if !m.lists.Status().LastGood.IsZero() {

@@ -38,7 +38,7 @@ type call struct {
 func (i *Inspections) Dispatch() {
 	for ticket := i.limiter.Next(); ticket != nil; ticket = i.limiter.Next() {
 		// A Runtime that ignores cancellation leaks a call with each retry.
-		if c := ticket.Value; c.abandoned > 0 && len(i.calls) >= i.options.MaxCalls/4 {
+		if c := ticket.Value; c.abandoned > 0 && i.limiter.Status().Abandoned >= i.options.MaxCalls/4 {
 			i.becomeIdle(c)
 			i.backOff(c)
 		} else {
@@ -46,11 +46,6 @@ func (i *Inspections) Dispatch() {
 			i.becomeAsked(c)
 		}
 	}
-}
-
-// SandboxesTook tells the limiter of a list that no status call was ahead of.
-func (i *Inspections) SandboxesTook(start time.Time, took time.Duration) {
-	i.limiter.SawList(start, took)
 }
 
 // Take takes an answer in. It returns true, with the pod, if that needs a list.
@@ -91,9 +86,6 @@ func (i *Inspections) Take(answer *Answer) (podUID string, relist bool) {
 	}
 	i.credit(call)
 	i.markUnpublished(c.pod)
-	if len(i.calls) == 0 && len(i.failures.containers) == 0 {
-		i.limiter.SawIdle()
-	}
 	return c.pod.record.Ref.UID, relist
 }
 
@@ -140,7 +132,7 @@ func (i *Inspections) credit(call *call) {
 		c.wantedFrom, c.noticedAt = 0, time.Time{}
 		i.planRecheck(c)
 	} else {
-		i.becomeQueued(c, false)
+		i.becomeQueued(c, limiter.Routine)
 	}
 }
 

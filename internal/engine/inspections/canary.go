@@ -3,80 +3,73 @@ package inspections
 import (
 	"time"
 
+	"github.com/plegkit/plegkit/internal/engine/limiter"
 	"github.com/plegkit/plegkit/internal/engine/step"
 )
 
-const (
-	maxCanaryPause = 30 * time.Second
-	// canariesPerThreshold leaves time for several under a short threshold.
-	canariesPerThreshold = 6
-	// After one that got no answer, the next comes this many times sooner.
-	canarySpeedUp = 3
-)
+const maxCanaryPause = 30 * time.Second
 
 // canary is the calls that tell a few pods on a dead mount from a dead runtime.
 type canary struct {
 	lastAt time.Time
-	last   *container
+	// extra is how many more pods than one the last round asked.
+	extra int
 	// prompt last answered in time, so it is the likeliest to do so again.
 	prompt *container
 	// position is where in the node's pods the last search began, out of 256.
 	position uint8
 }
 
-// SendCanaries keeps ContainerStatus in use while anything fails, and tests a
-// saturation that holds calls back.
-func (i *Inspections) SendCanaries(listsFail bool) {
-	k := &i.canaries[0]
-	if len(i.failures.containers) > 0 && !listsFail {
-		pause := min(maxCanaryPause, i.options.HealthThreshold/canariesPerThreshold)
-		quietSince := step.Later(i.failures.since, i.failures.kinds[0].lastAnswer)
-		if k.last != nil && k.last.failure != nil && k.lastAt.After(quietSince) && i.step.Now.Sub(quietSince) < i.options.HealthThreshold {
-			pause /= canarySpeedUp
+// SendCanaries asks a pod that has no failure, while others have and nothing answers.
+// Each canary that hangs costs its pod's readers their status, so they come one at a
+// time. From half the threshold they double, so that every pod has been tried by then.
+func (i *Inspections) SendCanaries() {
+	for kind := range i.canaries {
+		k, failures := &i.canaries[kind], &i.failures.kinds[kind]
+		if failures.pods == 0 {
+			continue
 		}
-		if i.step.Due(step.Later(quietSince, k.lastAt).Add(pause)) {
-			i.sendCanary(i.canaryTarget(0))
-			i.step.WakeAt(i.step.Now.Add(pause))
+		pause, quietSince := min(maxCanaryPause, i.options.HealthThreshold/6), failures.quietSince()
+		if k.lastAt.After(quietSince) {
+			pause /= 3
 		}
-	}
-	if kind, newest := i.limiter.WantsCanary(k.lastAt); newest != nil {
-		target := i.canaryTarget(kind)
-		if target == nil {
-			target = newest.Value
+		if !i.step.Due(step.Later(quietSince, k.lastAt).Add(pause)) {
+			continue
 		}
-		i.sendCanary(target)
-	}
-}
-
-func (i *Inspections) sendCanary(c *container) {
-	i.canaries[0].lastAt, i.canaries[0].last = i.step.Now, c
-	if c != nil && len(i.calls) < i.options.MaxCalls {
-		i.inspect(c, false)
-		c.ticket.Canary = true
-		i.limiter.Send(c.ticket)
-		i.becomeAsked(c)
+		if k.extra = min(2*k.extra+1, len(i.pods)); i.step.Now.Sub(quietSince) <= i.options.HealthThreshold/2 {
+			k.extra = 0
+		}
+		for n, need := 0, limiter.Change; n <= k.extra; n, need = n+1, limiter.Retry {
+			c := i.canaryTarget(kind)
+			if c == nil {
+				break
+			}
+			i.inspect(c, need)
+		}
+		k.lastAt = i.step.Now
+		i.step.WakeAt(k.lastAt.Add(pause / 3))
 	}
 }
 
-// canaryTarget returns an idle container of the kind, or nil. It prefers a pod with no failure.
+// canaryTarget returns an idle container of the kind, or nil. It prefers a pod
+// that has no failure and is not being asked.
 func (i *Inspections) canaryTarget(kind int) *container {
-	if c := i.canaries[kind].prompt; c != nil && c.canBeAsked() && c.pod.failing[0] == 0 {
-		return c
+	k, pods := &i.canaries[kind], i.records.Pods()
+	if k.prompt != nil && k.prompt.canBeAsked() && k.prompt.pod.failing[kind] == 0 {
+		return k.prompt
 	}
 	// Pods that came together tend to share a mount, so each search starts far from
 	// the last: 158/256 is near the golden ratio.
-	i.canaries[0].position += 158
-	pods := i.records.Pods()
-	start := len(pods) * int(i.canaries[0].position) / 256
+	k.position += 158
 	var fallback *container
 	for n := range pods {
-		for _, c := range i.pods[pods[(start+n)%len(pods)]].containers {
-			switch {
-			case c.kind() != kind || !c.canBeAsked():
-			case c.pod.failing[0] == 0:
-				return c
-			case fallback == nil:
-				fallback = c
+		p := i.pods[pods[(len(pods)*int(k.position)/256+n)%len(pods)]]
+		for _, c := range p.containers {
+			if c.kind() == kind && c.canBeAsked() {
+				if fallback = c; p.failing[kind] == 0 && !p.awaitsAnswers() {
+					return c
+				}
+				break
 			}
 		}
 	}

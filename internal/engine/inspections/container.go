@@ -108,10 +108,25 @@ func (i *Inspections) noticeChange(c *container, at time.Time) {
 
 // inspect wants an answer to a call sent from now on. If one is out already, it is
 // repeated when it answers. A container that fails keeps to its back-off.
-func (i *Inspections) inspect(c *container, urgent bool) {
+func (i *Inspections) inspect(c *container, need limiter.Need) {
 	c.wantedFrom, c.mayFail = i.step.NextCallID(), false
+	if c.state == queued && c.ticket.Need != c.need(c.ticket.Need) {
+		i.becomeIdle(c)
+	}
 	if c.state == idle || c.state == scheduled && c.failure == nil {
-		i.becomeQueued(c, urgent)
+		i.becomeQueued(c, need)
+	}
+}
+
+// need puts a container that hangs among the retries, whoever asks for it.
+func (c *container) need(otherwise limiter.Need) limiter.Need {
+	switch {
+	case c.failure != nil && c.failure.slow:
+		return limiter.Retry
+	case !c.noticedAt.IsZero():
+		return limiter.Change
+	default:
+		return otherwise
 	}
 }
 
@@ -141,8 +156,8 @@ func (i *Inspections) becomeScheduled(c *container, why reason, at time.Time) {
 	i.step.WakeAt(at)
 }
 
-func (i *Inspections) becomeQueued(c *container, urgent bool) {
-	want := limiter.Want{Kind: c.kind(), Urgent: urgent || c.pod.critical, Retry: c.failure != nil && c.failure.slow}
+func (i *Inspections) becomeQueued(c *container, need limiter.Need) {
+	want := limiter.Want{Kind: c.kind(), Need: c.need(need), Critical: c.pod.critical}
 	c.state, c.next, c.ticket = queued, attempt{}, i.limiter.Add(&c.pod.queue, c, want)
 }
 
@@ -166,7 +181,7 @@ func (i *Inspections) startAttempts() {
 		i.attempts[0], i.attempts = attempt{}, i.attempts[1:]
 		if c := due.container; c.next == due {
 			i.becomeIdle(c)
-			i.inspect(c, false)
+			i.inspect(c, limiter.Routine)
 			c.mayFail = due.reason == recheck
 		}
 	}

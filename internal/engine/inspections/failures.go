@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/plegkit/plegkit/internal/engine/limiter"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/internal/reply"
@@ -15,8 +16,6 @@ import (
 // failures is the containers whose status cannot be read.
 type failures struct {
 	containers map[*container]struct{}
-	// since is when containers last stopped being empty.
-	since time.Time
 	// changes counts the failures that have begun or ended.
 	changes uint64
 	kinds   [2]kindFailures
@@ -28,6 +27,8 @@ type kindFailures struct {
 	pods                  int
 	podsSince, lastAnswer time.Time
 }
+
+func (k *kindFailures) quietSince() time.Time { return step.Later(k.podsSince, k.lastAnswer) }
 
 // failure lasts from a container's first stuck or failed call to its next answer.
 type failure struct {
@@ -44,9 +45,6 @@ func (i *Inspections) setFailure(call *call, reason pleg.Reason, err error) {
 	c, all := call.container, &i.failures
 	if c.failure == nil {
 		c.failure, c.backoff = &failure{since: call.sentAt, first: call.id}, 0
-		if len(all.containers) == 0 {
-			all.since = call.sentAt
-		}
 		all.containers[c] = struct{}{}
 		all.changes++
 		kind := &all.kinds[c.kind()]
@@ -84,7 +82,7 @@ func (i *Inspections) endFailure(c *container) {
 func (i *Inspections) RetryFailures() {
 	for _, c := range i.failures.oldestFirst() {
 		if c.backoff = 0; c.state == scheduled {
-			i.becomeQueued(c, false)
+			i.becomeQueued(c, limiter.Routine)
 		}
 	}
 }

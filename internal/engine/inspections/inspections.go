@@ -96,6 +96,7 @@ func (i *Inspections) ExpectRemoval(record *records.Container) {
 // Apply takes in a listing's changes. A pod that differs is inspected, and one that
 // does not is fresh again.
 func (i *Inspections) Apply(changes *records.Changes) {
+	i.limiter.SawList(changes.Start, changes.SandboxesTook)
 	for _, record := range changes.Changed {
 		if c := i.containerOf(record); record.State == fanout.Absent {
 			i.remove(c, changes.Start)
@@ -189,7 +190,7 @@ func (i *Inspections) settle(p *pod, changes *records.Changes) {
 func (i *Inspections) inspectPod(p *pod) {
 	p.critical = i.critical(p)
 	for _, c := range p.containers {
-		i.inspect(c, false)
+		i.inspect(c, limiter.Routine)
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/internal/engine/limiter"
-	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -35,7 +34,7 @@ func (i *Inspections) Status() Status {
 	status := Status{Status: i.limiter.Status(), Failures: len(i.failures.containers), FailureChanges: i.failures.changes}
 	for kind, call := range [...]pleg.Call{pleg.CallContainerStatus, pleg.CallPodSandboxStatus} {
 		f := &i.failures.kinds[kind]
-		status.Silences[kind] = Silence{Call: call, Pods: f.pods, Since: step.Later(f.podsSince, f.lastAnswer)}
+		status.Silences[kind] = Silence{Call: call, Pods: f.pods, Since: f.quietSince()}
 	}
 	return status
 }

@@ -3,6 +3,7 @@ package inspections
 import (
 	"time"
 
+	"github.com/plegkit/plegkit/internal/engine/limiter"
 	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -51,7 +52,7 @@ func (i *Inspections) Sweep(blocked bool) {
 	// A sweep that gives up leaves the rest to the next one.
 	for len(s.remaining) > 0 && s.timeouts < sweepTimeoutsInARow {
 		if s.current, s.remaining = s.remaining[0], s.remaining[1:]; s.current.canBeAsked() {
-			i.inspect(s.current, true)
+			i.inspect(s.current, limiter.Change)
 			return
 		}
 	}

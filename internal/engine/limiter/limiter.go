@@ -1,8 +1,12 @@
-// Package limiter decides which status call may go out now.
+// Package limiter decides which status call may go out now, so that pods that hang,
+// fail or crawl cannot take the calls of those that do not.
+//
+// At most Window calls are young, which is younger than InspectTimeout. Pods take
+// turns for them in three queues: critical, ordinary and retries. Ahead of those comes
+// a small reserve for pods that have only just asked, the newest change first.
 package limiter
 
 import (
-	"cmp"
 	"container/list"
 	"slices"
 	"time"
@@ -11,154 +15,191 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// urgentRun is how many urgent calls may pass an ordinary one, so that nobody starves.
-const urgentRun = 3
+// suspectFor is how long a call that failed or crawled keeps its pod out of the reserve.
+const suspectFor = time.Minute
 
 // Limiter holds the calls that wait, and counts those that are out.
 type Limiter[T any] struct {
-	step                      *step.Step
-	options                   *pleg.Options
-	urgent, ordinary, retries list.List
-	passed                    int
-	out                       []*Ticket[T]
-	window
-}
+	step    *step.Step
+	options *pleg.Options
 
-// Pod is the key of one pod's calls.
-type Pod[T any] struct{}
+	critical, ordinary, retries list.List // of *flow[T]
+	arrivals                    list.List // of *Pod[T]
+	turn                        int
+	// backlog holds the tickets that wait, bar retries, the oldest first.
+	backlog list.List
+
+	out          []*Ticket[T]
+	lastActivity time.Time
+	saturation   saturation
+}
 
 // Want describes a call.
 type Want struct {
-	Kind          int
-	Urgent, Retry bool
+	// Kind is 0 or 1. One kind's answers say nothing of the other's queue.
+	Kind     int
+	Need     Need
+	Critical bool
 }
+
+// Need is why a call is wanted.
+type Need uint8
+
+// The needs.
+const (
+	Routine Need = iota
+	// Change goes before the pod's other calls, and before earlier changes.
+	Change
+	// Retry is for a call that is likely to hang.
+	Retry
+)
 
 // Ticket is one call, from Add to Remove or Done.
 type Ticket[T any] struct {
 	Value T
-	call
-	queue   *list.List
-	element *list.Element
-}
-
-type call struct {
 	Want
-	Canary          bool
-	addedAt, sentAt time.Time
-	cancelled       bool
+
+	flow                *flow[T]
+	inFlow, inBacklog   *list.Element
+	addedAt, sentAt     time.Time
+	reserved, cancelled bool
 }
 
 // Status is how the limiter is doing.
 type Status struct {
+	// Backlog and WaitingSince leave out retries, which hold nobody up.
 	Backlog, Out, Abandoned, Window int
 	WaitingSince                    time.Time
+	// FullSince is set while MaxCalls are out: none has left or returned since.
+	FullSince time.Time
 }
 
 // New returns a limiter with no calls.
 func New[T any](s *step.Step, options *pleg.Options) *Limiter[T] {
-	return &Limiter[T]{step: s, options: options, window: window{size: options.Window, full: options.Window, timeout: options.InspectTimeout}}
+	return &Limiter[T]{step: s, options: options, saturation: saturation{options: options}}
 }
-
-// Add queues a call.
-func (l *Limiter[T]) Add(_ *Pod[T], value T, want Want) *Ticket[T] {
-	t := &Ticket[T]{Value: value, call: call{Want: want, addedAt: l.step.Now}, queue: &l.ordinary}
-	if want.Retry {
-		t.queue = &l.retries
-	} else if want.Urgent {
-		t.queue = &l.urgent
-	}
-	t.element = t.queue.PushBack(t)
-	return t
-}
-
-// Remove drops a call that waits.
-func (*Limiter[T]) Remove(t *Ticket[T]) { t.queue.Remove(t.element) }
-
-func (l *Limiter[T]) backlog() int { return l.urgent.Len() + l.ordinary.Len() }
 
 // Next returns a call that may go out, or nil. The caller sends or removes it.
 func (l *Limiter[T]) Next() *Ticket[T] {
-	if l.backlog()+l.retries.Len() == 0 {
+	if l.backlog.Len()+l.retries.Len() == 0 {
 		return nil
 	}
-	l.step.WakeAt(l.saturatedUntil())
-	first, retries := l.room(l.step.Now, func(yield func(*call) bool) {
-		for _, t := range l.out {
-			yield(&t.call)
+	reserve, first, retry := l.room()
+	if reserve {
+		if t := l.nextArrival(); t != nil {
+			t.reserved = true
+			return t
 		}
-	})
-	switch {
-	case l.backlog() > 0 && first > 0 && len(l.out) < l.options.MaxCalls:
-		if l.ordinary.Len() == 0 {
-			return l.urgent.Front().Value.(*Ticket[T])
+	}
+	queues := [...]*list.List{&l.critical, &l.ordinary, &l.critical, &l.retries}
+	for n := range queues {
+		if queue := queues[(l.turn+n)%len(queues)]; queue == &l.retries && retry || queue != &l.retries && first {
+			if t := l.nextIn(queue); t != nil {
+				l.turn += n + 1
+				return t
+			}
 		}
-		if l.passed++; l.urgent.Len() > 0 && l.passed <= urgentRun {
-			return l.urgent.Front().Value.(*Ticket[T])
-		}
-		l.passed = 0
-		return l.ordinary.Front().Value.(*Ticket[T])
-	case l.retries.Len() > 0 && retries > 0 && len(l.out) < max(1, l.options.MaxCalls/2):
-		return l.retries.Front().Value.(*Ticket[T])
 	}
 	return nil
 }
 
-// Send counts the call as out.
-func (l *Limiter[T]) Send(t *Ticket[T]) {
-	l.Remove(t)
-	t.sentAt, l.lastActivity, l.out = l.step.Now, l.step.Now, append(l.out, t)
+// room says which of the reserve, the first calls and the retries may send one more.
+func (l *Limiter[T]) room() (reserve, first, retry bool) {
+	now, o := l.step.Now, l.options
+	var live, young, reserved, firsts, retries, waiting int
+	for _, t := range l.out {
+		if t.cancelled {
+			continue
+		}
+		live++
+		switch {
+		case !l.young(t):
+			// A stuck call leaves the window, unless it may just be waiting its turn.
+			if !l.saturation.overtook(now, t.Kind, t.sentAt) && (t.Need != Retry || l.saturation.holds(now)) {
+				waiting++
+			}
+			continue
+		case t.reserved:
+			reserved++
+		case t.Need == Retry:
+			retries++
+		default:
+			firsts++
+		}
+		young++
+	}
+	if young >= o.Window || len(l.out) >= o.MaxCalls {
+		return false, false, false
+	}
+
+	share := max(1, o.Window/8)
+	first, retry = firsts < max(o.Window-waiting, share), retries < max(1, o.Window/2)
+	if l.saturation.holds(now) {
+		first = firsts+retries+waiting < l.saturation.window() && l.step.Due(l.saturation.nextCallAt())
+		retry = first
+		l.step.WakeAt(l.saturation.until)
+	}
+	// Hung calls must leave part of MaxCalls to the reserve. But abandoned ones may
+	// never return, so with nothing else out, one call always goes.
+	below := func(limit int) bool { return len(l.out) < limit || live == 0 }
+	return reserved < share, first && below(o.MaxCalls/2+o.Window), retry && below(o.MaxCalls/2)
 }
 
-// Cancel notes that a call was cancelled.
-func (l *Limiter[T]) Cancel(t *Ticket[T]) {
-	if t.cancelled = true; l.step.Now.Sub(t.sentAt) >= l.options.CallTimeout {
-		l.sawCancel(&t.call)
+func (l *Limiter[T]) young(t *Ticket[T]) bool {
+	return l.step.Now.Sub(t.sentAt) < l.options.InspectTimeout
+}
+
+// Send counts the call that Next returned as out.
+func (l *Limiter[T]) Send(t *Ticket[T]) {
+	l.takeTurn(t)
+	t.sentAt, l.lastActivity, l.out = l.step.Now, l.step.Now, append(l.out, t)
+	t.flow.pod.out++
+	if !t.reserved {
+		l.saturation.lastCall = l.step.Now
 	}
+}
+
+// Cancel notes that a call was cancelled. It counts against MaxCalls until Done.
+func (l *Limiter[T]) Cancel(t *Ticket[T]) {
+	t.cancelled = true
+	l.release(t, false)
+	l.saturation.sawCancel(l.step.Now, t.Kind, t.sentAt)
 }
 
 // Done ends a call that has returned.
 func (l *Limiter[T]) Done(t *Ticket[T], failed bool) {
-	l.out, l.lastReturn = slices.DeleteFunc(l.out, func(o *Ticket[T]) bool { return o == t }), l.step.Now
-	if !failed && !t.cancelled {
-		l.sawAnswer(l.step.Now, &t.call)
+	l.out, l.lastActivity = slices.DeleteFunc(l.out, func(other *Ticket[T]) bool { return other == t }), l.step.Now
+	if t.cancelled {
+		return
+	}
+	l.release(t, failed)
+	l.saturation.sawAnswer(l.step.Now, t.Want, t.sentAt)
+	// A pod that answers has probably recovered, so the rest of it is retried first.
+	if pod := t.flow.pod; !failed {
+		if pod.answered = true; pod.retries.queue != nil {
+			l.retries.MoveToFront(pod.retries.inQueue)
+		}
 	}
 }
 
-// SawIdle forgets a saturation if nothing waits.
-func (l *Limiter[T]) SawIdle() {
-	if l.backlog() == 0 {
-		l.kinds = [2]pace{}
+func (l *Limiter[T]) release(t *Ticket[T], failed bool) {
+	pod := t.flow.pod
+	if pod.out--; failed || l.step.Now.Sub(t.sentAt) > l.options.InspectTimeout/2 {
+		pod.suspectUntil = l.step.Now.Add(suspectFor)
 	}
-}
-
-// SawList takes the time of a sandbox list.
-func (l *Limiter[T]) SawList(start time.Time, took time.Duration) {
-	if !l.lastReturn.After(start) && (len(l.out) == 0 || l.out[0].sentAt.After(start)) {
-		l.sawLoneList(l.step.Now, took)
-	}
-}
-
-// WantsCanary returns the kind to test a saturation with, and the newest call that waits, or nil.
-func (l *Limiter[T]) WantsCanary(last time.Time) (int, *Ticket[T]) {
-	now := l.step.Now
-	if l.backlog() == 0 || !l.saturated(now) || l.canariesLeft == 0 || !l.step.Due(step.Later(l.lastActivity, last).Add(l.timeout)) {
-		return 0, nil
-	}
-	l.canariesLeft--
-	newest := cmp.Or(l.urgent.Back(), l.ordinary.Back()).Value.(*Ticket[T])
-	if now.Before(l.kinds[0].saturatedUntil) {
-		return 0, newest
-	}
-	return 1, newest
 }
 
 // Status returns how the limiter is doing.
 func (l *Limiter[T]) Status() Status {
-	status := Status{Backlog: l.backlog(), Out: len(l.out), Window: l.size}
-	for _, front := range []*list.Element{l.urgent.Front(), l.ordinary.Front()} {
-		if front != nil {
-			status.WaitingSince = step.Earlier(status.WaitingSince, front.Value.(*Ticket[T]).addedAt)
-		}
+	status := Status{Backlog: l.backlog.Len(), Out: len(l.out), Window: l.options.Window}
+	if l.saturation.holds(l.step.Now) {
+		status.Window = l.saturation.window()
+	}
+	if oldest := l.backlog.Front(); oldest != nil {
+		status.WaitingSince = oldest.Value.(*Ticket[T]).addedAt
+	}
+	if len(l.out) >= l.options.MaxCalls {
+		status.FullSince = l.lastActivity
 	}
 	for _, t := range l.out {
 		if t.cancelled {

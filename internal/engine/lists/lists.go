@@ -101,27 +101,28 @@ func (l *Lists) SandboxesListed(id step.CallID) {
 	}
 }
 
-// Listing returns what a list that has ended showed, and how long its sandboxes
-// took. If that is not nil, the caller applies it and passes the changes to Applied.
-func (l *Lists) Listing(result *Result) (*records.Listing, time.Duration) {
+// Listing returns what a list that has ended showed. If that is not nil, the caller
+// applies it and passes the changes to Applied.
+func (l *Lists) Listing(result *Result) *records.Listing {
 	list := l.running
 	if list == nil || list.id != result.ID {
 		l.status.Abandoned--
-		return nil, 0
+		return nil
 	}
 	l.charge(list)
 	if result.Err != nil {
 		l.failed(result.Err)
-		return nil, 0
+		return nil
 	}
 	// A pod's filter hides a sandbox that has no label.
 	pod := l.records.Pod(list.podUID)
 	hidesSandbox := pod != nil && !pod.Filterable() || len(result.Sandboxes) == 0 && len(result.Containers) > 0
-	listing := &records.Listing{PodUID: list.podUID, Complete: list.podUID == "" || !hidesSandbox, Start: list.start}
+	listing := &records.Listing{PodUID: list.podUID, Complete: list.podUID == "" || !hidesSandbox, Start: list.start, SandboxesTook: list.sandboxesTook()}
+	// Without its sandbox the pod would be published with no IP. The node is listed instead.
 	if listing.Complete {
 		listing.Sandboxes, listing.Containers = result.Sandboxes, result.Containers
 	}
-	return listing, list.callStart.Sub(list.start)
+	return listing
 }
 
 // Applied ends a good list. It returns true if the lists before it had failed.
@@ -191,3 +192,5 @@ func (l *Lists) end(err error) {
 	}
 	l.running, l.step.Listed = nil, append(l.step.Listed, timing)
 }
+
+func (l *list) sandboxesTook() time.Duration { return l.callStart.Sub(l.start) }

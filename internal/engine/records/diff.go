@@ -19,6 +19,8 @@ type Listing struct {
 	// removes a record or advances a pod's ListedAt.
 	Complete   bool
 	Start      time.Time
+	// SandboxesTook is the time of the first of its two calls, which waits for no container.
+	SandboxesTook time.Duration
 	Sandboxes  []*runtimeapi.PodSandbox
 	Containers []*runtimeapi.Container
 }

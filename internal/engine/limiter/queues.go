@@ -1,0 +1,137 @@
+package limiter
+
+import (
+	"container/list"
+	"time"
+)
+
+// Pod is the key of one pod's calls. Its zero value works.
+type Pod[T any] struct {
+	first, retries flow[T]
+	// out counts its uncancelled calls.
+	out int
+	// answered is set if a call has succeeded since the last retry was sent.
+	answered                bool
+	arrival                 *list.Element
+	arrivedAt, suspectUntil time.Time
+}
+
+// flow is a pod's waiting calls, and its place in a queue while it has any.
+type flow[T any] struct {
+	pod     *Pod[T]
+	tickets list.List
+	// lastChange keeps the changes of one step in their order.
+	lastChange *Ticket[T]
+	queue      *list.List
+	inQueue    *list.Element
+	sentInTurn int
+}
+
+// perPod is how many young calls a pod may have, and how many it sends in a turn.
+func (l *Limiter[T]) perPod() int { return max(4, l.options.Window/4) }
+
+// justCame allows for one wait for a place, and for the call that then takes it.
+func (l *Limiter[T]) justCame(at time.Time) bool {
+	return l.step.Now.Sub(at) < 2*l.options.InspectTimeout
+}
+
+// Add queues a call.
+func (l *Limiter[T]) Add(pod *Pod[T], value T, want Want) *Ticket[T] {
+	f, queue := &pod.first, &l.ordinary
+	if want.Need == Retry {
+		f, queue = &pod.retries, &l.retries
+	} else if want.Critical {
+		queue = &l.critical
+	}
+	t := &Ticket[T]{Value: value, Want: want, flow: f, addedAt: l.step.Now}
+	if f.pod, t.inFlow = pod, f.tickets.PushBack(t); f.queue == nil {
+		f.queue, f.inQueue = queue, queue.PushBack(f)
+	}
+	if want.Need == Retry {
+		if pod.answered {
+			queue.MoveToFront(f.inQueue)
+		}
+		return t
+	}
+
+	if t.inBacklog = l.backlog.PushBack(t); pod.arrival == nil {
+		pod.arrival, pod.arrivedAt = l.arrivals.PushBack(pod), l.step.Now
+	}
+	if want.Need == Change {
+		if f.tickets.MoveToFront(t.inFlow); f.lastChange != nil && f.lastChange.addedAt.Equal(t.addedAt) {
+			f.tickets.MoveAfter(t.inFlow, f.lastChange.inFlow)
+		}
+		f.lastChange, pod.arrivedAt = t, l.step.Now
+		l.arrivals.MoveToFront(pod.arrival)
+	}
+	return t
+}
+
+// Remove drops a call that waits.
+func (l *Limiter[T]) Remove(t *Ticket[T]) {
+	f := t.flow
+	if t.inBacklog != nil {
+		l.backlog.Remove(t.inBacklog)
+	}
+	if f.tickets.Remove(t.inFlow); f.tickets.Len() == 0 {
+		f.queue.Remove(f.inQueue)
+		f.queue, f.inQueue, f.lastChange, f.sentInTurn = nil, nil, nil, 0
+	}
+	if f.pod.first.queue == nil {
+		l.dropArrival(f.pod)
+	}
+}
+
+func (l *Limiter[T]) dropArrival(pod *Pod[T]) {
+	if pod.arrival != nil {
+		l.arrivals.Remove(pod.arrival)
+		pod.arrival = nil
+	}
+}
+
+// takeTurn removes a call that is being sent. A turn among the retries is one call.
+func (l *Limiter[T]) takeTurn(t *Ticket[T]) {
+	f := t.flow
+	if f.sentInTurn++; t.Need == Retry || f.sentInTurn == l.perPod() {
+		f.queue.MoveToBack(f.inQueue)
+		f.sentInTurn = 0
+	}
+	f.pod.answered = f.pod.answered && t.Need != Retry
+	l.Remove(t)
+}
+
+// nextArrival returns a call for the reserve, where a pod has one call at a time. A
+// pod that has waited too long is left to its queue, unless it is critical: the
+// reserve must not work through a backlog of hangs.
+func (l *Limiter[T]) nextArrival() *Ticket[T] {
+	for element := l.arrivals.Front(); element != nil; {
+		pod := element.Value.(*Pod[T])
+		element = element.Next()
+		if t := pod.first.front(); l.step.Now.Before(pod.suspectUntil) || !t.Critical && !l.justCame(pod.arrivedAt) {
+			l.dropArrival(pod)
+		} else if pod.out == 0 {
+			return t
+		}
+	}
+	return nil
+}
+
+// nextIn returns the call whose turn it is. A pod whose stuck calls hold an eighth of
+// MaxCalls may only send what has just changed.
+func (l *Limiter[T]) nextIn(queue *list.List) *Ticket[T] {
+	for element := queue.Front(); element != nil; element = element.Next() {
+		f, young := element.Value.(*flow[T]), 0
+		for _, t := range l.out {
+			if t.flow.pod == f.pod && !t.cancelled && l.young(t) {
+				young++
+			}
+		}
+		t := f.front()
+		if young < l.perPod() && (f.pod.out < max(l.perPod(), l.options.MaxCalls/8) || t.Need == Change && l.justCame(t.addedAt)) {
+			return t
+		}
+	}
+	return nil
+}
+
+func (f *flow[T]) front() *Ticket[T] { return f.tickets.Front().Value.(*Ticket[T]) }

@@ -27,8 +27,9 @@ type Reason string
 const (
 	// ReasonListStale: no list of the node has succeeded for the threshold.
 	ReasonListStale Reason = "ListStale"
-	// ReasonNoStatusAnswers: no ContainerStatus call has succeeded for the
-	// threshold, though at least three pods were tried.
+	// ReasonNoStatusAnswers: for the threshold, no ContainerStatus call or no
+	// PodSandboxStatus call has succeeded, though at least three pods were tried;
+	// or no call could be sent, as [Options.MaxCalls] never returned.
 	ReasonNoStatusAnswers Reason = "NoStatusAnswers"
 	// ReasonListBlocked: a list call hangs.
 	ReasonListBlocked Reason = "ListBlocked"
@@ -36,10 +37,13 @@ const (
 	ReasonListFailing Reason = "ListFailing"
 	// ReasonListTooLarge: the last list was past a limit on its size.
 	ReasonListTooLarge Reason = "ListTooLarge"
+	// ReasonListSlow: the last list of the node succeeded, but took over 30s, or
+	// a sixth of the threshold, and no container was to blame.
+	ReasonListSlow Reason = "ListSlow"
 	// ReasonStatusStuck: the status call of one container or sandbox hangs.
 	ReasonStatusStuck Reason = "StatusStuck"
 	// ReasonStatusFailing: the status call of one container or sandbox ends in
-	// an error.
+	// an error, or goes on saying NotFound of what is listed.
 	ReasonStatusFailing Reason = "StatusFailing"
 	// ReasonBacklog: status calls wait longer than InspectTimeout to be sent.
 	ReasonBacklog Reason = "Backlog"

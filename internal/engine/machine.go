@@ -88,6 +88,9 @@ func (m *Machine) Step(now time.Time, in *Inputs) *step.Ready {
 
 	m.inspections.Expire()
 	m.lists.Expire()
+	if len(m.step.TimedOut) > 0 {
+		m.lists.StatusTimedOut()
+	}
 	m.inspections.Publish()
 
 	listing := m.lists.Status()

@@ -25,9 +25,10 @@ type Hub struct {
 
 // Subscription is one subscriber's backlog. One goroutine reads it.
 type Subscription struct {
-	hub   *Hub
-	ready chan struct{}
-	queue []pleg.Event
+	hub    *Hub
+	ready  chan struct{}
+	queue  []pleg.Event
+	weight int
 	// overflow follows queue. While it holds anything, all updates go there, which
 	// keeps each container's events in order.
 	overflow *fold
@@ -44,8 +45,8 @@ func (h *Hub) Publish(update Update, events []pleg.Event) {
 	defer h.mu.Unlock()
 	h.present.add(update)
 	for _, s := range h.subscriptions {
-		if s.overflow.len() == 0 && len(s.queue)+len(events) <= h.buffer {
-			s.queue = append(s.queue, events...)
+		if s.overflow.len() == 0 && s.weight+len(events)*weight(update.Pod) <= h.buffer {
+			s.push(events)
 		} else {
 			h.folded += uint64(len(events))
 			h.vanished += uint64(s.overflow.add(update))
@@ -64,8 +65,8 @@ func (h *Hub) Subscribe(now time.Time) *Subscription {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	s := &Subscription{hub: h, ready: make(chan struct{}, 1), overflow: h.present.transitions(now)}
-	for s.overflow.len() > 0 && len(s.queue) < h.buffer {
-		s.queue = append(s.queue, s.overflow.takeOldest()...)
+	for s.overflow.len() > 0 && s.weight < h.buffer {
+		s.push(s.overflow.takeOldest())
 	}
 	h.subscriptions = append(h.subscriptions, s)
 	return s
@@ -88,6 +89,16 @@ func (h *Hub) Describe(now time.Time, report *pleg.EventReport) {
 	}
 }
 
+// weight is how much of the buffer an event takes. It keeps its pod's status alive, so
+// that of a huge pod counts for more.
+func weight(pod *pleg.PodStatus) int { return 1 + len(pod.Containers)/32 }
+
+func (s *Subscription) push(events []pleg.Event) {
+	for _, event := range events {
+		s.queue, s.weight = append(s.queue, event), s.weight+weight(event.Pod)
+	}
+}
+
 // Peek returns the next event, which stays in the backlog until Pop.
 func (s *Subscription) Peek() (pleg.Event, bool) {
 	s.hub.mu.Lock()
@@ -96,7 +107,7 @@ func (s *Subscription) Peek() (pleg.Event, bool) {
 		if s.overflow.len() == 0 {
 			return pleg.Event{}, false
 		}
-		s.queue = s.overflow.takeOldest()
+		s.push(s.overflow.takeOldest())
 	}
 	return s.queue[0], true
 }
@@ -105,6 +116,7 @@ func (s *Subscription) Peek() (pleg.Event, bool) {
 func (s *Subscription) Pop() {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
+	s.weight -= weight(s.queue[0].Pod)
 	s.queue[0] = pleg.Event{}
 	if s.queue = s.queue[1:]; len(s.queue) == 0 {
 		s.queue = nil // Frees the array that a burst grew.

@@ -10,7 +10,7 @@ import (
 func Reasons() []pleg.Reason {
 	return []pleg.Reason{
 		pleg.ReasonListStale, pleg.ReasonNoStatusAnswers,
-		pleg.ReasonListBlocked, pleg.ReasonListFailing, pleg.ReasonListTooLarge,
+		pleg.ReasonListBlocked, pleg.ReasonListFailing, pleg.ReasonListTooLarge, pleg.ReasonListSlow,
 		pleg.ReasonBacklog, pleg.ReasonStreamLost,
 		pleg.ReasonStatusStuck, pleg.ReasonStatusFailing, pleg.ReasonUpdateCut,
 	}
@@ -41,6 +41,8 @@ func adviceFor(problem pleg.Problem) string {
 		return "On containerd one container's lock blocks every list. Look for a runc process that does not finish, and for a stalled disk."
 	case pleg.ReasonListTooLarge:
 		return "Remove exited containers and stopped sandboxes, or use a runtime and a kubelet that stream their lists (CRIListStreaming)."
+	case pleg.ReasonListSlow:
+		return "The runtime takes very long to list. Check its CPU and disk, and remove exited containers."
 	case pleg.ReasonBacklog:
 		return "The runtime is slow for every pod. Check its CPU and disk, and start fewer pods at once."
 	case pleg.ReasonStreamLost:

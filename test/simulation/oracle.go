@@ -247,9 +247,7 @@ func (s *sim) checkInspectionMayStart(inspection *call) {
 			}
 		}
 	}
-	// Probes pass the window. At this threshold they are at least 2/3 s apart.
-	retryLane, probes := max(1, s.config.Window/8), 4
-	if all > s.config.MaxCalls || young > s.config.Window+retryLane+probes {
+	if all > s.config.MaxCalls || young > s.config.Window {
 		s.fail(doNoHarm, "", "%d calls are out, %d of them not yet stuck", all, young)
 	}
 }

@@ -144,6 +144,7 @@ func (s *sim) startInspection(id step.CallID, container pleg.ContainerRef) {
 	s.serve(inspection, heldUntil, func() { s.readStatus(inspection, &answer) }, func() { s.endInspection(inspection, answer) })
 }
 
+// readStatus makes no two statuses equal, so that the oracle can tell which one is cached.
 func (s *sim) readStatus(inspection *call, answer *inspections.Answer) {
 	item := inspection.item
 	origin := origin{sent: inspection.sent, stage: item.stage}
@@ -155,13 +156,13 @@ func (s *sim) readStatus(inspection *call, answer *inspections.Answer) {
 		s.tally["not found"]++
 		answer.Err = errNotFound
 	case item.sandbox:
-		answer.Sandbox = &runtimeapi.PodSandboxStatus{Id: item.id, State: item.sandboxState()}
+		answer.Sandbox = &runtimeapi.PodSandboxStatus{Id: item.id, State: item.sandboxState(), CreatedAt: int64(inspection.id)}
 		if s.chance(0.98) {
 			answer.Sandbox.Network = &runtimeapi.PodSandboxNetworkStatus{Ip: "10.0.0.1"}
 		}
 		s.oracle.origins[answer.Sandbox] = origin
 	default:
-		answer.Container = &runtimeapi.ContainerStatus{Id: item.id, State: item.containerState(), ExitCode: pick(s, []int32{0, 0, 0, 137})}
+		answer.Container = &runtimeapi.ContainerStatus{Id: item.id, State: item.containerState(), CreatedAt: int64(inspection.id), ExitCode: pick(s, []int32{0, 0, 0, 137})}
 		s.oracle.origins[answer.Container] = origin
 	}
 }

@@ -2,8 +2,11 @@ package inspections
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/plegkit/plegkit/internal/engine/limiter"
 	"github.com/plegkit/plegkit/internal/engine/step"
@@ -11,6 +14,9 @@ import (
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
+
+// notFoundGrace is how long a list may lag behind the removal of an exited container.
+const notFoundGrace = 5 * time.Second
 
 // Answer is the end of a status call: a status, or an error.
 type Answer struct {
@@ -77,11 +83,10 @@ func (i *Inspections) Take(answer *Answer) (podUID string, relist bool) {
 		i.canaries[c.kind()].prompt = c
 	}
 	i.finish(call, nil)
-	i.endFailure(c)
 	if relist = notFound && !c.notFound; notFound {
-		// It is left out of the pod's status. Only a list removes it.
-		c.notFound = true
+		i.keepNotFound(call, answer.Err)
 	} else {
+		i.endFailure(c)
 		i.keepStatus(c, answer)
 	}
 	i.credit(call)
@@ -102,11 +107,35 @@ func (i *Inspections) record(call *call, err error) {
 	i.step.Inspected = append(i.step.Inspected, c.timing(call.sentAt, i.step.Now, err))
 }
 
+// keepNotFound leaves the container out of its pod's status. Only a list removes it,
+// and if lists go on showing it, that is a problem.
+func (i *Inspections) keepNotFound(call *call, err error) {
+	c, grace := call.container, notFoundGrace
+	if !c.notFound {
+		c.notFound, c.notFoundAt = true, i.step.Now
+	}
+	if c.listed != pleg.StateExited {
+		// Its removal may have to stop it first.
+		grace = i.options.CallTimeout
+	}
+	if call.listedAt.Sub(c.notFoundAt) < grace {
+		i.endFailure(c)
+		return
+	}
+	c.pod.wake = c.pod.wake || c.failure != nil && !c.failure.notFound
+	i.setFailure(call, pleg.ReasonStatusFailing, fmt.Errorf("it is listed as %s, but not found: %w", c.listed, err))
+	c.failure.notFound = true
+}
+
 func (i *Inspections) keepStatus(c *container, answer *Answer) {
 	p, before := c.pod, c.known
 	// Readers have gone without a container that was not found, or without a detail.
 	p.wake = p.wake || c.notFound || c.gainsLateDetail(answer.Status)
-	c.status, c.hookResult, c.known, c.notFound = answer.Status, answer.HookResult, answer.State(), false
+	// An unchanged status keeps its old value, so that the pod's snapshots share it.
+	if answer.State() != before || !proto.Equal(answer.Container, c.status.Container) || !proto.Equal(answer.Sandbox, c.status.Sandbox) {
+		c.status = answer.Status
+	}
+	c.hookResult, c.known, c.notFound = answer.HookResult, answer.State(), false
 	if ips := reply.SandboxIPs(answer.Sandbox); len(ips) > 0 && c.record == p.record.FirstSandbox() {
 		p.lastIPs = ips
 	}
@@ -142,6 +171,7 @@ func (i *Inspections) callFailed(call *call, err error) {
 	if c.mayFail && c.failure == nil {
 		c.wantedFrom = 0
 		i.planRecheck(c)
+		i.markUnpublished(c.pod)
 		return
 	}
 	i.setFailure(call, pleg.ReasonStatusFailing, err)

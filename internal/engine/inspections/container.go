@@ -8,6 +8,7 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/limiter"
 	"github.com/plegkit/plegkit/internal/engine/records"
 	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -58,7 +59,8 @@ type container struct {
 	// unconfirmed is set until a call sent after a new listed state has answered.
 	unconfirmed bool
 	// notFound is set while the runtime lists the container but does not find it.
-	notFound bool
+	notFound   bool
+	notFoundAt time.Time
 	// noticedAt is when a list or a signal showed a change that is still unread.
 	noticedAt time.Time
 
@@ -94,6 +96,20 @@ func (c *container) kind() int {
 func (c *container) bestState() pleg.State { return cmp.Or(c.known, c.listed) }
 
 func (c *container) disagrees() bool { return c.notFound || c.known != c.listed }
+
+// finished reports whether list and status agree on an exit, and nothing more is expected.
+func (c *container) finished() bool {
+	return c.state == idle && c.known == pleg.StateExited && !c.disagrees() && c.noticedAt.IsZero()
+}
+
+// uninspected is false for a container that was not found, as that is an answer.
+func (c *container) uninspected() bool { return c.known == fanout.Absent && !c.notFound }
+
+// hidden containers are left out of the pod's status. One that is new in a known pod
+// is, until it answers or fails, so that the pod stays as fresh as the list before.
+func (c *container) hidden() bool {
+	return c.notFound || c.uninspected() && c.failure == nil && !c.freshAsOf.IsZero()
+}
 
 // awaited is false for a container that fails, which isolates its siblings from it.
 func (c *container) awaited() bool { return c.wantedFrom != 0 && c.failure == nil }

@@ -39,6 +39,8 @@ type failure struct {
 	err   error
 	// slow is set if the last call passed InspectTimeout, however it then ended.
 	slow bool
+	// notFound is a problem, but no error for readers: the runtime did answer.
+	notFound bool
 }
 
 func (i *Inspections) setFailure(call *call, reason pleg.Reason, err error) {
@@ -55,11 +57,10 @@ func (i *Inspections) setFailure(call *call, reason pleg.Reason, err error) {
 		}
 		i.step.Log(step.Log{Err: err, Message: "Status cannot be read", Keys: c.logKeys("reason", reason, "call", reply.StatusCall(c.record.Ref))})
 	}
-	c.failure.reason, c.failure.err = reason, err
+	c.failure.reason, c.failure.err, c.failure.notFound = reason, err, false
 	c.failure.slow = i.step.Now.Sub(call.sentAt) >= i.options.InspectTimeout
 	if i.markUnpublished(c.pod); reason == pleg.ReasonStatusStuck {
-		// Its readers have waited long enough, whatever its siblings are doing.
-		c.pod.publishBy = i.step.Now
+		i.publishNow(c.pod)
 	}
 }
 
@@ -76,6 +77,7 @@ func (i *Inspections) endFailure(c *container) {
 	}
 	// A reader that was given the error waits for an event before it tries again.
 	c.failure, c.backoff, c.pod.wake = nil, 0, true
+	i.publishNow(c.pod)
 }
 
 // RetryFailures ends every back-off, for a runtime that has come back.

@@ -42,6 +42,8 @@ type pod struct {
 	containers []*container
 	queue      limiter.Pod[*container]
 	critical   bool
+	// differs is set while a listing that calls for an inspection is taken in.
+	differs bool
 	// listedAt is the record's ListedAt, as of the last listing that was taken in.
 	listedAt time.Time
 	// failing counts the failures of each kind.
@@ -84,7 +86,7 @@ func (i *Inspections) Signal(record *records.Container, shownBy func(pleg.State)
 	if c.noticedAt.IsZero() {
 		i.noticeChange(c, i.step.Now)
 	}
-	i.inspectPod(c.pod)
+	i.inspectPod(c.pod, false)
 }
 
 // ExpectRemoval notes when a removal was first heard of, for its event's delay.
@@ -98,10 +100,16 @@ func (i *Inspections) ExpectRemoval(record *records.Container) {
 func (i *Inspections) Apply(changes *records.Changes) {
 	i.limiter.SawList(changes.Start, changes.SandboxesTook)
 	for _, record := range changes.Changed {
-		if c := i.containerOf(record); record.State == fanout.Absent {
+		switch c := i.containerOf(record); {
+		case record.State == fanout.Absent:
+			c.pod.differs = true
 			i.remove(c, changes.Start)
-		} else {
-			c.listed, c.unconfirmed = record.State, true
+		case record.State == c.known && !c.notFound:
+			// The list has caught up with a status that was read after a signal.
+			c.listed = record.State
+			i.markUnpublished(c.pod)
+		default:
+			c.listed, c.unconfirmed, c.pod.differs = record.State, true, true
 			i.noticeChange(c, changes.Start)
 		}
 	}
@@ -149,7 +157,7 @@ func (i *Inspections) settle(p *pod, changes *records.Changes) {
 	p.listedAt = p.record.ListedAt
 	_, reinspect := i.reinspect[uid]
 	reinspect = reinspect && changes.Complete
-	if !changes.Differs(p.record) && !reinspect {
+	if !p.differs && !reinspect {
 		for _, c := range p.containers {
 			// containerd's list and status can disagree for a while, so nothing waits for that to end.
 			if c.state == idle && c.disagrees() {
@@ -162,18 +170,20 @@ func (i *Inspections) settle(p *pod, changes *records.Changes) {
 		return
 	}
 
-	p.containers = make([]*container, len(p.record.Containers))
-	for n, record := range p.record.Containers {
+	p.containers, p.differs = make([]*container, 0, len(p.record.Containers)), false
+	for _, record := range p.record.Containers {
 		c := i.containers[record]
-		if c.requiredFrom == 0 && (c.known != fanout.Absent || c.notFound) {
+		if p.containers = append(p.containers, c); c.requiredFrom == 0 {
 			c.freshAsOf = previous
 		}
-		p.containers[n], c.requiredFrom = c, i.step.NextCallID()
+		if reinspect || !c.finished() {
+			c.requiredFrom = i.step.NextCallID()
+		}
 	}
 	if p.published == nil {
 		i.publishListed(p)
 	}
-	i.inspectPod(p)
+	i.inspectPod(p, reinspect)
 	if reinspect {
 		delete(i.reinspect, uid)
 		if p.wakeWhenDone = true; !p.awaitsAnswers() {
@@ -186,11 +196,13 @@ func (i *Inspections) settle(p *pod, changes *records.Changes) {
 	}
 }
 
-// inspectPod wants a new answer from each of the pod's containers.
-func (i *Inspections) inspectPod(p *pod) {
+// inspectPod wants a new answer from each container that can still change, or from all.
+func (i *Inspections) inspectPod(p *pod, all bool) {
 	p.critical = i.critical(p)
 	for _, c := range p.containers {
-		i.inspect(c, limiter.Routine)
+		if all || !c.finished() {
+			i.inspect(c, limiter.Routine)
+		}
 	}
 }
 

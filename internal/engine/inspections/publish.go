@@ -35,6 +35,13 @@ func (i *Inspections) markUnpublished(p *pod) {
 	}
 }
 
+// publishNow is for a failure's beginning and end, which readers learn of whatever
+// the container's siblings are doing.
+func (i *Inspections) publishNow(p *pod) {
+	i.markUnpublished(p)
+	p.publishBy = i.step.Now
+}
+
 // Publish adds the pods that are ready to the step's writes.
 func (i *Inspections) Publish() {
 	i.unpublished = slices.DeleteFunc(i.unpublished, func(p *pod) bool {
@@ -65,7 +72,7 @@ func (i *Inspections) publish(p *pod) {
 		if c.known != c.reported {
 			update.Changes = append(update.Changes, c.report(c.known))
 		}
-		if c.failure != nil && (oldest == nil || c.failure.first < oldest.first) {
+		if c.failure != nil && !c.failure.notFound && (oldest == nil || c.failure.first < oldest.first) {
 			oldest, entry.Err = c.failure, c.inspectError(now)
 		}
 	}
@@ -81,10 +88,13 @@ func (c *container) report(state pleg.State) fanout.Change {
 }
 
 // freshAsOf returns the start of the latest list whose every difference has been
-// inspected. It is zero while a container has never answered.
+// inspected. It is zero while the pod's status shows a container that has never answered.
 func (p *pod) freshAsOf() time.Time {
 	fresh := p.listedAt
 	for _, c := range p.containers {
+		if c.uninspected() && !c.hidden() {
+			return time.Time{}
+		}
 		if c.requiredFrom != 0 && c.freshAsOf.Before(fresh) {
 			fresh = c.freshAsOf
 		}
@@ -101,7 +111,7 @@ func (p *pod) snapshot() *pleg.PodStatus {
 	}
 	var active *container
 	for n, c := range p.containers[containers:] {
-		if c.notFound {
+		if c.hidden() {
 			continue
 		}
 		status.Sandboxes = append(status.Sandboxes, pleg.Sandbox{ID: c.record.Ref.ID, State: c.bestState(), Listed: c.record.ListedSandbox, Status: c.status.Sandbox})
@@ -113,7 +123,7 @@ func (p *pod) snapshot() *pleg.PodStatus {
 	}
 	status.Containers = slices.Grow(status.Containers, containers)
 	for _, c := range p.containers[:containers] {
-		if sandboxID := c.record.ListedContainer.GetPodSandboxId(); !c.notFound {
+		if sandboxID := c.record.ListedContainer.GetPodSandboxId(); !c.hidden() {
 			status.Containers = append(status.Containers, pleg.Container{
 				ID: c.record.Ref.ID, Name: c.record.Ref.Name, SandboxID: sandboxID,
 				State: c.bestState(), Active: active != nil && sandboxID == active.record.Ref.ID,

@@ -21,8 +21,8 @@ type sweep struct {
 	nextAt    time.Time
 }
 
-// Sweep inspects the live containers by id, one at a time, while the container list
-// is blocked.
+// Sweep inspects the live containers and sandboxes by id, one at a time, while the
+// container list is blocked.
 //
 // On containerd one locked container blocks every ListContainers and silences the
 // stream, but the others' statuses still answer. So exits keep flowing, and the call
@@ -62,14 +62,15 @@ func (i *Inspections) Sweep(blocked bool) {
 
 func (c *container) canBeAsked() bool { return c.record.State != fanout.Absent && c.wantedFrom == 0 }
 
+// live puts the sandboxes last, as a container is the likelier culprit.
 func (i *Inspections) live() []*container {
-	var live []*container
+	var live [2][]*container
 	for _, record := range i.records.Pods() {
 		for _, c := range i.pods[record].containers {
-			if c.kind() == 0 && c.bestState() != pleg.StateExited {
-				live = append(live, c)
+			if c.bestState() != pleg.StateExited {
+				live[c.kind()] = append(live[c.kind()], c)
 			}
 		}
 	}
-	return live
+	return append(live[0], live[1]...)
 }

@@ -14,10 +14,11 @@ import (
 )
 
 const (
-	// minStall is the least time for which a call must be out to count as stalled.
-	minStall = 3 * time.Second
-	// A sandbox list this quick shows that the runtime as a whole is not slow.
-	quickSandboxList = time.Second
+	// A call has stalled after twice the usual time of a list, within these bounds.
+	minStall, maxStall = 3 * time.Second, 30 * time.Second
+	// After a sandbox list slower than InspectTimeout, the container list must take this
+	// many times as long before one container, and not the runtime, is suspected.
+	slowSandboxFactor = 12
 	// maxAbandoned bounds the lists left inside a Runtime that ignores its context.
 	maxAbandoned = 64
 )
@@ -31,18 +32,21 @@ type Lists struct {
 	schedule schedule
 	running  *list
 	status   Status
-	// lastEnd is when the last good list of the node ended.
-	lastEnd time.Time
-	took    [2]time.Duration
+	// usual is learned only from lists of the node that had no culprit.
+	usual      time.Duration
+	hasCulprit bool
+	// retryAt, if set, replaces the schedule: it follows a failure or a stall.
 	retryAt time.Time
 	backoff time.Duration
 }
 
 // Status is how the lists are doing.
 type Status struct {
-	// LastGood is the start of the last good list of the node, and Census what it showed.
-	LastGood time.Time
-	Census   pleg.Census
+	// LastGood is the start of the last good list of the node, Took its time and Census
+	// what it showed. SlowSince is set while such lists, with no culprit, pass every bound.
+	LastGood, SlowSince time.Time
+	Took                time.Duration
+	Census              pleg.Census
 	// Failure lasts from a list that hangs or fails to the next good one. It is
 	// zero otherwise.
 	Failure pleg.Problem
@@ -69,7 +73,6 @@ type list struct {
 	cost             time.Duration
 	start, callStart time.Time
 	call             pleg.Call
-	stalled          bool
 }
 
 // New returns lists that begin with one of the node.
@@ -97,7 +100,7 @@ func (l *Lists) start(want wanted, cost time.Duration) {
 // SandboxesListed notes that a list has gone on to its second call.
 func (l *Lists) SandboxesListed(id step.CallID) {
 	if list := l.running; list != nil && list.id == id {
-		list.call, list.callStart, list.stalled = pleg.CallListContainers, l.step.Now, false
+		list.call, list.callStart = pleg.CallListContainers, l.step.Now
 	}
 }
 
@@ -106,7 +109,10 @@ func (l *Lists) SandboxesListed(id step.CallID) {
 func (l *Lists) Listing(result *Result) *records.Listing {
 	list := l.running
 	if list == nil || list.id != result.ID {
-		l.status.Abandoned--
+		// A cancelled list is followed as soon as it has returned, so that no gap in a stall is missed.
+		if l.status.Abandoned--; list == nil && l.status.Failure.Reason == pleg.ReasonListBlocked {
+			l.retryAt = l.step.Now
+		}
 		return nil
 	}
 	l.charge(list)
@@ -134,13 +140,34 @@ func (l *Lists) Applied(changes *records.Changes) (recovered bool) {
 	}
 	l.end(nil)
 	if list.podUID == "" {
-		l.status.LastGood, l.lastEnd = list.start, now
+		l.learn(list.start, now.Sub(list.start))
 	}
-	l.took = [2]time.Duration{l.took[1], now.Sub(list.start)}
-	recovered = l.status.Failure.Reason == pleg.ReasonListFailing
-	l.status.Failure, l.status.ContainersBlocked = pleg.Problem{}, false
-	return recovered
+	reason := l.status.Failure.Reason
+	if reason == pleg.ReasonListBlocked {
+		// This list is as old as the stall, and the lock may be taken again within a second.
+		l.retryAt = now
+	}
+	l.status.Failure, l.status.ContainersBlocked, l.hasCulprit = pleg.Problem{}, false, false
+	return reason == pleg.ReasonListFailing
 }
+
+func (l *Lists) learn(start time.Time, took time.Duration) {
+	l.status.LastGood, l.status.Took = start, took
+	switch {
+	case l.hasCulprit:
+	case took > l.longestStall():
+		l.status.SlowSince = step.Earlier(l.status.SlowSince, start)
+	default:
+		l.usual, l.status.SlowSince = took, time.Time{}
+	}
+}
+
+func (l *Lists) longestStall() time.Duration {
+	return max(minStall, min(maxStall, l.options.HealthThreshold/6))
+}
+
+// StatusTimedOut takes a status call that hangs beside a blocked list for its culprit.
+func (l *Lists) StatusTimedOut() { l.hasCulprit = l.hasCulprit || l.status.ContainersBlocked }
 
 func (l *Lists) failed(err error) {
 	// A runtime that is down costs nothing to ask, and must be found again within
@@ -165,8 +192,7 @@ func (l *Lists) Expire() {
 		l.setFailure(pleg.ReasonListBlocked, &step.StuckError{CancelledAfter: l.options.CallTimeout})
 		l.retryAt = l.step.Now.Add(l.options.Period)
 		l.end(l.status.Failure.Err)
-	case !list.stalled && l.step.Due(list.callStart.Add(max(minStall, 2*min(l.took[0], l.took[1])))):
-		list.stalled = true
+	case l.step.Due(list.callStart.Add(max(minStall, min(2*l.usual, l.longestStall())))):
 		l.setFailure(pleg.ReasonListBlocked, &step.StuckError{})
 	}
 }
@@ -177,8 +203,8 @@ func (l *Lists) setFailure(reason pleg.Reason, err error) {
 		failure.Reason, failure.Since, l.backoff = reason, list.callStart, 0
 	}
 	failure.Call, failure.Err = list.call, fmt.Errorf("%s: %w", list.call, err)
-	l.status.ContainersBlocked = reason == pleg.ReasonListBlocked &&
-		list.call == pleg.CallListContainers && list.callStart.Sub(list.start) <= quickSandboxList
+	l.status.ContainersBlocked = reason == pleg.ReasonListBlocked && list.call == pleg.CallListContainers &&
+		(list.sandboxesTook() < l.options.InspectTimeout || l.step.Due(list.callStart.Add(slowSandboxFactor*list.sandboxesTook())))
 }
 
 func (l *Lists) end(err error) {

@@ -141,7 +141,7 @@ func (l *Lists) StartIfDue(period time.Duration) {
 	if l.running != nil || l.status.Abandoned >= maxAbandoned {
 		return
 	}
-	if l.status.Failure.Err != nil {
+	if !l.retryAt.IsZero() {
 		// Demands do not hurry a failing runtime. Its next list covers them all.
 		if l.step.Due(l.retryAt) {
 			l.startNode(0)
@@ -151,7 +151,7 @@ func (l *Lists) StartIfDue(period time.Duration) {
 
 	s.pods = slices.DeleteFunc(s.pods, func(w wanted) bool { return !w.needed && l.knowsAll(w.expected) })
 	affordable := func(w wanted) bool { return l.step.Due(step.Later(w.notBefore, s.spentUntil.Add(-burst))) }
-	if l.step.Due(step.Later(l.lastEnd.Add(l.options.Period), l.status.LastGood.Add(period-period/periodLead))) {
+	if l.step.Due(step.Later(l.status.LastGood.Add(l.status.Took+l.options.Period), l.status.LastGood.Add(period-period/periodLead))) {
 		l.startNode(0)
 	} else if !s.node.notBefore.IsZero() && affordable(s.node) {
 		l.startNode(nodeListCost)
@@ -167,7 +167,7 @@ func (l *Lists) startNode(cost time.Duration) {
 		s.node.merge(wanted{askers: want.askers})
 	}
 	l.start(s.node, cost)
-	s.pods, s.node = nil, wanted{}
+	s.pods, s.node, l.retryAt = nil, wanted{}, time.Time{}
 }
 
 // charge takes a finished list out of the budget. The wait is capped at one

@@ -17,12 +17,12 @@ type Listing struct {
 	PodUID string
 	// Complete is set if nothing in the scope was left out. Only such a listing
 	// removes a record or advances a pod's ListedAt.
-	Complete   bool
-	Start      time.Time
+	Complete bool
+	Start    time.Time
 	// SandboxesTook is the time of the first of its two calls, which waits for no container.
 	SandboxesTook time.Duration
-	Sandboxes  []*runtimeapi.PodSandbox
-	Containers []*runtimeapi.Container
+	Sandboxes     []*runtimeapi.PodSandbox
+	Containers    []*runtimeapi.Container
 }
 
 // Changes is how a listing differs from the records.

@@ -23,9 +23,16 @@ func (v *Verdict) describe(s *Snapshot, reason pleg.Reason) pleg.Problem {
 		return problem
 	case pleg.ReasonNoStatusAnswers:
 		silent, failures := silence(s), s.Failures(s.Now)
+		if silent.Pods == 0 {
+			return pleg.Problem{Reason: reason, Since: v.threshold(silent.Since), Err: fmt.Errorf(
+				"no status call has been sent for %v: all %d of MaxCalls are out, and the Runtime or the StatusHook has ignored the cancellation of %d; threshold is %v",
+				age(silent.Since), s.Calls.Out, s.Calls.Abandoned, threshold)}
+		}
 		example := failures[slices.IndexFunc(failures, func(p pleg.Problem) bool { return p.Call == silent.Call })]
 		return pleg.Problem{Reason: reason, Since: v.threshold(silent.Since), Call: silent.Call, Err: fmt.Errorf(
 			"no %s call has succeeded for %v, though %d pods were tried; threshold is %v: %w", silent.Call, age(silent.Since), silent.Pods, threshold, example.Err)}
+	case pleg.ReasonListSlow:
+		return pleg.Problem{Reason: reason, Since: s.Lists.SlowSince, Err: fmt.Errorf("lists are slow: %w", lastList(s))}
 	case pleg.ReasonBacklog:
 		return pleg.Problem{Reason: reason, Since: v.backlogSince, Err: fmt.Errorf(
 			"%d status calls wait to be sent, the oldest for %v; %d are out, of at most %d", s.Calls.Backlog, age(s.Calls.WaitingSince), s.Calls.Out, v.options.MaxCalls)}
@@ -36,6 +43,14 @@ func (v *Verdict) describe(s *Snapshot, reason pleg.Reason) pleg.Problem {
 	}
 }
 
+func lastList(s *Snapshot) error {
+	if s.Lists.LastGood.IsZero() {
+		return errors.New("no list has finished")
+	}
+	return fmt.Errorf("the last good list of the node took %v, and ended %v ago",
+		s.Lists.Took.Round(time.Millisecond), (s.Now.Sub(s.Lists.LastGood) - s.Lists.Took).Round(time.Millisecond))
+}
+
 // listProblem describes why lists do not succeed, with the culprit if there is one.
 func listProblem(s *Snapshot) pleg.Problem {
 	problem := s.Lists.Failure
@@ -43,7 +58,7 @@ func listProblem(s *Snapshot) pleg.Problem {
 	case !s.Started:
 		problem.Err = errors.New("it has not been started")
 	case problem.Err == nil:
-		problem.Err = errors.New("no list has finished")
+		problem.Err = lastList(s)
 	case s.Lists.ContainersBlocked:
 		stuck := slices.DeleteFunc(s.Failures(s.Now), func(p pleg.Problem) bool { return p.Container.Sandbox || p.Reason != pleg.ReasonStatusStuck })
 		if len(stuck) > 0 {

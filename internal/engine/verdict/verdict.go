@@ -32,10 +32,10 @@ type Snapshot struct {
 type Verdict struct {
 	options *pleg.Options
 
-	state          pleg.HealthState
-	reasons        []pleg.Reason
-	failureChanges uint64
-	backlogSince   time.Time
+	state                     pleg.HealthState
+	reasons                   []pleg.Reason
+	failureChanges            uint64
+	announcedAt, backlogSince time.Time
 }
 
 // New returns a verdict of Starting.
@@ -91,10 +91,14 @@ func (v *Verdict) threshold(since time.Time) time.Time {
 	return since.Add(v.options.HealthThreshold)
 }
 
-// silence returns the longest of those that would show the runtime to be dead, or a zero one.
-func silence(s *Snapshot) (longest inspections.Silence) {
-	if s.Calls.Silences[0].Pods >= severalPods {
-		return s.Calls.Silences[0]
+// silence returns the longest of those that would show the runtime to be dead, or a zero
+// one. With MaxCalls out for good, no call can be tried at all.
+func silence(s *Snapshot) inspections.Silence {
+	longest := inspections.Silence{Since: s.Calls.FullSince}
+	for _, silent := range s.Calls.Silences {
+		if silent.Pods >= severalPods && (longest.Since.IsZero() || silent.Since.Before(longest.Since)) {
+			longest = silent
+		}
 	}
 	return longest
 }
@@ -108,6 +112,7 @@ func (v *Verdict) nodeReasons(s *Snapshot) (reasons []pleg.Reason) {
 	add(pleg.ReasonListStale, v.threshold(s.Lists.LastGood))
 	add(pleg.ReasonNoStatusAnswers, v.threshold(silence(s).Since))
 	add(s.Lists.Failure.Reason, s.Lists.Failure.Since)
+	add(pleg.ReasonListSlow, s.Lists.SlowSince)
 	add(pleg.ReasonBacklog, v.backlogSince)
 	if s.Stream.State == pleg.StreamLost {
 		add(pleg.ReasonStreamLost, s.Stream.Since)
@@ -139,7 +144,11 @@ func (v *Verdict) Announce(to *step.Step, s *Snapshot) {
 			to.Log(step.Log{Message: "PLEG problem ended", Keys: []any{"reason", reason}})
 		}
 	}
-	if state := stateOf(s, reasons); state != v.state || !slices.Equal(reasons, v.reasons) || s.Calls.FailureChanges != v.failureChanges {
-		to.Health, v.state, v.reasons, v.failureChanges = state, state, reasons, s.Calls.FailureChanges
+	// An observer may answer with a report of every failure, so the more there are, the
+	// less often it is told of them.
+	pause := time.Duration(s.Calls.Failures/16) * 16 * time.Millisecond
+	failuresChanged := s.Calls.FailureChanges != v.failureChanges && to.Due(v.announcedAt.Add(pause))
+	if state := stateOf(s, reasons); state != v.state || !slices.Equal(reasons, v.reasons) || failuresChanged {
+		to.Health, v.state, v.reasons, v.failureChanges, v.announcedAt = state, state, reasons, s.Calls.FailureChanges, s.Now
 	}
 }

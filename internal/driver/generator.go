@@ -34,6 +34,7 @@ type generator struct {
 	// mu lets reports be read between steps.
 	mu      sync.Mutex
 	machine *engine.Machine
+	history history
 }
 
 // New returns a generator. It is evented if openStream is not nil.
@@ -107,7 +108,8 @@ func (g *generator) advance(inputs *engine.Inputs) *step.Ready {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	ready := g.machine.Step(g.clock.Now(), inputs)
-	ready.Publish(g.cacheWriter, g.hub.Publish)
+	g.history.add(ready)
+	Publish(ready, g.cacheWriter, g.hub.Publish)
 	for _, call := range ready.Calls {
 		g.caller.do(call)
 	}
@@ -142,6 +144,7 @@ func (g *generator) Health() pleg.Report {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	report := g.machine.Report(g.clock.Now())
+	g.history.describe(&report)
 	g.hub.Describe(report.Time, &report.Events)
 	return report
 }

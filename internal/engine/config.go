@@ -18,11 +18,19 @@ type Config struct {
 }
 
 // NewConfig checks the options and fills in their defaults.
-func NewConfig(options pleg.Options, evented bool) (Config, error) {
-	if err := checkRanges(options); err != nil {
+func NewConfig(o pleg.Options, evented bool) (Config, error) {
+	if err := cmp.Or(
+		guard.Duration("Period", o.Period),
+		guard.Duration("MaxPeriod", o.MaxPeriod),
+		guard.Duration("InspectTimeout", o.InspectTimeout),
+		guard.Duration("CallTimeout", o.CallTimeout),
+		guard.Duration("HealthThreshold", o.HealthThreshold),
+		guard.Count("Window", o.Window),
+		guard.Count("MaxCalls", o.MaxCalls),
+		guard.Count("SubscriberBuffer", o.SubscriberBuffer),
+	); err != nil {
 		return Config{}, err
 	}
-	o := options
 	o.Period = cmp.Or(o.Period, defaults.Period)
 	o.InspectTimeout = cmp.Or(o.InspectTimeout, defaults.InspectTimeout)
 	o.CallTimeout = cmp.Or(o.CallTimeout, defaults.CallTimeout)
@@ -49,19 +57,6 @@ func NewConfig(options pleg.Options, evented bool) (Config, error) {
 		return Config{}, invalid("MaxCalls", "%d is less than Window (%d)", o.MaxCalls, o.Window)
 	}
 	return Config{Options: o, Evented: evented}, nil
-}
-
-func checkRanges(o pleg.Options) error {
-	return cmp.Or(
-		guard.Duration("Period", o.Period),
-		guard.Duration("MaxPeriod", o.MaxPeriod),
-		guard.Duration("InspectTimeout", o.InspectTimeout),
-		guard.Duration("CallTimeout", o.CallTimeout),
-		guard.Duration("HealthThreshold", o.HealthThreshold),
-		guard.Count("Window", o.Window),
-		guard.Count("MaxCalls", o.MaxCalls),
-		guard.Count("SubscriberBuffer", o.SubscriberBuffer),
-	)
 }
 
 func invalid(option, format string, args ...any) error {

@@ -18,6 +18,8 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
+const slowestShown = 10
+
 // Machine wires the owners together. It is not safe for concurrent use.
 type Machine struct {
 	step        *step.Step
@@ -26,7 +28,6 @@ type Machine struct {
 	inspections *inspections.Inspections
 	signals     *signals.Signals
 	verdict     *verdict.Verdict
-	history     history
 	stoppedAt   time.Time
 }
 
@@ -66,9 +67,7 @@ func (m *Machine) Step(now time.Time, in *Inputs) *step.Ready {
 	// reinspection was asked for before that list began.
 	for _, request := range in.Requests {
 		m.inspections.Request(request.PodUID, request.Reinspect)
-		if request.Relist || request.Reinspect || !m.lists.CoveredSince(request.PodUID, request.NewerThan) {
-			m.lists.Request(request.PodUID, request.ReaderWaits)
-		}
+		m.lists.Request(request.PodUID, request.Relist || request.Reinspect, request.ReaderWaits, request.NewerThan)
 	}
 	signalsLost := m.signals.Take(&in.News)
 	for _, signal := range in.News.Signals {
@@ -110,20 +109,15 @@ func (m *Machine) Step(now time.Time, in *Inputs) *step.Ready {
 
 	snapshot := m.snapshot(now)
 	m.verdict.Announce(m.step, &snapshot)
-	m.history.add(&m.step.Ready)
 	return &m.step.Ready
 }
 
 func (m *Machine) takeSignal(signal signals.Signal) {
-	record, deleted := m.records.Find(signal.ContainerID), signal.Kinds&signals.Deleted != 0
-	switch {
-	case record == nil && deleted && m.lists.Status().RunningSince.IsZero():
-		// It came and went unseen, or a list has removed it already.
+	switch record, gone := m.records.Find(signal.ContainerID), signal.Kinds&signals.Deleted != 0; {
 	case record == nil:
-		m.lists.ExpectContainer(signal.PodUID, signal.ContainerID)
-	case deleted:
-		m.inspections.ExpectRemoval(record)
-		m.lists.ExpectRemoval(record)
+		m.lists.Expect(signal.PodUID, signal.ContainerID, gone)
+	case gone:
+		m.lists.Expect(record.Pod.Ref.UID, signal.ContainerID, gone)
 	default:
 		m.inspections.Signal(record, signal.Kinds.ShownBy)
 	}
@@ -154,3 +148,33 @@ func (m *Machine) takeList(result *lists.Result) {
 
 // Stop ends the machine's work. It must not be stepped again.
 func (m *Machine) Stop(now time.Time) { m.stoppedAt = now }
+
+func (m *Machine) snapshot(now time.Time) verdict.Snapshot {
+	return verdict.Snapshot{
+		Now: now, Started: !m.step.Now.IsZero(), Stopped: !m.stoppedAt.IsZero(),
+		Lists: m.lists.Status(), Calls: m.inspections.Status(), Stream: m.signals.Stream(), Failures: m.inspections.Problems,
+	}
+}
+
+// Verdict returns the state, and an error in those that are not healthy. It
+// takes the time, so that a machine that is no longer stepped turns unhealthy.
+func (m *Machine) Verdict(now time.Time) (pleg.HealthState, error) {
+	snapshot := m.snapshot(now)
+	return m.verdict.State(&snapshot)
+}
+
+// Report describes the machine at the given time. Its history and subscribers are the caller's.
+func (m *Machine) Report(now time.Time) pleg.Report {
+	s := m.snapshot(now)
+	report := pleg.Report{Time: now, Census: s.Lists.Census, Stream: s.Stream}
+	report.Lists.Period, report.Lists.LastGood, report.Inspections.Window = m.signals.Period(), s.Lists.LastGood, s.Calls.Window
+	if report.State, report.Err = m.verdict.State(&s); s.Stopped {
+		report.Stream.State, report.Stream.Since, report.Stream.Err = pleg.StreamOff, m.stoppedAt, nil
+		return report
+	}
+	report.Problems, report.Inspections.Slowest = m.verdict.Problems(&s), m.inspections.Slowest(now, slowestShown)
+	report.Lists.RunningSince, report.Lists.RunningCall = s.Lists.RunningSince, s.Lists.RunningCall
+	calls := &report.Inspections
+	calls.Backlog, calls.InFlight, calls.Abandoned = s.Calls.Backlog, s.Calls.Out, s.Calls.Abandoned+s.Lists.Abandoned
+	return report
+}

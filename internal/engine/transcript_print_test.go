@@ -8,7 +8,6 @@ import (
 
 	"github.com/plegkit/plegkit/cache"
 	"github.com/plegkit/plegkit/internal/engine/step"
-	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -21,7 +20,22 @@ type printer struct {
 func (r *replay) step(inputs *Inputs) {
 	ready, p := r.machine.Step(epoch().Add(r.now), inputs), &r.printer
 	r.wake, p.now = max(0, ready.Wake.Sub(epoch())), r.now
-	ready.Publish(p, p.events)
+	for _, write := range ready.Pods {
+		if uid := write.Update.Pod.UID; write.Update.Gone {
+			p.line("cache %s: gone", uid)
+		} else {
+			p.line("cache %s: %s", uid, describe(write.Entry))
+		}
+		for _, event := range write.Events {
+			p.line("event %s %s", event.Type, cmp.Or(event.Container.ID, event.Pod.UID))
+		}
+	}
+	if len(ready.Refreshed) > 0 {
+		p.line("cache %s: %s", strings.Join(ready.Refreshed, " "), freshness(ready.ListedAt))
+	}
+	if ready.ListedNode {
+		p.line("cache, absent pods: %s", freshness(ready.ListedAt))
+	}
 	for _, call := range ready.Calls {
 		switch call.Kind {
 		case step.List:
@@ -43,24 +57,6 @@ func (r *replay) step(inputs *Inputs) {
 
 func (p *printer) line(format string, args ...any) {
 	fmt.Fprintf(&p.text, "%.3fs %s\n", p.now.Seconds(), fmt.Sprintf(format, args...))
-}
-
-func (p *printer) Set(podUID string, entry cache.Entry) {
-	p.line("cache %s: %s", podUID, describe(entry))
-}
-
-func (p *printer) Delete(podUID string) { p.line("cache %s: gone", podUID) }
-
-func (p *printer) Refresh(podUIDs []string, t time.Time) {
-	p.line("cache %s: %s", strings.Join(podUIDs, " "), freshness(t))
-}
-
-func (p *printer) RefreshAbsent(t time.Time) { p.line("cache, absent pods: %s", freshness(t)) }
-
-func (p *printer) events(_ fanout.Update, events []pleg.Event) {
-	for _, event := range events {
-		p.line("event %s %s", event.Type, cmp.Or(event.Container.ID, event.Pod.UID))
-	}
 }
 
 func describe(entry cache.Entry) string {

@@ -29,26 +29,24 @@ type Answer struct {
 	HookFailed bool
 }
 
-// call is a status call that is out. A cancelled one is, until it returns.
-type call struct {
-	id        step.CallID
+// call is a status call that waits or is out. A cancelled one is out until it returns.
+type call = limiter.Ticket[request]
+
+type request struct {
 	container *container
-	ticket    *limiter.Ticket[*container]
-	sentAt    time.Time
+	id        step.CallID
 	// listedAt is the start of the pod's latest list when the call was sent.
-	listedAt  time.Time
-	cancelled bool
+	listedAt time.Time
 }
 
 // Dispatch sends as many of the waiting calls as the limiter allows.
 func (i *Inspections) Dispatch() {
 	for ticket := i.limiter.Next(); ticket != nil; ticket = i.limiter.Next() {
 		// A Runtime that ignores cancellation leaks a call with each retry.
-		if c := ticket.Value; c.abandoned > 0 && i.limiter.Status().Abandoned >= i.options.MaxCalls/4 {
+		if c := ticket.Value.container; c.abandoned > 0 && i.limiter.Status().Abandoned >= i.options.MaxCalls/4 {
 			i.becomeIdle(c)
 			i.backOff(c)
 		} else {
-			i.limiter.Send(ticket)
 			i.becomeAsked(c)
 		}
 	}
@@ -56,16 +54,17 @@ func (i *Inspections) Dispatch() {
 
 // Take takes an answer in. It returns true, with the pod, if that needs a list.
 func (i *Inspections) Take(answer *Answer) (podUID string, relist bool) {
-	index, found := slices.BinarySearchFunc(i.calls, answer.ID, func(c *call, id step.CallID) int { return cmp.Compare(c.id, id) })
+	index, found := slices.BinarySearchFunc(i.limiter.Out(), answer.ID, func(c *call, id step.CallID) int { return cmp.Compare(c.Value.id, id) })
 	if !found {
 		return "", false
 	}
-	call, c := i.calls[index], i.calls[index].container
-	i.calls = slices.Delete(i.calls, index, index+1)
-	notFound := reply.NotFound(answer.Err) && !answer.HookFailed
-	failed := answer.Err != nil && !notFound
-	i.limiter.Done(call.ticket, failed)
-	if call.cancelled {
+	call := i.limiter.Out()[index]
+	c, err, notFound := call.Value.container, answer.Err, reply.NotFound(answer.Err) && !answer.HookFailed
+	if notFound {
+		err = nil
+	}
+	failed := err != nil
+	if i.limiter.Done(call, failed); call.Cancelled {
 		// A newer call may have answered, so this one's answer could roll it back.
 		c.abandoned--
 		return "", false
@@ -73,44 +72,42 @@ func (i *Inspections) Take(answer *Answer) (podUID string, relist bool) {
 
 	// The hook runs only on a status that the runtime did give.
 	if !failed || answer.HookFailed {
-		i.failures.kinds[c.kind()].lastAnswer = i.step.Now
+		i.silences[c.kind()].Since = i.step.Now
 	}
-	if failed {
-		i.callFailed(call, answer.Err)
-		return "", false
-	}
-	if c.state == asked {
+	if !failed && c.state == asked {
 		i.canaries[c.kind()].prompt = c
 	}
-	i.finish(call, nil)
-	if relist = notFound && !c.notFound; notFound {
+	i.becomeAnswered(c)
+	i.markUnpublished(c.pod)
+	i.record(call, err)
+	switch relist = notFound && !c.notFound; {
+	case failed && c.mayFail && c.failure == nil:
+		c.wantedFrom = 0
+		i.planRecheck(c)
+	case failed:
+		i.setFailure(call, pleg.ReasonStatusFailing, err)
+		i.backOff(c)
+	case notFound:
 		i.keepNotFound(call, answer.Err)
-	} else {
+		i.credit(call)
+	default:
 		i.endFailure(c)
 		i.keepStatus(c, answer)
+		i.credit(call)
 	}
-	i.credit(call)
-	i.markUnpublished(c.pod)
 	return c.pod.record.Ref.UID, relist
 }
 
-// finish ends a call that has returned.
-func (i *Inspections) finish(call *call, err error) {
-	call.container.call = nil
-	i.becomeIdle(call.container)
-	i.record(call, err)
-}
-
 func (i *Inspections) record(call *call, err error) {
-	c := call.container
-	c.last.start, c.last.took, c.last.err = call.sentAt, i.step.Now.Sub(call.sentAt), err
-	i.step.Inspected = append(i.step.Inspected, c.timing(call.sentAt, i.step.Now, err))
+	c := call.Value.container
+	c.last.start, c.last.took, c.last.err = call.SentAt, i.step.Now.Sub(call.SentAt), err
+	i.step.Inspected = append(i.step.Inspected, c.timing(call.SentAt, i.step.Now, err))
 }
 
 // keepNotFound leaves the container out of its pod's status. Only a list removes it,
 // and if lists go on showing it, that is a problem.
 func (i *Inspections) keepNotFound(call *call, err error) {
-	c, grace := call.container, notFoundGrace
+	c, grace := call.Value.container, notFoundGrace
 	if !c.notFound {
 		c.notFound, c.notFoundAt = true, i.step.Now
 	}
@@ -118,7 +115,7 @@ func (i *Inspections) keepNotFound(call *call, err error) {
 		// Its removal may have to stop it first.
 		grace = i.options.CallTimeout
 	}
-	if call.listedAt.Sub(c.notFoundAt) < grace {
+	if call.Value.listedAt.Sub(c.notFoundAt) < grace {
 		i.endFailure(c)
 		return
 	}
@@ -151,13 +148,13 @@ func (i *Inspections) keepStatus(c *container, answer *Answer) {
 // credit settles what the container owed when the call was sent. What came to be
 // wanted after that needs the call repeated.
 func (i *Inspections) credit(call *call) {
-	c := call.container
-	if call.id >= c.requiredFrom {
+	c := call.Value.container
+	if call.Value.id >= c.requiredFrom {
 		c.requiredFrom, c.unconfirmed = 0, c.unconfirmed && c.notFound
 	} else {
-		c.freshAsOf = call.listedAt
+		c.freshAsOf = call.Value.listedAt
 	}
-	if call.id >= c.wantedFrom {
+	if call.Value.id >= c.wantedFrom {
 		c.wantedFrom, c.noticedAt = 0, time.Time{}
 		i.planRecheck(c)
 	} else {
@@ -165,30 +162,17 @@ func (i *Inspections) credit(call *call) {
 	}
 }
 
-func (i *Inspections) callFailed(call *call, err error) {
-	c := call.container
-	i.finish(call, err)
-	if c.mayFail && c.failure == nil {
-		c.wantedFrom = 0
-		i.planRecheck(c)
-		i.markUnpublished(c.pod)
-		return
-	}
-	i.setFailure(call, pleg.ReasonStatusFailing, err)
-	i.backOff(c)
-}
-
 // Expire starts the attempts that are due and applies the two deadlines. Cancelling
 // does not free a handler that waits on a lock, and a retry would only join it
 // there, so the first deadline just lets the pod go on.
 func (i *Inspections) Expire() {
 	i.startAttempts()
-	for _, call := range i.calls {
-		c := call.container
-		if !call.cancelled && c.state == asked && i.step.Due(call.sentAt.Add(i.options.InspectTimeout)) {
+	for _, call := range i.limiter.Out() {
+		c := call.Value.container
+		if !call.Cancelled && c.state == asked && i.step.Due(call.SentAt.Add(i.options.InspectTimeout)) {
 			i.becomeStuck(c)
 		}
-		if !call.cancelled && c.state == stuck && i.step.Due(call.sentAt.Add(i.options.CallTimeout)) {
+		if !call.Cancelled && c.state == stuck && i.step.Due(call.SentAt.Add(i.options.CallTimeout)) {
 			err := &step.StuckError{CancelledAfter: i.options.CallTimeout}
 			i.becomeIdle(c)
 			i.record(call, err)
@@ -204,4 +188,23 @@ func (c *container) timing(start, end time.Time, err error) pleg.InspectTiming {
 		Pod: c.pod.record.Ref, Container: c.record.Ref, Call: reply.StatusCall(c.record.Ref),
 		Start: start, Duration: end.Sub(start), Err: err,
 	}
+}
+
+// Slowest weighs each container's last finished call and the one that is out.
+func (i *Inspections) Slowest(now time.Time, count int) (slowest []pleg.InspectTiming) {
+	for _, record := range i.records.Pods() {
+		for _, c := range i.pods[record].containers {
+			timing := c.timing(c.last.start, c.last.start.Add(c.last.took), c.last.err)
+			if c.state >= asked && now.Sub(c.call.SentAt) >= timing.Duration {
+				if timing = c.timing(c.call.SentAt, now, nil); c.state == stuck {
+					timing.Err = c.failure.err
+				}
+			}
+			if !timing.Start.IsZero() && (len(slowest) < count || timing.Duration > slowest[count-1].Duration) {
+				slowest = append(slowest[:min(len(slowest), count-1)], timing)
+				slices.SortStableFunc(slowest, func(a, b pleg.InspectTiming) int { return cmp.Compare(b.Duration, a.Duration) })
+			}
+		}
+	}
+	return slowest
 }

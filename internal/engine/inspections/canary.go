@@ -24,19 +24,15 @@ type canary struct {
 // Each canary that hangs costs its pod's readers their status, so they come one at a
 // time. From half the threshold they double, so that every pod has been tried by then.
 func (i *Inspections) SendCanaries() {
-	for kind := range i.canaries {
-		k, failures := &i.canaries[kind], &i.failures.kinds[kind]
-		if failures.pods == 0 {
-			continue
-		}
-		pause, quietSince := min(maxCanaryPause, i.options.HealthThreshold/6), failures.quietSince()
-		if k.lastAt.After(quietSince) {
+	for kind, silence := range i.silences {
+		k, pause := &i.canaries[kind], min(maxCanaryPause, i.options.HealthThreshold/6)
+		if k.lastAt.After(silence.Since) {
 			pause /= 3
 		}
-		if !i.step.Due(step.Later(quietSince, k.lastAt).Add(pause)) {
+		if silence.Pods == 0 || !i.step.Due(step.Later(silence.Since, k.lastAt).Add(pause)) {
 			continue
 		}
-		if k.extra = min(2*k.extra+1, len(i.pods)); i.step.Now.Sub(quietSince) <= i.options.HealthThreshold/2 {
+		if k.extra = min(2*k.extra+1, len(i.pods)); i.step.Now.Sub(silence.Since) <= i.options.HealthThreshold/2 {
 			k.extra = 0
 		}
 		for n, need := 0, limiter.Change; n <= k.extra; n, need = n+1, limiter.Retry {

@@ -46,10 +46,9 @@ type container struct {
 	record *records.Container
 	pod    *pod
 
-	state  state
-	next   attempt                     // while scheduled
-	ticket *limiter.Ticket[*container] // while queued
-	call   *call                       // while asked or stuck
+	state state
+	next  attempt // while scheduled
+	call  *call   // while queued, asked or stuck
 
 	// listed is the record's last state, known that of the last good status, and
 	// reported the last one published.
@@ -126,7 +125,7 @@ func (i *Inspections) noticeChange(c *container, at time.Time) {
 // repeated when it answers. A container that fails keeps to its back-off.
 func (i *Inspections) inspect(c *container, need limiter.Need) {
 	c.wantedFrom, c.mayFail = i.step.NextCallID(), false
-	if c.state == queued && c.ticket.Need != c.need(c.ticket.Need) {
+	if c.state == queued && c.call.Need != c.need(c.call.Need) {
 		i.becomeIdle(c)
 	}
 	if c.state == idle || c.state == scheduled && c.failure == nil {
@@ -153,17 +152,17 @@ func (i *Inspections) backOff(c *container) {
 
 // becomeIdle drops whatever was planned or is out.
 func (i *Inspections) becomeIdle(c *container) {
-	if c.ticket != nil {
-		i.limiter.Remove(c.ticket)
-	}
-	if call := c.call; call != nil {
-		call.cancelled = true
+	if c.state == queued {
+		i.limiter.Remove(c.call)
+	} else if c.call != nil {
 		c.abandoned++
-		i.limiter.Cancel(call.ticket)
-		i.step.Cancel(call.id)
+		i.limiter.Cancel(c.call)
+		i.step.Cancel(c.call.Value.id)
 	}
-	c.state, c.next, c.ticket, c.call = idle, attempt{}, nil, nil
+	c.state, c.next, c.call = idle, attempt{}, nil
 }
+
+func (*Inspections) becomeAnswered(c *container) { c.state, c.call = idle, nil }
 
 func (i *Inspections) becomeScheduled(c *container, why reason, at time.Time) {
 	c.state, c.next = scheduled, attempt{container: c, at: at, reason: why}
@@ -174,20 +173,20 @@ func (i *Inspections) becomeScheduled(c *container, why reason, at time.Time) {
 
 func (i *Inspections) becomeQueued(c *container, need limiter.Need) {
 	want := limiter.Want{Kind: c.kind(), Need: c.need(need), Critical: c.pod.critical}
-	c.state, c.next, c.ticket = queued, attempt{}, i.limiter.Add(&c.pod.queue, c, want)
+	c.state, c.next, c.call = queued, attempt{}, i.limiter.Add(&c.pod.queue, request{container: c}, want)
 }
 
 func (i *Inspections) becomeAsked(c *container) {
-	id := i.step.Start(step.Call{Kind: step.Inspect, Pod: c.pod.record.Ref, Container: c.record.Ref})
-	c.call = &call{id: id, container: c, ticket: c.ticket, sentAt: i.step.Now, listedAt: c.pod.listedAt}
-	c.state, c.ticket, i.calls = asked, nil, append(i.calls, c.call)
+	i.limiter.Send(c.call)
+	c.call.Value.id = i.step.Start(step.Call{Kind: step.Inspect, Pod: c.pod.record.Ref, Container: c.record.Ref})
+	c.state, c.call.Value.listedAt = asked, c.pod.listedAt
 	i.step.WakeAt(i.step.Now.Add(i.options.InspectTimeout))
 }
 
 func (i *Inspections) becomeStuck(c *container) {
 	c.state = stuck
 	i.setFailure(c.call, pleg.ReasonStatusStuck, &step.StuckError{})
-	i.step.TimedOut = append(i.step.TimedOut, c.timing(c.call.sentAt, i.step.Now, c.failure.err))
+	i.step.TimedOut = append(i.step.TimedOut, c.timing(c.call.SentAt, i.step.Now, c.failure.err))
 }
 
 // startAttempts queues those that are due, and skips those that were dropped.

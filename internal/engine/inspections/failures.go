@@ -13,22 +13,36 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// failures is the containers whose status cannot be read.
-type failures struct {
-	containers map[*container]struct{}
-	// changes counts the failures that have begun or ended.
-	changes uint64
-	kinds   [2]kindFailures
+// Status is how the status calls are doing.
+type Status struct {
+	limiter.Status
+	// Failures counts the containers whose status cannot be read, and FailureChanges
+	// the times that one has begun or ended.
+	Failures       int
+	FailureChanges uint64
+	Silences       [2]Silence
 }
 
-// kindFailures is how one kind of status call is doing.
-type kindFailures struct {
-	// pods counts those with a failure, of which there has been one ever since podsSince.
-	pods                  int
-	podsSince, lastAnswer time.Time
+// Silence says that one kind of call fails in some pods, and has succeeded in none since a time.
+type Silence struct {
+	Call  pleg.Call
+	Pods  int
+	Since time.Time
 }
 
-func (k *kindFailures) quietSince() time.Time { return step.Later(k.podsSince, k.lastAnswer) }
+// Status returns how the status calls are doing.
+func (i *Inspections) Status() Status {
+	return Status{Status: i.limiter.Status(), Failures: len(i.failing), FailureChanges: i.failureChanges, Silences: i.silences}
+}
+
+// Problems describes each failure, the oldest first.
+func (i *Inspections) Problems(now time.Time) (problems []pleg.Problem) {
+	for _, c := range i.oldestFailuresFirst() {
+		err := c.inspectError(now)
+		problems = append(problems, pleg.Problem{Reason: c.failure.reason, Since: c.failure.since, Pod: err.Pod, Container: err.Container, Call: err.Call, Err: err})
+	}
+	return problems
+}
 
 // failure lasts from a container's first stuck or failed call to its next answer.
 type failure struct {
@@ -44,22 +58,21 @@ type failure struct {
 }
 
 func (i *Inspections) setFailure(call *call, reason pleg.Reason, err error) {
-	c, all := call.container, &i.failures
+	c, silence := call.Value.container, &i.silences[call.Kind]
 	if c.failure == nil {
-		c.failure, c.backoff = &failure{since: call.sentAt, first: call.id}, 0
-		all.containers[c] = struct{}{}
-		all.changes++
-		kind := &all.kinds[c.kind()]
+		c.failure, c.backoff = &failure{since: call.SentAt, first: call.Value.id}, 0
+		i.failing[c] = struct{}{}
+		i.failureChanges++
 		if c.pod.failing[c.kind()]++; c.pod.failing[c.kind()] == 1 {
-			if kind.pods++; kind.pods == 1 {
-				kind.podsSince = call.sentAt
+			if silence.Pods++; silence.Pods == 1 {
+				silence.Since = step.Later(silence.Since, call.SentAt)
 			}
 		}
 		i.step.Log(step.Log{Err: err, Message: "Status cannot be read", Keys: c.logKeys("reason", reason, "call", reply.StatusCall(c.record.Ref))})
 	}
 	c.failure.reason, c.failure.err, c.failure.notFound = reason, err, false
-	c.failure.slow = i.step.Now.Sub(call.sentAt) >= i.options.InspectTimeout
-	if i.markUnpublished(c.pod); reason == pleg.ReasonStatusStuck {
+	c.failure.slow = i.step.Now.Sub(call.SentAt) >= i.options.InspectTimeout
+	if reason == pleg.ReasonStatusStuck {
 		i.publishNow(c.pod)
 	}
 }
@@ -70,10 +83,10 @@ func (i *Inspections) endFailure(c *container) {
 	}
 	i.step.Log(step.Log{Message: "Status is no longer a problem", Keys: c.logKeys(
 		"reason", c.failure.reason, "duration", i.step.Now.Sub(c.failure.since), "removed", c.record.State == fanout.Absent)})
-	delete(i.failures.containers, c)
-	i.failures.changes++
+	delete(i.failing, c)
+	i.failureChanges++
 	if c.pod.failing[c.kind()]--; c.pod.failing[c.kind()] == 0 {
-		i.failures.kinds[c.kind()].pods--
+		i.silences[c.kind()].Pods--
 	}
 	// A reader that was given the error waits for an event before it tries again.
 	c.failure, c.backoff, c.pod.wake = nil, 0, true
@@ -82,15 +95,15 @@ func (i *Inspections) endFailure(c *container) {
 
 // RetryFailures ends every back-off, for a runtime that has come back.
 func (i *Inspections) RetryFailures() {
-	for _, c := range i.failures.oldestFirst() {
+	for _, c := range i.oldestFailuresFirst() {
 		if c.backoff = 0; c.state == scheduled {
 			i.becomeQueued(c, limiter.Routine)
 		}
 	}
 }
 
-func (f *failures) oldestFirst() []*container {
-	return slices.SortedFunc(maps.Keys(f.containers), func(a, b *container) int { return cmp.Compare(a.failure.first, b.failure.first) })
+func (i *Inspections) oldestFailuresFirst() []*container {
+	return slices.SortedFunc(maps.Keys(i.failing), func(a, b *container) int { return cmp.Compare(a.failure.first, b.failure.first) })
 }
 
 func (c *container) inspectError(now time.Time) *pleg.InspectError {

@@ -21,26 +21,27 @@ type Inspections struct {
 	step    *step.Step
 	options *pleg.Options
 	records *records.Records
-	limiter *limiter.Limiter[*container]
+	limiter *limiter.Limiter[request]
 
 	pods       map[*records.Pod]*pod
 	containers map[*records.Container]*container
 	// reinspect holds, by pod UID, the requests that wait for the next list.
 	reinspect map[string]struct{}
-	// attempts is ordered by time, and calls by id.
-	attempts    []attempt
-	calls       []*call
-	unpublished []*pod
-	failures    failures
-	sweep       sweep
-	canaries    [2]canary
+	// attempts is ordered by time.
+	attempts       []attempt
+	unpublished    []*pod
+	failing        map[*container]struct{}
+	failureChanges uint64
+	silences       [2]Silence
+	sweep          sweep
+	canaries       [2]canary
 }
 
 type pod struct {
 	record *records.Pod
 	// containers is in the order of the record's.
 	containers []*container
-	queue      limiter.Pod[*container]
+	queue      limiter.Pod[request]
 	critical   bool
 	// differs is set while a listing that calls for an inspection is taken in.
 	differs bool
@@ -54,9 +55,10 @@ type pod struct {
 // New returns the inspections of an empty node.
 func New(s *step.Step, options *pleg.Options, known *records.Records) *Inspections {
 	return &Inspections{
-		step: s, options: options, records: known, limiter: limiter.New[*container](s, options),
+		step: s, options: options, records: known, limiter: limiter.New[request](s, options),
 		pods: map[*records.Pod]*pod{}, containers: map[*records.Container]*container{},
-		reinspect: map[string]struct{}{}, failures: failures{containers: map[*container]struct{}{}},
+		reinspect: map[string]struct{}{}, failing: map[*container]struct{}{},
+		silences: [2]Silence{{Call: pleg.CallContainerStatus}, {Call: pleg.CallPodSandboxStatus}},
 	}
 }
 
@@ -89,20 +91,19 @@ func (i *Inspections) Signal(record *records.Container, shownBy func(pleg.State)
 	i.inspectPod(c.pod, false)
 }
 
-// ExpectRemoval notes when a removal was first heard of, for its event's delay.
-func (i *Inspections) ExpectRemoval(record *records.Container) {
-	c := i.containers[record]
-	c.noticedAt = step.Earlier(c.noticedAt, i.step.Now)
-}
-
 // Apply takes in a listing's changes. A pod that differs is inspected, and one that
 // does not is fresh again.
 func (i *Inspections) Apply(changes *records.Changes) {
 	i.limiter.SawList(changes.Start, changes.SandboxesTook)
 	for _, record := range changes.Changed {
-		switch c := i.containerOf(record); {
+		if i.pods[record.Pod] == nil {
+			i.pods[record.Pod] = &pod{record: record.Pod}
+		}
+		if i.containers[record] == nil {
+			i.containers[record] = &container{record: record, pod: i.pods[record.Pod]}
+		}
+		switch c := i.containers[record]; {
 		case record.State == fanout.Absent:
-			c.pod.differs = true
 			i.remove(c, changes.Start)
 		case record.State == c.known && !c.notFound:
 			// The list has caught up with a status that was read after a signal.
@@ -122,20 +123,10 @@ func (i *Inspections) Apply(changes *records.Changes) {
 	}
 }
 
-func (i *Inspections) containerOf(record *records.Container) *container {
-	if i.pods[record.Pod] == nil {
-		i.pods[record.Pod] = &pod{record: record.Pod}
-	}
-	if i.containers[record] == nil {
-		i.containers[record] = &container{record: record, pod: i.pods[record.Pod]}
-	}
-	return i.containers[record]
-}
-
 func (i *Inspections) remove(c *container, listStart time.Time) {
 	delete(i.containers, c.record)
 	i.becomeIdle(c)
-	c.wantedFrom = 0
+	c.wantedFrom, c.pod.differs = 0, true
 	i.endFailure(c)
 
 	// What the statuses showed is published first. A start that was held back for
@@ -181,7 +172,8 @@ func (i *Inspections) settle(p *pod, changes *records.Changes) {
 		}
 	}
 	if p.published == nil {
-		i.publishListed(p)
+		// A pod that is listed must never read as empty.
+		i.publish(p)
 	}
 	i.inspectPod(p, reinspect)
 	if reinspect {

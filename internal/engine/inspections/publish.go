@@ -2,6 +2,7 @@ package inspections
 
 import (
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/plegkit/plegkit/cache"
@@ -54,12 +55,6 @@ func (i *Inspections) Publish() {
 
 func (p *pod) awaitsAnswers() bool { return slices.ContainsFunc(p.containers, (*container).awaited) }
 
-// publishListed keeps a pod that has just been listed from reading as empty, or as fresh.
-func (i *Inspections) publishListed(p *pod) {
-	p.published = p.snapshot()
-	i.step.Pods = append(i.step.Pods, step.PodWrite{Entry: cache.Entry{Status: p.published}, Update: fanout.Update{Time: i.step.Now, Pod: p.published}})
-}
-
 func (i *Inspections) publish(p *pod) {
 	now := i.step.Now
 	update := fanout.Update{Time: now, Pod: p.snapshot(), Gone: len(p.containers) == 0, Changes: p.removals, Wake: p.wake}
@@ -105,10 +100,8 @@ func (p *pod) freshAsOf() time.Time {
 // snapshot builds the pod's status from each container's last good one.
 func (p *pod) snapshot() *pleg.PodStatus {
 	status := &pleg.PodStatus{PodRef: p.record.Ref, IPs: p.lastIPs, ListedAt: p.listedAt}
-	containers := slices.IndexFunc(p.containers, func(c *container) bool { return c.record.Ref.Sandbox })
-	if containers < 0 {
-		containers = len(p.containers)
-	}
+	// The sandboxes come last.
+	containers := sort.Search(len(p.containers), func(n int) bool { return p.containers[n].record.Ref.Sandbox })
 	var active *container
 	for n, c := range p.containers[containers:] {
 		if c.hidden() {

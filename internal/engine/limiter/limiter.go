@@ -30,6 +30,7 @@ type Limiter[T any] struct {
 	backlog list.List
 
 	out          []*Ticket[T]
+	abandoned    int
 	lastActivity time.Time
 	saturation   saturation
 }
@@ -54,15 +55,17 @@ const (
 	Retry
 )
 
-// Ticket is one call, from Add to Remove or Done.
+// Ticket is one call, from Add to Remove or Done. Its holder may change only Value.
 type Ticket[T any] struct {
 	Value T
 	Want
+	SentAt    time.Time
+	Cancelled bool
 
-	flow                *flow[T]
-	inFlow, inBacklog   *list.Element
-	addedAt, sentAt     time.Time
-	reserved, cancelled bool
+	flow              *flow[T]
+	inFlow, inBacklog *list.Element
+	addedAt           time.Time
+	reserved          bool
 }
 
 // Status is how the limiter is doing.
@@ -78,6 +81,9 @@ type Status struct {
 func New[T any](s *step.Step, options *pleg.Options) *Limiter[T] {
 	return &Limiter[T]{step: s, options: options, saturation: saturation{options: options}}
 }
+
+// Out returns the calls that are out, cancelled ones included, in the order sent.
+func (l *Limiter[T]) Out() []*Ticket[T] { return l.out }
 
 // Next returns a call that may go out, or nil. The caller sends or removes it.
 func (l *Limiter[T]) Next() *Ticket[T] {
@@ -106,19 +112,15 @@ func (l *Limiter[T]) Next() *Ticket[T] {
 // room says which of the reserve, the first calls and the retries may send one more.
 func (l *Limiter[T]) room() (reserve, first, retry bool) {
 	now, o := l.step.Now, l.options
-	var live, young, reserved, firsts, retries, waiting int
+	var reserved, firsts, retries, waiting int
 	for _, t := range l.out {
-		if t.cancelled {
-			continue
-		}
-		live++
 		switch {
-		case !l.young(t):
+		case t.Cancelled:
+		case l.age(t.SentAt) >= o.InspectTimeout:
 			// A stuck call leaves the window, unless it may just be waiting its turn.
-			if !l.saturation.overtook(now, t.Kind, t.sentAt) && (t.Need != Retry || l.saturation.holds(now)) {
+			if !l.saturation.overtook(now, t.Kind, t.SentAt) && (t.Need != Retry || l.saturation.holds(now)) {
 				waiting++
 			}
-			continue
 		case t.reserved:
 			reserved++
 		case t.Need == Retry:
@@ -126,9 +128,8 @@ func (l *Limiter[T]) room() (reserve, first, retry bool) {
 		default:
 			firsts++
 		}
-		young++
 	}
-	if young >= o.Window || len(l.out) >= o.MaxCalls {
+	if reserved+firsts+retries >= o.Window || len(l.out) >= o.MaxCalls {
 		return false, false, false
 	}
 
@@ -141,18 +142,16 @@ func (l *Limiter[T]) room() (reserve, first, retry bool) {
 	}
 	// Hung calls must leave part of MaxCalls to the reserve. But abandoned ones may
 	// never return, so with nothing else out, one call always goes.
-	below := func(limit int) bool { return len(l.out) < limit || live == 0 }
-	return reserved < share, first && below(o.MaxCalls/2+o.Window), retry && below(o.MaxCalls/2)
+	below := func(limit int) bool { return len(l.out) < limit || len(l.out) == l.abandoned }
+	return reserved < share, first && below(o.MaxCalls*3/4), retry && below(o.MaxCalls*3/4-o.Window)
 }
 
-func (l *Limiter[T]) young(t *Ticket[T]) bool {
-	return l.step.Now.Sub(t.sentAt) < l.options.InspectTimeout
-}
+func (l *Limiter[T]) age(t time.Time) time.Duration { return l.step.Now.Sub(t) }
 
 // Send counts the call that Next returned as out.
 func (l *Limiter[T]) Send(t *Ticket[T]) {
 	l.takeTurn(t)
-	t.sentAt, l.lastActivity, l.out = l.step.Now, l.step.Now, append(l.out, t)
+	t.SentAt, l.lastActivity, l.out = l.step.Now, l.step.Now, append(l.out, t)
 	t.flow.pod.out++
 	if !t.reserved {
 		l.saturation.lastCall = l.step.Now
@@ -161,19 +160,21 @@ func (l *Limiter[T]) Send(t *Ticket[T]) {
 
 // Cancel notes that a call was cancelled. It counts against MaxCalls until Done.
 func (l *Limiter[T]) Cancel(t *Ticket[T]) {
-	t.cancelled = true
+	t.Cancelled = true
+	l.abandoned++
 	l.release(t, false)
-	l.saturation.sawCancel(l.step.Now, t.Kind, t.sentAt)
+	l.saturation.sawCancel(l.step.Now, t.Kind, t.SentAt)
 }
 
 // Done ends a call that has returned.
 func (l *Limiter[T]) Done(t *Ticket[T], failed bool) {
 	l.out, l.lastActivity = slices.DeleteFunc(l.out, func(other *Ticket[T]) bool { return other == t }), l.step.Now
-	if t.cancelled {
+	if t.Cancelled {
+		l.abandoned--
 		return
 	}
 	l.release(t, failed)
-	l.saturation.sawAnswer(l.step.Now, t.Want, t.sentAt)
+	l.saturation.sawAnswer(l.step.Now, t.Want, t.SentAt)
 	// A pod that answers has probably recovered, so the rest of it is retried first.
 	if pod := t.flow.pod; !failed {
 		if pod.answered = true; pod.retries.queue != nil {
@@ -184,14 +185,14 @@ func (l *Limiter[T]) Done(t *Ticket[T], failed bool) {
 
 func (l *Limiter[T]) release(t *Ticket[T], failed bool) {
 	pod := t.flow.pod
-	if pod.out--; failed || l.step.Now.Sub(t.sentAt) > l.options.InspectTimeout/2 {
+	if pod.out--; failed || l.age(t.SentAt) > l.options.InspectTimeout/2 {
 		pod.suspectUntil = l.step.Now.Add(suspectFor)
 	}
 }
 
 // Status returns how the limiter is doing.
 func (l *Limiter[T]) Status() Status {
-	status := Status{Backlog: l.backlog.Len(), Out: len(l.out), Window: l.options.Window}
+	status := Status{Backlog: l.backlog.Len(), Out: len(l.out), Abandoned: l.abandoned, Window: l.options.Window}
 	if l.saturation.holds(l.step.Now) {
 		status.Window = l.saturation.window()
 	}
@@ -200,11 +201,6 @@ func (l *Limiter[T]) Status() Status {
 	}
 	if len(l.out) >= l.options.MaxCalls {
 		status.FullSince = l.lastActivity
-	}
-	for _, t := range l.out {
-		if t.cancelled {
-			status.Abandoned++
-		}
 	}
 	return status
 }

@@ -31,9 +31,7 @@ type flow[T any] struct {
 func (l *Limiter[T]) perPod() int { return max(4, l.options.Window/4) }
 
 // justCame allows for one wait for a place, and for the call that then takes it.
-func (l *Limiter[T]) justCame(at time.Time) bool {
-	return l.step.Now.Sub(at) < 2*l.options.InspectTimeout
-}
+func (l *Limiter[T]) justCame(at time.Time) bool { return l.age(at) < 2*l.options.InspectTimeout }
 
 // Add queues a call.
 func (l *Limiter[T]) Add(pod *Pod[T], value T, want Want) *Ticket[T] {
@@ -116,19 +114,20 @@ func (l *Limiter[T]) nextArrival() *Ticket[T] {
 	return nil
 }
 
-// nextIn returns the call whose turn it is. A pod whose stuck calls hold an eighth of
-// MaxCalls may only send what has just changed.
+// nextIn returns the call whose turn it is. With a quarter of MaxCalls out, each pod has
+// one call at a time, so that every pod gets a place. Only a new change may pass that.
 func (l *Limiter[T]) nextIn(queue *list.List) *Ticket[T] {
 	for element := queue.Front(); element != nil; element = element.Next() {
 		f, young := element.Value.(*flow[T]), 0
-		for _, t := range l.out {
-			if t.flow.pod == f.pod && !t.cancelled && l.young(t) {
-				young++
+		if t := f.front(); f.pod.out == 0 || len(l.out) < l.options.MaxCalls/4 || t.Need == Change && l.justCame(t.addedAt) {
+			for _, other := range l.out {
+				if other.flow.pod == f.pod && !other.Cancelled && l.age(other.SentAt) < l.options.InspectTimeout {
+					young++
+				}
 			}
-		}
-		t := f.front()
-		if young < l.perPod() && (f.pod.out < max(l.perPod(), l.options.MaxCalls/8) || t.Need == Change && l.justCame(t.addedAt)) {
-			return t
+			if young < l.perPod() {
+				return t
+			}
 		}
 	}
 	return nil

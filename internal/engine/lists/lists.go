@@ -29,9 +29,14 @@ type Lists struct {
 	options *pleg.Options
 	records *records.Records
 
-	schedule schedule
-	running  *list
-	status   Status
+	wanted []wanted
+	// spentUntil is when the budget will be whole again.
+	spentUntil time.Time
+	// unchangedAt holds, by pod UID, when a caller's list last found nothing.
+	unchangedAt map[string]time.Time
+
+	running *list
+	status  Status
 	// usual is learned only from lists of the node that had no culprit.
 	usual      time.Duration
 	hasCulprit bool
@@ -77,7 +82,7 @@ type list struct {
 
 // New returns lists that begin with one of the node.
 func New(s *step.Step, options *pleg.Options, known *records.Records) *Lists {
-	return &Lists{step: s, options: options, records: known, schedule: schedule{unchangedAt: map[string]time.Time{}}}
+	return &Lists{step: s, options: options, records: known, unchangedAt: map[string]time.Time{}}
 }
 
 // Status returns how the lists are doing.
@@ -115,8 +120,7 @@ func (l *Lists) Listing(result *Result) *records.Listing {
 		}
 		return nil
 	}
-	l.charge(list)
-	if result.Err != nil {
+	if l.charge(list); result.Err != nil {
 		l.failed(result.Err)
 		return nil
 	}
@@ -135,12 +139,16 @@ func (l *Lists) Listing(result *Result) *records.Listing {
 func (l *Lists) Applied(changes *records.Changes) (recovered bool) {
 	list, now := l.running, l.step.Now
 	l.followUp(list, changes)
-	if list.podUID == "" {
-		l.status.Census = l.records.Census()
-	}
-	l.end(nil)
-	if list.podUID == "" {
-		l.learn(list.start, now.Sub(list.start))
+	if timing := l.end(nil); list.podUID == "" {
+		timing.Census = l.records.Census()
+		l.status.LastGood, l.status.Took, l.status.Census = list.start, timing.Duration, timing.Census
+		switch {
+		case l.hasCulprit:
+		case timing.Duration > l.longestStall():
+			l.status.SlowSince = step.Earlier(l.status.SlowSince, list.start)
+		default:
+			l.usual, l.status.SlowSince = timing.Duration, time.Time{}
+		}
 	}
 	reason := l.status.Failure.Reason
 	if reason == pleg.ReasonListBlocked {
@@ -151,17 +159,6 @@ func (l *Lists) Applied(changes *records.Changes) (recovered bool) {
 	return reason == pleg.ReasonListFailing
 }
 
-func (l *Lists) learn(start time.Time, took time.Duration) {
-	l.status.LastGood, l.status.Took = start, took
-	switch {
-	case l.hasCulprit:
-	case took > l.longestStall():
-		l.status.SlowSince = step.Earlier(l.status.SlowSince, start)
-	default:
-		l.usual, l.status.SlowSince = took, time.Time{}
-	}
-}
-
 func (l *Lists) longestStall() time.Duration {
 	return max(minStall, min(maxStall, l.options.HealthThreshold/6))
 }
@@ -169,9 +166,9 @@ func (l *Lists) longestStall() time.Duration {
 // StatusTimedOut takes a status call that hangs beside a blocked list for its culprit.
 func (l *Lists) StatusTimedOut() { l.hasCulprit = l.hasCulprit || l.status.ContainersBlocked }
 
+// failed backs off only from a list that is too large, which is costly to build. A
+// runtime that is down costs nothing to ask, and must be found again within a period.
 func (l *Lists) failed(err error) {
-	// A runtime that is down costs nothing to ask, and must be found again within
-	// a period. Building an oversized reply costs it dearly.
 	if errors.Is(err, pleg.ErrTooLarge) {
 		l.setFailure(pleg.ReasonListTooLarge, err)
 		l.backoff = step.Backoff(l.options, l.backoff)
@@ -207,16 +204,14 @@ func (l *Lists) setFailure(reason pleg.Reason, err error) {
 		(list.sandboxesTook() < l.options.InspectTimeout || l.step.Due(list.callStart.Add(slowSandboxFactor*list.sandboxesTook())))
 }
 
-func (l *Lists) end(err error) {
+func (l *Lists) end(err error) *pleg.ListTiming {
 	list := l.running
 	timing := pleg.ListTiming{PodUID: list.podUID, Start: list.start, Duration: l.step.Now.Sub(list.start), Err: err}
 	if list.podUID == "" && !l.status.LastGood.IsZero() {
 		timing.Interval = list.start.Sub(l.status.LastGood)
 	}
-	if list.podUID == "" && err == nil {
-		timing.Census = l.status.Census
-	}
 	l.running, l.step.Listed = nil, append(l.step.Listed, timing)
+	return &l.step.Listed[len(l.step.Listed)-1]
 }
 
 func (l *list) sandboxesTook() time.Duration { return l.callStart.Sub(l.start) }

@@ -57,7 +57,6 @@ func (r *Records) Apply(listing *Listing) *Changes {
 	}
 
 	changes.Pods = r.inScope(listing)
-	known := len(r.pods)
 	for _, pod := range changes.Pods {
 		if listing.Complete {
 			pod.ListedAt = listing.Start
@@ -69,7 +68,7 @@ func (r *Records) Apply(listing *Listing) *Changes {
 			delete(r.pods, pod.Ref.UID)
 		}
 	}
-	if len(r.pods) < known {
+	if len(r.pods) < len(r.ordered) {
 		r.ordered = slices.DeleteFunc(slices.Clone(r.ordered), func(pod *Pod) bool { return len(pod.Containers) == 0 })
 	}
 	return changes
@@ -107,8 +106,11 @@ func (r *Records) seeAll(changes *Changes) {
 		ref := pleg.ContainerRef{ID: listed.GetId(), Name: listed.GetMetadata().GetName()}
 		usable := ref.ID != "" && listed.GetMetadata() != nil && listed.GetImage() != nil
 		if c := r.see(changes, listed.GetLabels()[reply.PodUIDLabel], ref, usable); c != nil {
-			c.ListedContainer = listed
-			changes.setState(c, reply.ContainerState(listed.GetState()))
+			// A dead container keeps its first listing, so that the pod's snapshots share it.
+			if state := reply.ContainerState(listed.GetState()); state != c.State || state != pleg.StateExited {
+				c.ListedContainer = listed
+				changes.setState(c, state)
+			}
 		}
 	}
 }
@@ -119,7 +121,12 @@ func (r *Records) seeAll(changes *Changes) {
 func (r *Records) see(changes *Changes, podUID string, ref pleg.ContainerRef, usable bool) *Container {
 	c := r.index(ref)[ref.ID]
 	if c == nil && usable && changes.covers(podUID) {
-		c = r.add(podUID, ref)
+		if r.pods[podUID] == nil {
+			r.pods[podUID] = &Pod{Ref: pleg.PodRef{UID: podUID}}
+			r.ordered = append(r.ordered, r.pods[podUID])
+		}
+		c = &Container{Pod: r.pods[podUID], Ref: ref}
+		r.index(ref)[ref.ID], c.Pod.Containers = c, append(c.Pod.Containers, c)
 	}
 	if c == nil || c.listedBy == changes.number || !changes.covers(c.Pod.Ref.UID) {
 		return nil
@@ -132,17 +139,6 @@ func (r *Records) see(changes *Changes, podUID string, ref pleg.ContainerRef, us
 		return nil
 	}
 	return c
-}
-
-func (r *Records) add(podUID string, ref pleg.ContainerRef) *Container {
-	pod := r.pods[podUID]
-	if pod == nil {
-		pod = &Pod{Ref: pleg.PodRef{UID: podUID}}
-		r.pods[podUID], r.ordered = pod, append(r.ordered, pod)
-	}
-	added := &Container{Pod: pod, Ref: ref}
-	r.index(ref)[ref.ID], pod.Containers = added, append(pod.Containers, added)
-	return added
 }
 
 func (r *Records) removeUnlisted(changes *Changes, pod *Pod) {

@@ -64,11 +64,12 @@ func (r *Records) Find(id string) *Container { return cmp.Or(r.containers[id], r
 func (r *Records) Census() pleg.Census {
 	census := pleg.Census{Pods: len(r.ordered)}
 	for _, pod := range r.ordered {
-		ready := false
+		if slices.ContainsFunc(pod.Containers, func(c *Container) bool { return c.Ref.Sandbox && c.State == pleg.StateRunning }) {
+			census.RunningPods++
+		}
 		for _, c := range pod.Containers {
 			switch {
 			case c.Ref.Sandbox:
-				ready = ready || c.State == pleg.StateRunning
 			case c.State == pleg.StateCreated:
 				census.CreatedContainers++
 			case c.State == pleg.StateRunning:
@@ -78,9 +79,6 @@ func (r *Records) Census() pleg.Census {
 			default:
 				census.UnknownContainers++
 			}
-		}
-		if ready {
-			census.RunningPods++
 		}
 	}
 	return census

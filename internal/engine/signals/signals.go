@@ -54,7 +54,7 @@ const (
 // Kinds is a set of event types.
 type Kinds uint8
 
-// The members of a Kinds.
+// The members of a Kinds, in the order of a container's life.
 const (
 	Created Kinds = 1 << iota
 	Started
@@ -66,14 +66,7 @@ const (
 
 // ShownBy reports whether a container in the state is past all of these events.
 func (k Kinds) ShownBy(state pleg.State) bool {
-	switch state {
-	case pleg.StateExited:
-		return k&^(Created|Started|Stopped) == 0
-	case pleg.StateRunning:
-		return k&^(Created|Started) == 0
-	default:
-		return k&^Created == 0
-	}
+	return k == Created || (state == pleg.StateRunning || state == pleg.StateExited) && k < announcing(state)<<1
 }
 
 func announcing(state pleg.State) Kinds {

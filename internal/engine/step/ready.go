@@ -74,30 +74,3 @@ type Log struct {
 	Message string
 	Keys    []any
 }
-
-// Cache is what Publish needs of a [cache.Writer].
-type Cache interface {
-	Set(podUID string, entry cache.Entry)
-	Delete(podUID string)
-	Refresh(podUIDs []string, t time.Time)
-	RefreshAbsent(t time.Time)
-}
-
-// Publish writes each pod to the cache and then sends its events. Absence is
-// refreshed last, so that a new pod never reads as absent.
-func (r *Ready) Publish(to Cache, send func(fanout.Update, []pleg.Event)) {
-	for _, write := range r.Pods {
-		if write.Update.Gone {
-			to.Delete(write.Update.Pod.UID)
-		} else {
-			to.Set(write.Update.Pod.UID, write.Entry)
-		}
-		send(write.Update, write.Events)
-	}
-	if len(r.Refreshed) > 0 {
-		to.Refresh(r.Refreshed, r.ListedAt)
-	}
-	if r.ListedNode {
-		to.RefreshAbsent(r.ListedAt)
-	}
-}

@@ -3,7 +3,12 @@
 package step
 
 import (
+	"fmt"
+	"slices"
 	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -38,6 +43,9 @@ func (s *Step) WakeAt(t time.Time) {
 // both may fall in one step.
 func (s *Step) NextCallID() CallID { return s.lastID + 1 }
 
+// Cancel has a call cancelled.
+func (s *Step) Cancel(id CallID) { s.Calls = append(s.Calls, Call{Kind: Cancel, ID: id}) }
+
 // Start numbers the call and has it made.
 func (s *Step) Start(call Call) CallID {
 	s.lastID++
@@ -46,11 +54,14 @@ func (s *Step) Start(call Call) CallID {
 	return call.ID
 }
 
-// Cancel has a call cancelled.
-func (s *Step) Cancel(id CallID) { s.Calls = append(s.Calls, Call{Kind: Cancel, ID: id}) }
-
 // Log adds a log record.
 func (s *Step) Log(record Log) { s.Logs = append(s.Logs, record) }
+
+// KeepLast appends to a slice, and drops from its front all but the last n.
+func KeepLast[T any](n int, items []T, more ...T) []T {
+	items = append(items, more...)
+	return slices.Delete(items, 0, max(0, len(items)-n))
+}
 
 // Later returns the later of two times.
 func Later(a, b time.Time) time.Time {
@@ -71,4 +82,21 @@ func Earlier(a, b time.Time) time.Time {
 // Backoff returns the pause that follows last: twice as long, from Period to 30 s.
 func Backoff(options *pleg.Options, last time.Duration) time.Duration {
 	return max(options.Period, min(2*last, 30*time.Second))
+}
+
+// StuckError is the cause of a call that has not answered.
+type StuckError struct{ CancelledAfter time.Duration }
+
+func (e *StuckError) Error() string {
+	if e.CancelledAfter == 0 {
+		return pleg.ErrStuck.Error()
+	}
+	return fmt.Sprintf("%v; cancelled after %v", pleg.ErrStuck, e.CancelledAfter)
+}
+
+func (e *StuckError) Unwrap() error { return pleg.ErrStuck }
+
+// GRPCStatus gives it the code of any other timeout.
+func (e *StuckError) GRPCStatus() *status.Status {
+	return status.New(codes.DeadlineExceeded, e.Error())
 }

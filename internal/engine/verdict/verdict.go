@@ -60,8 +60,7 @@ func (v *Verdict) State(s *Snapshot) (pleg.HealthState, error) {
 }
 
 // Problems returns those of the whole node, the gravest first, and then those of containers.
-func (v *Verdict) Problems(s *Snapshot) []pleg.Problem {
-	var problems []pleg.Problem
+func (v *Verdict) Problems(s *Snapshot) (problems []pleg.Problem) {
 	for _, reason := range v.nodeReasons(s) {
 		problems = append(problems, v.describe(s, reason))
 	}

@@ -46,6 +46,7 @@ type node struct {
 	// items holds every sandbox and container that there has been.
 	items []*item
 	byID  map[string]*item
+	byUID map[string]*pod
 }
 
 type pod struct {
@@ -56,6 +57,8 @@ type pod struct {
 	// Only the items of a prone pod have faults of their own.
 	prone  bool
 	worker *worker
+	// recovers is when a storm of hangs ends for the pod.
+	recovers time.Time
 	// reinspections holds when each was requested.
 	reinspections []moment
 	// listedAt is the start of the latest covering list that the engine was given.
@@ -122,9 +125,14 @@ func (s *sim) populate() {
 	s.often(pick(s, []time.Duration{time.Second, 2 * time.Second, 8 * time.Second}), s.churn)
 }
 
+func (s *sim) newPod(prone bool) *pod {
+	added := &pod{uid: "pod" + strconv.Itoa(len(s.node.pods)), unlabelled: s.chance(0.15), prone: prone}
+	s.node.pods, s.node.byUID[added.uid] = append(s.node.pods, added), added
+	return added
+}
+
 func (s *sim) addPod() {
-	pod := &pod{uid: "pod" + strconv.Itoa(len(s.node.pods)), unlabelled: s.chance(0.15), prone: s.chance(0.5)}
-	s.node.pods = append(s.node.pods, pod)
+	pod := s.newPod(s.chance(0.5))
 	s.addItem(pod, true, running)
 	if s.chance(0.4) {
 		s.startWorker(pod)
@@ -219,7 +227,11 @@ func (s *sim) advance(item *item, to stage) {
 			Metadata: &runtimeapi.ContainerMetadata{Name: "app"}, Image: &runtimeapi.ImageSpec{},
 		}
 	}
-	s.expectReport(item, s.announce(item))
+	if announced := s.announce(item); s.storm != nil {
+		s.expectBystanderReported(item, announced)
+	} else {
+		s.expectReport(item, announced)
+	}
 }
 
 func (i *item) sandboxState() runtimeapi.PodSandboxState {

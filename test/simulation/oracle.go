@@ -36,9 +36,11 @@ type oracle struct {
 	origins map[any]origin
 	// nodeListedAt is the start of the last good node list that the engine was given.
 	nodeListedAt time.Time
-	// containerAnsweredAt is when it was last given a container's status.
-	containerAnsweredAt time.Time
-	listStarts          []time.Time
+	// These are when it was last given a container's status, and a sandbox's.
+	containerAnsweredAt, sandboxAnsweredAt time.Time
+	// bestKnown holds the statuses that a reader was given without their being fresh.
+	bestKnown  map[*pleg.PodStatus]*reader
+	listStarts []time.Time
 }
 
 type origin struct {
@@ -87,7 +89,11 @@ func (s *sim) noteDelivered(inputs *engine.Inputs) {
 			continue
 		}
 		inspection.item.uncancelled = nil
-		if !inspection.item.sandbox && (answer.Err == nil || status.Code(answer.Err) == codes.NotFound) {
+		switch {
+		case answer.Err != nil && status.Code(answer.Err) != codes.NotFound:
+		case inspection.item.sandbox:
+			s.oracle.sandboxAnsweredAt = s.now
+		default:
 			s.oracle.containerAnsweredAt = s.now
 		}
 	}
@@ -238,6 +244,7 @@ func (s *sim) checkInspectionMayStart(inspection *call) {
 	if item.uncancelled != nil {
 		s.fail(doNoHarm, item.pod.uid, "%s has two calls out", item.id)
 	}
+	s.checkNodeIsNotQuiet(item)
 	all, young := 1, 1
 	for _, other := range s.runtime.calls {
 		if other.item != nil {
@@ -254,8 +261,11 @@ func (s *sim) checkInspectionMayStart(inspection *call) {
 
 func (s *sim) checkHealth() {
 	state, err := s.machine.Verdict(s.now)
-	listedAt := s.oracle.nodeListedAt
-	stale := s.now.Sub(listedAt) >= healthThreshold
+	if s.storm != nil {
+		s.checkStormHealth(state, err)
+	}
+	listedAt, threshold := s.oracle.nodeListedAt, s.config.HealthThreshold
+	stale := s.now.Sub(listedAt) >= threshold
 	switch {
 	case listedAt.IsZero() != (state == pleg.HealthStarting):
 		s.fail(healthRules, "", "the state is %s, and the last good list began at %v", state, listedAt)
@@ -264,8 +274,14 @@ func (s *sim) checkHealth() {
 		s.fail(healthRules, "", "the state is %s, with no good list for the threshold", state)
 	case state == pleg.HealthUnhealthy:
 		s.tally["unhealthy steps"]++
-		if !stale && s.now.Sub(s.oracle.containerAnsweredAt) < healthThreshold {
+		if !stale && s.now.Sub(s.oracle.containerAnsweredAt) < threshold && s.now.Sub(s.oracle.sandboxAnsweredAt) < threshold {
 			s.fail(healthRules, "", "a runtime that answers is called unhealthy: %v", err)
+		}
+	case state == pleg.HealthHealthy:
+		for _, call := range s.runtime.calls {
+			if call.item != nil && !call.cancelled && s.now.Sub(call.sent.at) >= inspectTimeout {
+				s.fail(healthRules, "", "the node is called healthy while a status is stuck")
+			}
 		}
 	}
 }

@@ -16,7 +16,7 @@ const (
 	readerWait = 2 * slack
 )
 
-// expectReport holds a change of a sound item to its deadline.
+// expectReport holds a change of an item with no fault to its deadline.
 func (s *sim) expectReport(item *item, announced bool) {
 	to := item.stage
 	if !s.calm || item.prone || to == created || to == unknown {
@@ -77,10 +77,10 @@ func (s *sim) expectStuckError(inspection *call) {
 	})
 }
 
-func (s *sim) checkConverged() {
+// checkCacheConverged leaves out what has changed within the given time.
+func (s *sim) checkCacheConverged(within time.Duration) {
 	for _, item := range s.node.items {
-		// A worker may have changed it just now.
-		if s.now.Sub(item.reached[item.stage].at) < maxPeriod {
+		if s.now.Sub(item.reached[item.stage].at) < within {
 			continue
 		}
 		uid := item.pod.uid
@@ -96,14 +96,19 @@ func (s *sim) checkConverged() {
 			}
 		}
 	}
+}
+
+func (s *sim) checkConverged() {
+	// A worker may have changed something just now.
+	s.checkCacheConverged(maxPeriod)
 	if state, _ := s.machine.Verdict(s.now); state != pleg.HealthHealthy {
-		s.fail(healthRules, "", "a sound node is %s: %v", state, s.machine.Report(s.now).Problems)
+		s.fail(healthRules, "", "a healthy node is %s: %v", state, s.machine.Report(s.now).Problems)
 	}
 }
 
 func (s *sim) checkWorkersAwake() {
 	for _, pod := range s.node.pods {
-		if pod.worker != nil && pod.runningContainer() == nil {
+		if pod.worker != nil && (pod.runningContainer() != nil) == pod.worker.terminating {
 			s.fail(stuckPodAnswers, pod.uid, "the worker has slept through a change")
 		}
 	}

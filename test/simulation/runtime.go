@@ -29,6 +29,7 @@ type runtime struct {
 
 	downUntil, blockedUntil, statusesHangUntil, slowUntil time.Time
 	slowest                                               time.Duration
+	nodeListsTake                                         time.Duration
 	statusFailed                                          bool
 }
 
@@ -91,8 +92,12 @@ func (s *sim) startList(id step.CallID, podUID string) {
 			if s.down() {
 				result.Err = errUnavailable
 			}
-			for _, item := range s.node.items {
-				hidden := podUID != "" && (item.pod.uid != podUID || sandboxes && item.pod.unlabelled)
+			items := s.node.items
+			if podUID != "" {
+				items = s.podByUID(podUID).items
+			}
+			for _, item := range items {
+				hidden := podUID != "" && sandboxes && item.pod.unlabelled
 				switch {
 				case hidden || item.stage == gone || item.sandbox != sandboxes:
 				case sandboxes:
@@ -110,7 +115,11 @@ func (s *sim) startList(id step.CallID, podUID string) {
 		}
 		s.inputs.SandboxesListed = append(s.inputs.SandboxesListed, id)
 		s.poke()
-		s.serve(list, s.runtime.blockedUntil, read(false), func() { s.endList(list, result) })
+		heldUntil := s.runtime.blockedUntil
+		if podUID == "" && s.runtime.nodeListsTake > 0 {
+			heldUntil = s.now.Add(s.runtime.nodeListsTake)
+		}
+		s.serve(list, heldUntil, read(false), func() { s.endList(list, result) })
 	})
 }
 
@@ -133,6 +142,12 @@ func (s *sim) startInspection(id step.CallID, container pleg.ContainerRef) {
 	heldUntil := s.now
 	if !item.sandbox {
 		heldUntil = s.runtime.statusesHangUntil
+	}
+	if s.storm != nil {
+		var fails bool
+		if heldUntil, fails = s.storm.hold(s, item); fails {
+			answer.Err = errBroken
+		}
 	}
 	if fault := item.fault; fault != nil && fault.until.After(s.now) {
 		if fault.fails {
@@ -157,12 +172,16 @@ func (s *sim) readStatus(inspection *call, answer *inspections.Answer) {
 		answer.Err = errNotFound
 	case item.sandbox:
 		answer.Sandbox = &runtimeapi.PodSandboxStatus{Id: item.id, State: item.sandboxState(), CreatedAt: int64(inspection.id)}
-		if s.chance(0.98) {
+		if s.storm != nil || s.chance(0.98) {
 			answer.Sandbox.Network = &runtimeapi.PodSandboxNetworkStatus{Ip: "10.0.0.1"}
 		}
 		s.oracle.origins[answer.Sandbox] = origin
 	default:
-		answer.Container = &runtimeapi.ContainerStatus{Id: item.id, State: item.containerState(), CreatedAt: int64(inspection.id), ExitCode: pick(s, []int32{0, 0, 0, 137})}
+		answer.Container = &runtimeapi.ContainerStatus{Id: item.id, State: item.containerState(), CreatedAt: int64(inspection.id)}
+		// Storms count calls, so they have nothing to recheck.
+		if s.storm == nil {
+			answer.Container.ExitCode = pick(s, []int32{0, 0, 0, 137})
+		}
 		s.oracle.origins[answer.Container] = origin
 	}
 }

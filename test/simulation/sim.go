@@ -1,7 +1,7 @@
 // Package simulation runs the engine, its cache and its fan-out against a random node in
 // simulated time, on one goroutine, so that a seed always gives the same run.
 //
-// The node (node.go) changes and misbehaves (faults.go) behind a runtime
+// The node (node.go) changes and misbehaves (faults.go, storm.go) behind a runtime
 // (runtime.go, stream.go). Subscribers and readers (users.go) and model pod
 // workers (worker.go) use the engine. The oracle (oracle*.go) knows the node's
 // true history and nothing of the engine's records, and checks each guarantee.
@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/plegkit/plegkit/cache"
+	"github.com/plegkit/plegkit/internal/driver"
 	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
@@ -35,6 +36,8 @@ const (
 	callTimeout     = 7 * time.Second
 	healthThreshold = 12 * time.Second
 	longestBackoff  = 30 * time.Second
+	// One seed in this many is a storm.
+	stormEvery = 20
 	// engineLag is the most that a step may come late, which batches its inputs.
 	engineLag = 2 * time.Millisecond
 )
@@ -81,13 +84,15 @@ type sim struct {
 
 	config engine.Config
 	// calm runs have faults of single containers only, so that delays have a bound.
-	calm    bool
-	machine *engine.Machine
-	inputs  engine.Inputs
-	stepAt  time.Time
-	cache   pleg.Cache
-	writer  *cache.Writer
-	hub     *fanout.Hub
+	calm        bool
+	storm       *storm
+	activeUntil time.Time
+	machine     *engine.Machine
+	inputs      engine.Inputs
+	stepAt      time.Time
+	cache       pleg.Cache
+	writer      *cache.Writer
+	hub         *fanout.Hub
 
 	node    node
 	runtime runtime
@@ -112,7 +117,7 @@ type traceLine struct {
 func newSim(seed uint64, tally Tally, tracing bool) *sim {
 	s := &sim{seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), tally: tally, tracing: tracing}
 	s.start = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
-	s.now, s.stepAt = s.start, s.start
+	s.now, s.stepAt, s.activeUntil = s.start, s.start, s.start.Add(activeFor)
 	s.calm = s.chance(0.4)
 
 	window := 16
@@ -124,18 +129,25 @@ func newSim(seed uint64, tally Tally, tracing bool) *sim {
 		HealthThreshold: healthThreshold, Window: window, MaxCalls: 16 * window, SubscriberBuffer: pick(s, []int{2, 8, 64}),
 		Critical: func(pod *pleg.PodStatus) bool { return strings.HasSuffix(pod.UID, "1") },
 	}}
+	if seed%stormEvery == 0 {
+		s.configureStorm()
+	}
 	s.cache, s.writer = cache.New(cache.Options{Clock: s, OnWait: func(podUID string, t time.Time) {
 		s.request(engine.Request{PodUID: podUID, ReaderWaits: true, NewerThan: t})
 	}})
 	s.hub = fanout.NewHub(s.config.SubscriberBuffer)
 	s.machine = engine.New(s.config)
 	s.runtime.calls = map[step.CallID]*call{}
-	s.node.byID = map[string]*item{}
-	s.oracle.origins = map[any]origin{}
+	s.node.byID, s.node.byUID = map[string]*item{}, map[string]*pod{}
+	s.oracle.origins, s.oracle.bestKnown = map[any]origin{}, map[*pleg.PodStatus]*reader{}
 	return s
 }
 
 func (s *sim) run() *violationError {
+	if s.storm != nil {
+		s.runStorm()
+		return s.violation
+	}
 	s.populate()
 	s.planFaults()
 	s.startUsers()
@@ -187,7 +199,7 @@ func (s *sim) step() {
 	s.inputs, s.stepAt = engine.Inputs{}, time.Time{}
 	s.noteDelivered(&inputs)
 	ready := s.machine.Step(s.now, &inputs)
-	ready.Publish(watchedCache{s}, s.sendEvents)
+	driver.Publish(ready, watchedCache{s}, s.sendEvents)
 	for _, call := range ready.Calls {
 		s.do(call)
 	}
@@ -234,7 +246,7 @@ func (s *sim) often(longestGap time.Duration, action func()) {
 	})
 }
 
-func (s *sim) active() bool { return s.now.Sub(s.start) < activeFor }
+func (s *sim) active() bool { return s.now.Before(s.activeUntil) }
 
 func (s *sim) Now() time.Time                  { return s.now }
 func (s *sim) Since(t time.Time) time.Duration { return s.now.Sub(t) }
@@ -262,8 +274,12 @@ func (s *sim) fail(guarantee, podUID, format string, args ...any) {
 	if s.violation != nil {
 		return
 	}
-	problem := fmt.Sprintf("at %v (evented %t, calm %t, window %d), %s: %s", s.now.Sub(s.start),
-		s.config.Evented, s.calm, s.config.Window, cmp.Or(podUID, "node"), fmt.Sprintf(format, args...))
+	kind := fmt.Sprintf("calm %t", s.calm)
+	if s.storm != nil {
+		kind = fmt.Sprintf("%v on %d pods", s.storm.weather, len(s.node.pods))
+	}
+	problem := fmt.Sprintf("at %v (evented %t, %s, window %d), %s: %s", s.now.Sub(s.start),
+		s.config.Evented, kind, s.config.Window, cmp.Or(podUID, "node"), fmt.Sprintf(format, args...))
 	s.violation = &violationError{Seed: s.seed, Guarantee: guarantee, Problem: problem}
 	for _, line := range s.trace {
 		if podUID == "" || line.podUID == "" || line.podUID == podUID {

@@ -26,6 +26,8 @@ func TestGuaranteesHold(t *testing.T) {
 		"cancelled calls", "deadlines checked", "dropped events", "folded events", "late answers", "missed changes",
 		"not found", "pod lists", "PodSync", "reads with an error", "reordered events", "repeated events",
 		"replayed events", "restarts", "unhealthy steps", "vanished containers", "waiting readers", "worker starts",
+		"deletions during a wait", "stuck pods stopped",
+		"culprits checked", "partial recoveries checked", "storm deadlines checked", "storms on 100 pods or more",
 	} {
 		assert.Positive(t, tally[hardCase], "no run had %s", hardCase)
 	}

@@ -101,9 +101,7 @@ func (s *sim) read(subscriber *subscriber, count int) bool {
 	return true
 }
 
-func (s *sim) podByUID(uid string) *pod {
-	return s.node.pods[slices.IndexFunc(s.node.pods, func(p *pod) bool { return p.uid == uid })]
-}
+func (s *sim) podByUID(uid string) *pod { return s.node.byUID[uid] }
 
 // startReader lets a moment pass first, as a real reader's timer would.
 func (s *sim) startReader(r *reader) {
@@ -115,6 +113,10 @@ func (s *sim) startReader(r *reader) {
 			s.expectReaderAnswered(r)
 		}
 	})
+}
+
+func (s *sim) dropReader(r *reader) {
+	s.users.readers = slices.DeleteFunc(s.users.readers, func(other *reader) bool { return other == r })
 }
 
 // poll is one turn of the reader's wait: with a context that has ended, the

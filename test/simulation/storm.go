@@ -1,0 +1,220 @@
+package simulation
+
+import (
+	"slices"
+	"time"
+
+	"github.com/plegkit/plegkit/internal/defaults"
+	"github.com/plegkit/plegkit/internal/engine"
+)
+
+// A storm is a long run on a large node, with the default timings. One kind of
+// weather hits many pods at once, while the bystanders go on changing.
+
+const (
+	stormBegins = 15 * time.Second
+	// The node is left unchanged for this long at the end. No status may be read after quietAfter.
+	quietFor, quietAfter = 45 * time.Second, 15 * time.Second
+)
+
+type weather uint8
+
+const (
+	hangs weather = iota
+	slowFailures
+	crawl
+	groupQueue
+	wholeQueue
+	repeatedStalls
+	slowLists
+	weathers
+)
+
+func (w weather) String() string {
+	return [...]string{"hangs", "slow failures", "crawl", "group queue", "whole queue", "repeated stalls", "slow lists"}[w]
+}
+
+type storm struct {
+	weather weather
+	// perCall is how long the weather holds a call, and queueEnd when its queue will be empty.
+	perCall        time.Duration
+	ends, queueEnd time.Time
+	// losesCalls keeps a hung call from answering even after its pod has recovered.
+	losesCalls bool
+	// proneChanges holds when each of the weather's pods changed.
+	proneChanges        []time.Time
+	calls, callsAllowed int
+	quietFrom           time.Time
+}
+
+func (s *sim) configureStorm() {
+	s.storm = &storm{weather: weather(s.rand.IntN(int(weathers)))}
+	s.calm = false
+	s.config.CallTimeout, s.config.HealthThreshold = defaults.CallTimeout, defaults.HealthThreshold
+	s.config.Window = pick(s, []int{16, 32})
+	s.config.MaxCalls = defaults.MaxCalls(defaults.Window)
+}
+
+func (s *sim) runStorm() {
+	st := s.storm
+	s.tally["storms of "+st.weather.String()]++
+	pods, share := 10+s.rand.IntN(40), pick(s, []float64{0.3, 0.7, 0.9, 1})
+	if s.chance(0.1) {
+		pods = 100 + s.rand.IntN(200)
+		s.tally["storms on 100 pods or more"]++
+	}
+	for range pods {
+		pod := s.newPod(s.chance(share))
+		for n := range 2 + s.rand.IntN(2) {
+			s.addItem(pod, n == 0, running)
+		}
+	}
+	s.subscribe("prompt")
+	s.runUntil(s.start.Add(stormBegins + s.upTo(period)))
+
+	s.beginWeather()
+	s.activeUntil = st.ends
+	// Bystanders begin once a list has shown the burst, or they would be part of it.
+	if st.weather != wholeQueue {
+		s.after(period+slack, func() { s.often(20*time.Second, s.changeBystander) })
+	}
+	if st.weather == slowFailures || st.weather == crawl {
+		s.after(period+slack, func() { s.often(10*time.Second, func() { s.restartContainer(pick(s, s.node.pods)) }) })
+	}
+	s.runUntil(st.ends)
+	s.checkQueueDrained()
+
+	s.runUntil(s.now.Add(s.recoveryTime()))
+	s.checkConverged()
+	st.quietFrom = s.now.Add(quietAfter)
+	s.activeUntil = s.now.Add(quietFor)
+	s.often(2*time.Second, func() { s.request(engine.Request{PodUID: pick(s, s.node.pods).uid, Relist: true}) })
+	s.runUntil(s.activeUntil)
+}
+
+func (s *sim) beginWeather() {
+	st, r := s.storm, &s.runtime
+	st.ends = s.now.Add(10*time.Second + s.upTo(time.Minute))
+	between := func(least, most time.Duration) time.Duration { return least + s.upTo(most-least) }
+	switch st.weather {
+	case hangs:
+		s.planPartialRecovery()
+	case slowFailures, crawl:
+		st.perCall = between(inspectTimeout/2+usualLatency, 3*inspectTimeout)
+	case groupQueue, wholeQueue:
+		st.perCall = between(100*time.Millisecond, pick(s, []time.Duration{500 * time.Millisecond, 2 * time.Second}))
+		st.callsAllowed = s.callsAllowed()
+		st.ends = s.now.Add(st.perCall*time.Duration(st.callsAllowed) + 2*maxPeriod)
+	case repeatedStalls:
+		st.ends = s.planStalls()
+		return
+	case slowLists:
+		// They stay slow to the end. The first is a stall, for all that anybody can know.
+		r.nodeListsTake = between(4*time.Second, 12*time.Second)
+		return
+	}
+	s.log("", "%v until %v, at %v a call", st.weather, st.ends.Sub(s.start), st.perCall)
+	for _, pod := range s.node.pods {
+		if pod.prone {
+			s.restartContainer(pod)
+		}
+	}
+}
+
+// planPartialRecovery has some pods answer again a health threshold before the rest.
+func (s *sim) planPartialRecovery() {
+	st := s.storm
+	recovery := s.now.Add(s.upTo(pick(s, []time.Duration{20 * time.Second, 4 * time.Minute})))
+	st.ends, st.losesCalls = recovery.Add(s.config.HealthThreshold+time.Second), s.chance(0.5)
+	share := pick(s, []float64{0, 0.05, 0.5})
+	for _, pod := range s.node.pods {
+		if pod.recovers = st.ends; pod.prone && s.chance(share) {
+			pod.recovers = recovery
+			s.expectRecovery(pod)
+		}
+	}
+	s.expectDeadRuntimeNoticed()
+}
+
+// planStalls has one container's lock held again and again, and returns when that ends.
+func (s *sim) planStalls() time.Time {
+	culprit, at := pick(s, s.node.pods).runningContainer(), time.Duration(0)
+	for _, pod := range s.node.pods {
+		pod.prone = pod == culprit.pod
+	}
+	for range 3 {
+		length := 20*time.Second + s.upTo(pick(s, []time.Duration{20 * time.Second, 110 * time.Second}))
+		s.after(at, func() {
+			s.log("", "%s's lock is held for %v", culprit.id, length)
+			s.runtime.blockedUntil = s.now.Add(length)
+			culprit.fault = &fault{until: s.runtime.blockedUntil}
+			s.expectCulpritNamed(culprit)
+		})
+		at += length + 50*time.Millisecond + s.upTo(500*time.Millisecond)
+	}
+	return s.now.Add(at)
+}
+
+func (s *sim) restartContainer(pod *pod) {
+	if container := pod.runningContainer(); container != nil {
+		if pod.prone {
+			s.storm.proneChanges = append(s.storm.proneChanges, s.now)
+		}
+		s.advance(container, exited)
+		s.addItem(pod, false, running)
+	}
+}
+
+func (s *sim) changeBystander() {
+	switch pod := pick(s, s.node.pods); {
+	case s.storm.weather == repeatedStalls:
+		// Nothing can be created behind the lock, and a sandbox can die like a container.
+		if item := pick(s, pod.items); !pod.prone && item.stage == running && (item.sandbox || pod.runningContainer() != item) {
+			s.advance(item, exited)
+		}
+	case s.storm.weather == hangs && !slices.ContainsFunc(s.node.pods, isBystander):
+		// The runtime is dead.
+	case pod.prone:
+		s.addItem(s.newPod(false), true, running)
+	default:
+		s.restartContainer(pod)
+	}
+}
+
+func isBystander(pod *pod) bool { return !pod.prone }
+
+// hold says until when the weather holds a status call, and whether it then fails.
+func (st *storm) hold(s *sim, item *item) (until time.Time, fails bool) {
+	if !s.now.Before(st.ends) || !item.pod.prone && st.weather != wholeQueue {
+		return s.now, false
+	}
+	st.calls++
+	switch st.weather {
+	case hangs:
+		if st.losesCalls && s.now.Before(item.pod.recovers) {
+			return s.now.Add(2 * s.config.CallTimeout), false
+		}
+		return item.pod.recovers, false
+	case groupQueue, wholeQueue:
+		// A cancelled call keeps its place.
+		if st.queueEnd.Before(s.now) {
+			st.queueEnd = s.now
+		}
+		st.queueEnd = st.queueEnd.Add(st.perCall)
+		return st.queueEnd, false
+	default:
+		return s.now.Add(st.perCall), st.weather == slowFailures
+	}
+}
+
+// recoveryTime is how long the node may take to converge once the weather is over.
+func (s *sim) recoveryTime() time.Duration {
+	switch st := s.storm; {
+	case st.losesCalls:
+		return s.config.HealthThreshold
+	case st.weather == slowLists:
+		return maxPeriod + 3*s.runtime.nodeListsTake
+	default:
+		return longestBackoff + maxPeriod
+	}
+}

@@ -20,7 +20,7 @@ groups:
           summary: The PLEG on {{ $labels.instance }} has never listed its runtime, or has stopped.
 
       - alert: PLEGListsFailing
-        expr: sum without (reason) (plegkit_problems{reason=~"ListBlocked|ListFailing|ListTooLarge"}) > 0
+        expr: sum without (reason) (plegkit_problems{reason=~"ListBlocked|ListFailing|ListTooLarge|ListSlow"}) > 0
         for: 1m
         labels:
           severity: warning

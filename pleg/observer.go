@@ -24,6 +24,8 @@ type Observer struct {
 	// ends or fails to open.
 	StreamChanged func(StreamReport)
 	// HealthChanged is called when the state changes or a problem begins or ends.
+	// With many containers failing, their changes are gathered for about a
+	// millisecond per container.
 	HealthChanged func(state HealthState)
 }
 

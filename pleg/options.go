@@ -35,8 +35,8 @@ type Options struct {
 	HealthThreshold time.Duration
 
 	// Window is how many status calls are sent at once. A stuck call gives up its
-	// place unless the runtime is saturated, which also narrows the window. The
-	// default is 32.
+	// place unless the runtime may be saturated, which also narrows the window.
+	// An eighth is kept for changes that have only just come. The default is 32.
 	Window int
 
 	// MaxCalls caps the status calls in flight, stuck and abandoned ones
@@ -44,7 +44,8 @@ type Options struct {
 	MaxCalls int
 
 	// SubscriberBuffer is how many events wait for a subscriber before its
-	// backlog folds. The default is 4096.
+	// backlog folds. An event counts once more for every 32 containers in its
+	// pod. The default is 4096.
 	SubscriberBuffer int
 
 	// Critical marks the pods that are inspected first under a backlog, as

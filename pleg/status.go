@@ -46,7 +46,8 @@ type PodStatus struct {
 	// Sandboxes are ordered by highest attempt, then newest, then id.
 	Sandboxes []Sandbox
 	// Containers are ordered by newest, then id. Exited ones stay until the
-	// runtime removes them.
+	// runtime removes them. One that is new in a known pod appears once its
+	// status has been read, or has failed.
 	Containers []Container
 	// ListedAt is when the pod's latest list began, as of the making of this
 	// status. A later list that finds no change keeps the status, and this time.
@@ -74,7 +75,8 @@ type Container struct {
 	// Active is true, whatever the container's state, if it belongs to the
 	// pod's first sandbox and that sandbox is ready.
 	Active bool
-	// Listed is the container as last listed. It is never nil.
+	// Listed is the container as last listed, or as first listed once it had
+	// exited. It is never nil.
 	Listed *runtimeapi.Container
 	// Status is the last good status, and nil until one has been read.
 	Status *runtimeapi.ContainerStatus

@@ -34,15 +34,12 @@ func (i *Inspections) Sweep(blocked bool) {
 	case !blocked:
 		*s = sweep{nextAt: s.nextAt}
 		return
+	case s.current == nil && !i.step.Due(s.nextAt), s.current != nil && s.current.awaited():
+		return
 	case s.current == nil:
-		if !i.step.Due(s.nextAt) {
-			return
-		}
 		if s.timeouts = 0; len(s.remaining) == 0 {
 			s.remaining = i.live()
 		}
-	case s.current.awaited():
-		return
 	case s.current.state == stuck:
 		s.timeouts++
 	default:

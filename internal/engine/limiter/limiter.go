@@ -93,7 +93,6 @@ func (l *Limiter[T]) Next() *Ticket[T] {
 	reserve, first, retry := l.room()
 	if reserve {
 		if t := l.nextArrival(); t != nil {
-			t.reserved = true
 			return t
 		}
 	}

@@ -108,6 +108,7 @@ func (l *Limiter[T]) nextArrival() *Ticket[T] {
 		if t := pod.first.front(); l.step.Now.Before(pod.suspectUntil) || !t.Critical && !l.justCame(pod.arrivedAt) {
 			l.dropArrival(pod)
 		} else if pod.out == 0 {
+			t.reserved = true
 			return t
 		}
 	}

@@ -77,7 +77,6 @@ type list struct {
 	// cost is the least that the list takes from the budget, and zero for a periodic one.
 	cost             time.Duration
 	start, callStart time.Time
-	call             pleg.Call
 }
 
 // New returns lists that begin with one of the node.
@@ -86,26 +85,21 @@ func New(s *step.Step, options *pleg.Options, known *records.Records) *Lists {
 }
 
 // Status returns how the lists are doing.
-func (l *Lists) Status() Status {
-	status := l.status
-	if l.running != nil {
-		status.RunningSince, status.RunningCall = l.running.start, l.running.call
-	}
-	return status
-}
+func (l *Lists) Status() Status { return l.status }
 
 func (l *Lists) start(want wanted, cost time.Duration) {
 	// The call leaves after this moment, so the stamp can only understate freshness.
 	now := l.step.Now
 	id := l.step.Start(step.Call{Kind: step.List, Pod: pleg.PodRef{UID: want.podUID}})
-	l.running = &list{wanted: want, id: id, cost: cost, start: now, callStart: now, call: pleg.CallListPodSandbox}
+	l.running = &list{wanted: want, id: id, cost: cost, start: now, callStart: now}
+	l.status.RunningSince, l.status.RunningCall = now, pleg.CallListPodSandbox
 	l.step.WakeAt(now.Add(min(minStall, l.options.CallTimeout)))
 }
 
 // SandboxesListed notes that a list has gone on to its second call.
 func (l *Lists) SandboxesListed(id step.CallID) {
 	if list := l.running; list != nil && list.id == id {
-		list.call, list.callStart = pleg.CallListContainers, l.step.Now
+		l.status.RunningCall, list.callStart = pleg.CallListContainers, l.step.Now
 	}
 }
 
@@ -199,8 +193,8 @@ func (l *Lists) setFailure(reason pleg.Reason, err error) {
 	if failure.Reason != reason {
 		failure.Reason, failure.Since, l.backoff = reason, list.callStart, 0
 	}
-	failure.Call, failure.Err = list.call, fmt.Errorf("%s: %w", list.call, err)
-	l.status.ContainersBlocked = reason == pleg.ReasonListBlocked && list.call == pleg.CallListContainers &&
+	failure.Call, failure.Err = l.status.RunningCall, fmt.Errorf("%s: %w", l.status.RunningCall, err)
+	l.status.ContainersBlocked = reason == pleg.ReasonListBlocked && failure.Call == pleg.CallListContainers &&
 		(list.sandboxesTook() < l.options.InspectTimeout || l.step.Due(list.callStart.Add(slowSandboxFactor*list.sandboxesTook())))
 }
 
@@ -210,7 +204,8 @@ func (l *Lists) end(err error) *pleg.ListTiming {
 	if list.podUID == "" && !l.status.LastGood.IsZero() {
 		timing.Interval = list.start.Sub(l.status.LastGood)
 	}
-	l.running, l.step.Listed = nil, append(l.step.Listed, timing)
+	l.running, l.status.RunningSince, l.status.RunningCall = nil, time.Time{}, ""
+	l.step.Listed = append(l.step.Listed, timing)
 	return &l.step.Listed[len(l.step.Listed)-1]
 }
 

@@ -1,0 +1,210 @@
+package inspections
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/engine/records"
+	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+const (
+	running = runtimeapi.ContainerState_CONTAINER_RUNNING
+	exited  = runtimeapi.ContainerState_CONTAINER_EXITED
+
+	inspectTimeout, callTimeout = 2 * time.Second, 2 * time.Minute
+)
+
+// bench follows one pod, whose container "c" is running and has been read.
+type bench struct {
+	*Inspections
+	c *container
+	// asked holds the latest call about each container.
+	asked map[string]step.CallID
+	last  step.PodWrite
+}
+
+type listed = map[string]runtimeapi.ContainerState
+
+func newBench() *bench {
+	options := &pleg.Options{
+		Period: time.Second, InspectTimeout: inspectTimeout, CallTimeout: callTimeout, HealthThreshold: 3 * time.Minute, Window: 8, MaxCalls: 128,
+	}
+	b := &bench{Inspections: New(&step.Step{Now: time.Unix(1000, 0)}, options, records.New()), asked: map[string]step.CallID{}}
+	b.list(listed{"c": running})
+	b.answer("c", running, 0)
+	b.c = b.containers[b.records.Find("c")]
+	return b
+}
+
+// pass ends the step, and runs another after d.
+func (b *bench) pass(d time.Duration) {
+	for _, after := range []time.Duration{d, 0} {
+		b.Expire()
+		b.Publish()
+		b.Dispatch()
+		for _, call := range b.step.Calls {
+			b.asked[call.Container.ID] = call.ID
+		}
+		for _, write := range b.step.Pods {
+			b.last = write
+		}
+		b.step.Begin(b.step.Now.Add(after))
+	}
+}
+
+func (b *bench) list(containers listed) time.Time {
+	b.pass(time.Millisecond)
+	listing := &records.Listing{Complete: true, Start: b.step.Now}
+	for id, state := range containers {
+		listing.Containers = append(listing.Containers, &runtimeapi.Container{
+			Id: id, State: state, Labels: map[string]string{reply.PodUIDLabel: "pod"},
+			Metadata: &runtimeapi.ContainerMetadata{}, Image: &runtimeapi.ImageSpec{},
+		})
+	}
+	b.Apply(b.records.Apply(listing))
+	b.pass(0)
+	return listing.Start
+}
+
+func (b *bench) answer(id string, state runtimeapi.ContainerState, exitCode int32) {
+	b.Take(&Answer{ID: b.asked[id], Status: reply.Status{Container: &runtimeapi.ContainerStatus{Id: id, State: state, ExitCode: exitCode}}})
+	b.pass(0)
+}
+
+func (b *bench) fail(err error) {
+	b.Take(&Answer{ID: b.asked["c"], Err: err})
+	b.pass(0)
+}
+
+func (b *bench) exit() { b.list(listed{"c": exited}) }
+
+func (b *bench) signal() {
+	b.Signal(b.c.record, func(s pleg.State) bool { return s == pleg.StateExited })
+}
+
+func TestAContainersStates(t *testing.T) {
+	broken, notFound := errors.New("broken"), status.Error(codes.NotFound, "no such id")
+	for name, test := range map[string]struct {
+		then    func(*bench)
+		state   state
+		nextIn  time.Duration
+		problem pleg.Reason
+	}{
+		"an unchanged list":         {then: func(b *bench) { b.list(listed{"c": running}) }, state: idle},
+		"a signal":                  {then: (*bench).signal, state: queued},
+		"a change":                  {then: (*bench).exit, state: asked},
+		"its answer":                {then: func(b *bench) { b.exit(); b.answer("c", exited, 0) }, state: idle},
+		"a signal of what is known": {then: func(b *bench) { b.exit(); b.answer("c", exited, 0); b.signal() }, state: idle},
+		"a list of what is known":   {then: func(b *bench) { b.signal(); b.pass(0); b.answer("c", exited, 0); b.exit() }, state: idle},
+		"an answer from before the change": {
+			then: func(b *bench) { b.signal(); b.pass(0); b.exit(); b.answer("c", running, 0) }, state: asked,
+		},
+		"a status behind the list": {then: func(b *bench) { b.exit(); b.answer("c", running, 0) }, state: scheduled, nextIn: time.Second},
+		"a kill with no reason":    {then: func(b *bench) { b.exit(); b.answer("c", exited, 137) }, state: scheduled, nextIn: firstRecheck},
+		"a recheck that fails": {
+			then: func(b *bench) { b.exit(); b.answer("c", exited, 137); b.pass(firstRecheck); b.fail(broken) }, state: scheduled, nextIn: 2 * firstRecheck,
+		},
+		"NotFound": {then: func(b *bench) { b.exit(); b.fail(notFound) }, state: scheduled, nextIn: time.Second},
+		"NotFound that lists outlast": {
+			then: func(b *bench) {
+				b.exit()
+				b.fail(notFound)
+				b.pass(notFoundGrace)
+				b.exit()
+				b.fail(notFound)
+				b.pass(maxCanaryPause)
+				b.fail(notFound)
+			},
+			state: scheduled, nextIn: time.Second, problem: pleg.ReasonStatusFailing,
+		},
+		"no answer":     {then: func(b *bench) { b.exit(); b.pass(inspectTimeout) }, state: stuck, problem: pleg.ReasonStatusStuck},
+		"a late answer": {then: func(b *bench) { b.exit(); b.pass(time.Minute); b.answer("c", exited, 0) }, state: idle},
+		"a cancel": {
+			then: func(b *bench) { b.exit(); b.pass(callTimeout) }, state: scheduled, nextIn: time.Second, problem: pleg.ReasonStatusStuck,
+		},
+		"a cancelled call's answer": {
+			then:  func(b *bench) { b.exit(); b.pass(callTimeout); b.answer("c", exited, 0) },
+			state: scheduled, nextIn: time.Second, problem: pleg.ReasonStatusStuck,
+		},
+		"two errors": {
+			then:  func(b *bench) { b.exit(); b.fail(broken); b.pass(time.Second); b.fail(broken) },
+			state: scheduled, nextIn: 2 * time.Second, problem: pleg.ReasonStatusFailing,
+		},
+		"a request cuts the back-off": {
+			then:  func(b *bench) { b.exit(); b.fail(broken); b.pass(time.Second); b.fail(broken); b.Request("pod", false) },
+			state: scheduled, nextIn: time.Second, problem: pleg.ReasonStatusFailing,
+		},
+		"a runtime that is back ends it": {
+			then: func(b *bench) { b.exit(); b.fail(broken); b.RetryFailures() }, state: queued, problem: pleg.ReasonStatusFailing,
+		},
+		"a removal": {then: func(b *bench) { b.exit(); b.pass(inspectTimeout); b.list(nil) }, state: idle},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench()
+			test.then(b)
+
+			require.Equal(t, test.state, b.c.state)
+			if test.state == scheduled {
+				assert.Equal(t, test.nextIn, b.c.next.at.Sub(b.step.Now))
+			}
+			var problem pleg.Reason
+			for _, p := range b.Problems(b.step.Now) {
+				problem = p.Reason
+			}
+			assert.Equal(t, test.problem, problem)
+		})
+	}
+}
+
+func TestWhatIsPublishedOfANewContainer(t *testing.T) {
+	for name, test := range map[string]struct {
+		then  func(*bench)
+		shown int
+		// behind counts the lists that the pod is behind by, and is -1 for not fresh at all.
+		behind int
+	}{
+		"once it has answered":   {func(b *bench) { b.answer("new", running, 0) }, 2, 0},
+		"while it waits":         {func(b *bench) { b.publishNow(b.c.pod); b.pass(0) }, 1, 1},
+		"once its call is stuck": {func(b *bench) { b.pass(inspectTimeout) }, 2, -1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench()
+			before := b.list(listed{"c": running})
+			latest := b.list(listed{"c": running, "new": running})
+			b.answer("c", running, 0)
+			test.then(b)
+
+			assert.Len(t, b.last.Entry.Status.Containers, test.shown)
+			assert.Equal(t, map[int]time.Time{0: latest, 1: before}[test.behind], b.last.Entry.FreshAsOf)
+		})
+	}
+}
+
+func TestNothingIsKeptOfAPodThatHasGone(t *testing.T) {
+	b := newBench()
+	b.Request("pod", true)
+	b.Request("never listed", true)
+	b.exit()
+	b.pass(inspectTimeout)
+	b.list(nil)
+	b.fail(errors.New("cancelled"))
+
+	assert.True(t, b.last.Update.Gone)
+	assert.Empty(t, b.pods)
+	assert.Empty(t, b.containers)
+	assert.Empty(t, b.reinspect)
+	assert.Empty(t, b.failing)
+	assert.Empty(t, b.unpublished)
+	assert.Empty(t, b.limiter.Out())
+	assert.Zero(t, b.Status().Silences[0].Pods)
+}

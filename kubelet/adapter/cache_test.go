@@ -136,7 +136,7 @@ func TestAFailingStatusIsAnErrorAtOnce(t *testing.T) {
 }
 
 // A pod worker could not tell how a listed-only container ended. The first list
-// is new enough for the zero time, so only the later containers make it wait.
+// is new enough for the zero time, so that status may lack the later containers.
 func TestAPodWorkerNeverGetsAListedOnlyContainer(t *testing.T) {
 	for name, delay := range map[string]time.Duration{"queued": time.Second, "stuck": 10 * time.Second} {
 		t.Run(name, func(t *testing.T) {
@@ -148,15 +148,18 @@ func TestAPodWorkerNeverGetsAListedOnlyContainer(t *testing.T) {
 					n.pod.RunContainer(fake.ContainerSpec{}).Exit(9)
 				}
 				time.Sleep(5 * time.Second)
-				cached, _ := ours.Generator().Cache().Get(n.pod.UID())
-				require.True(t, slices.ContainsFunc(cached.Containers, func(c pleg.Container) bool { return c.Status == nil }))
+				require.Positive(t, ours.Generator().Health().Inspections.Backlog)
 
-				got, err := ours.GetNewerThan(n.uid, time.Time{})
-
+				old, err := ours.GetNewerThan(n.uid, time.Time{})
 				require.NoError(t, err)
-				require.Len(t, got.ContainerStatuses, 9)
-				for _, exited := range got.ContainerStatuses[:8] {
-					assert.Equal(t, 9, exited.ExitCode)
+				fresh, err := ours.GetNewerThan(n.uid, time.Now())
+				require.NoError(t, err)
+
+				require.Len(t, fresh.ContainerStatuses, 9)
+				for _, container := range slices.Concat(old.ContainerStatuses, fresh.ContainerStatuses) {
+					if container.ID.ID != n.app.ID() {
+						assert.Equal(t, 9, container.ExitCode)
+					}
 				}
 			})
 		})

@@ -45,6 +45,11 @@ while read -r module version; do
 	fi
 done <<<"$ours"
 
+cluster=$(go -C hack/tools/kubernetes list -m -f '{{.Version}}' k8s.io/kubernetes)
+if [[ $cluster != "$release" ]]; then
+	fail "the test cluster is Kubernetes $cluster, but the kubelet is $release"
+fi
+
 for os in linux windows darwin; do
 	all=$(GOOS=$os go list -deps "${core[@]}")
 	if grep -E '^(k8s\.io/kubernetes|github\.com/prometheus)/' <<<"$all"; then

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs "go test ARGS..." with the real-node tests turned on, and fails if any
-# test skips. Only the test programs run as root: through sudo, if need be.
+# test skips. Only the test programs run as root: through sudo, if need be. It shows
+# each test's result, and the lines that tests log as "measured: ...".
 set -euo pipefail
 export PLEGKIT_REAL_NODE=1
 as_root=()
@@ -10,7 +11,7 @@ fi
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
 
-if ! go test "${as_root[@]}" -count=1 -v "$@" 2>&1 | tee "$log" | grep --line-buffered -E '^ *--- |^(ok|FAIL|panic)'; then
+if ! go test "${as_root[@]}" -count=1 -v "$@" 2>&1 | tee "$log" | grep --line-buffered -E '^ *--- |^(ok|FAIL|panic)|: measured: '; then
 	cat "$log"
 	exit 1
 fi

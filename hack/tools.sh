@@ -1,16 +1,15 @@
 #!/usr/bin/env bash
 # Puts the programs that the checks need under bin/, and installs nothing.
 #
-# Usage: hack/tools.sh node|golangci-lint|apidiff|promtool...
+# Usage: hack/tools.sh node|cluster|node-e2e|golangci-lint|apidiff|promtool...
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 bin=$PWD/bin
 
-# debian_apt runs apt-get on Debian 12's archive with state of its own, so that
-# every apt-based host gets the same versions, containerd 1.6 among them.
-debian_apt() {
+# private_apt runs apt-get on the machine's own sources, with state of its own so
+# that it needs no root.
+private_apt() {
 	apt-get -qq \
-		-o Dir::Etc::SourceList="$bin/apt/sources.list" -o Dir::Etc::SourceParts=/dev/null \
 		-o Dir::State::Lists="$bin/apt/lists" -o Dir::Cache="$bin/apt/cache" \
 		-o Acquire::Languages=none -o Acquire::Retries=3 -o APT::Sandbox::User="$(id -un)" "$@"
 }
@@ -18,25 +17,31 @@ debian_apt() {
 # unpack_debian unpacks each package into bin/debian/PACKAGE. No maintainer
 # script runs, so no service starts.
 unpack_debian() {
-	local keyring=/usr/share/keyrings/debian-archive-keyring.gpg package updated=
+	local package updated=
 	for package; do
 		[[ -d $bin/debian/$package ]] && continue
-		if ! command -v apt-get >/dev/null || [[ ! -f $keyring ]]; then
-			echo "cannot fetch $package: this needs apt-get and the package debian-archive-keyring" >&2
+		if ! command -v apt-get >/dev/null; then
+			echo "cannot fetch $package: this needs apt-get" >&2
 			return 1
 		fi
 		if [[ -z $updated ]]; then
 			rm -rf "$bin/apt"
 			mkdir -p "$bin/apt/lists/partial" "$bin/apt/cache" "$bin/debian"
-			echo "deb [signed-by=$keyring] http://deb.debian.org/debian bookworm main" >"$bin/apt/sources.list"
-			debian_apt update
+			# A source that is down may not be needed. If it is, the download fails.
+			private_apt update || echo "some apt sources did not answer" >&2
 			updated=yes
 		fi
-		(cd "$bin/apt" && debian_apt download "$package")
+		(cd "$bin/apt" && private_apt download "$package")
 		dpkg-deb -x "$bin/apt/${package}_"*.deb "$bin/apt/$package"
 		mv "$bin/apt/$package" "$bin/debian/$package"
 	done
 	rm -rf "$bin/apt"
+}
+
+# in_kubernetes runs go in the module that pins Kubernetes' programs, with the
+# flags that let it reuse what the kubelet's build has compiled.
+in_kubernetes() {
+	GOFLAGS="-buildvcs=false -trimpath" go -C hack/tools/kubernetes "$@"
 }
 
 for tool; do
@@ -44,6 +49,18 @@ for tool; do
 	node)
 		CGO_ENABLED=0 go -C hack/tools/containerd build -tags no_btrfs,no_devmapper,no_zfs -o "$bin/containerd/" tool
 		unpack_debian runc containernetworking-plugins busybox-static containerd
+		;;
+	cluster)
+		in_kubernetes build -ldflags='-s -w' -o "$bin/kubernetes/etcd" go.etcd.io/etcd/server/v3
+		in_kubernetes build -ldflags='-s -w' -o "$bin/kubernetes/" k8s.io/kubernetes/cmd/kube-apiserver
+		;;
+	node-e2e)
+		# The specs only wait, so they are not worth optimizing.
+		in_kubernetes test -c -vet=off -gcflags='k8s.io/kubernetes/test/...=-N -l -dwarf=false' -ldflags='-s -w' \
+			-o "$bin/kubernetes/e2e_node.test" k8s.io/kubernetes/test/e2e_node
+		in_kubernetes build -ldflags='-s -w' -o "$bin/kubernetes/" github.com/onsi/ginkgo/v2/ginkgo
+		# agnhost runs in an image with no C library. CGO_ENABLED=0 would compile client-go again.
+		in_kubernetes build -ldflags='-s -w -linkmode=external -extldflags=-static' -o "$bin/kubernetes/" k8s.io/kubernetes/test/images/agnhost
 		;;
 	golangci-lint) go -C hack/tools/golangci-lint build -o "$bin/" tool ;;
 	apidiff) go -C hack/tools/apidiff build -o "$bin/" . ;;

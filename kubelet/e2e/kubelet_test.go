@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -17,50 +16,35 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/plegkit/plegkit/kubelet/internal/cluster"
 	"github.com/plegkit/plegkit/test/realnode"
 )
 
-// variant is the stock kubelet, or the patched one with that PLEGKIT_MODE.
-type variant string
+type variant = cluster.Variant
 
 const (
-	stock   variant = "stock"
-	relist  variant = "relist"
-	evented variant = "evented"
-	off     variant = "off"
+	stock   = cluster.Stock
+	relist  = cluster.Relist
+	evented = cluster.Evented
+	off     = cluster.Off
 )
 
 const (
-	nodeName = "node"
+	nodeName = cluster.NodeName
 	// patience is generous because the machine may be busy.
 	patience = 4 * time.Minute
 	tick     = 200 * time.Millisecond
 )
 
-// kubeletConfig suits a kubelet in a test node's namespaces. Only the node can
-// reach its loopback addresses.
-const kubeletConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
-kind: KubeletConfiguration
-containerRuntimeEndpoint: %q
+// standaloneConfig takes the CRI endpoint and the folder of manifests.
+const standaloneConfig = `containerRuntimeEndpoint: %q
 staticPodPath: %q
 enableServer: false
-address: 127.0.0.1
-readOnlyPort: 10255
 authentication: {webhook: {enabled: false}}
-authorization: {mode: AlwaysAllow}
-failCgroupV1: false
-failSwapOn: false
 cgroupsPerQOS: false
-enforceNodeAllocatable: []
-makeIPTablesUtilChains: false
-protectKernelDefaults: true
-oomScoreAdj: 0
-resolvConf: ""
-evictionHard: {memory.available: "0%%"}
-imageGCHighThresholdPercent: 100
 `
 
-// kubelet is a standalone kubelet on a node of its own, behind a proxy.
+// kubelet is a kubelet on a node of its own. A standalone one is behind the proxy.
 type kubelet struct {
 	t       *testing.T
 	variant variant
@@ -84,11 +68,7 @@ func eachKubelet(t *testing.T, variants []variant, test func(t *testing.T, k *ku
 func startKubelet(t *testing.T, v variant) *kubelet {
 	k := prepareKubelet(t, v)
 	k.start()
-	if v == stock || v == off {
-		require.NotContains(t, k.log(), "Starting the plegkit PLEG")
-	} else {
-		require.Contains(t, k.log(), fmt.Sprintf(`"Starting the plegkit PLEG" mode=%q`, v))
-	}
+	require.NoError(t, v.CheckLog(k.process))
 	return k
 }
 
@@ -96,11 +76,9 @@ func prepareKubelet(t *testing.T, v variant) *kubelet {
 	node := realnode.ForTest(t, realnode.Options{})
 	k := &kubelet{t: t, variant: v, node: node, proxy: node.ProxyForTest(t)}
 	k.client = &http.Client{Transport: &http.Transport{DialContext: node.DialContext}, Timeout: 30 * time.Second}
-	for _, dir := range []string{"manifests", "starts"} {
+	for _, dir := range append(sharedFolders(), "manifests") {
 		require.NoError(t, os.Mkdir(k.path(dir), 0o700))
 	}
-	config := fmt.Sprintf(kubeletConfig, k.proxy.Endpoint(), k.path("manifests"))
-	require.NoError(t, os.WriteFile(k.path("kubelet.yaml"), []byte(config), 0o600))
 	return k
 }
 
@@ -109,14 +87,9 @@ func (k *kubelet) path(parts ...string) string {
 }
 
 func (k *kubelet) spawn() {
-	binary := patchedKubelet
-	if k.variant == stock {
-		binary = stockKubelet
-	}
-	env, err := exec.LookPath("env")
-	require.NoError(k.t, err)
-	k.process, err = k.node.Spawn(env, "PLEGKIT_MODE="+string(k.variant), binary,
-		"--config", k.path("kubelet.yaml"), "--hostname-override", nodeName, "--node-ip", realnode.IP, "-v=2")
+	config := cluster.NodeConfig + fmt.Sprintf(standaloneConfig, k.proxy.Endpoint(), k.path("manifests"))
+	var err error
+	k.process, err = kubelets.Spawn(k.node, k.variant, config, nil)
 	require.NoError(k.t, err)
 }
 
@@ -134,13 +107,16 @@ func (k *kubelet) log() string {
 	return string(log)
 }
 
-func (k *kubelet) eventually(what string, check func(c *assert.CollectT)) {
+// check is a condition that a test waits for.
+type check = func(*assert.CollectT)
+
+func (k *kubelet) eventually(what string, check check) {
 	k.t.Helper()
 	require.EventuallyWithT(k.t, check, patience, tick, "waiting for %s", what)
 }
 
 func (k *kubelet) get(t require.TestingT, path string) []byte {
-	request, err := http.NewRequestWithContext(k.t.Context(), http.MethodGet, "http://127.0.0.1:10255"+path, nil)
+	request, err := http.NewRequestWithContext(k.t.Context(), http.MethodGet, "http://"+realnode.IP+":10255"+path, nil)
 	require.NoError(t, err)
 	response, err := k.client.Do(request)
 	require.NoError(t, err)

@@ -1,23 +1,22 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"testing"
 
+	"github.com/plegkit/plegkit/kubelet/internal/cluster"
 	"github.com/plegkit/plegkit/test/realnode"
 )
 
-// The paths of the two kubelets.
-var stockKubelet, patchedKubelet = os.Getenv("PLEGKIT_STOCK_KUBELET"), os.Getenv("PLEGKIT_KUBELET")
+var kubelets cluster.Kubelets
 
 func TestMain(m *testing.M) {
 	if os.Getenv(realnode.OptInEnv) == "1" {
 		dir, err := os.MkdirTemp("", "plegkit-e2e-")
 		if err == nil {
-			err = buildKubelets(dir)
+			kubelets, err = cluster.BuildKubelets(context.Background(), dir)
 		}
 		if err != nil {
 			_ = os.RemoveAll(dir)
@@ -27,24 +26,4 @@ func TestMain(m *testing.M) {
 		defer func() { _ = os.RemoveAll(dir) }()
 	}
 	m.Run()
-}
-
-func buildKubelets(dir string) error {
-	if stockKubelet == "" {
-		stockKubelet = filepath.Join(dir, "stock-kubelet")
-		if err := goInModule("build", "-trimpath", "-buildvcs=false", "-o", stockKubelet, "k8s.io/kubernetes/cmd/kubelet"); err != nil {
-			return err
-		}
-	}
-	if patchedKubelet == "" {
-		patchedKubelet = filepath.Join(dir, "kubelet")
-		return goInModule("run", "./cmd/build-kubelet", "-o", patchedKubelet)
-	}
-	return nil
-}
-
-func goInModule(args ...string) error {
-	cmd := exec.Command("go", args...)
-	cmd.Dir, cmd.Stderr = "..", os.Stderr
-	return cmd.Run()
 }

@@ -2,16 +2,28 @@ package e2e
 
 import (
 	"context"
+	"net/http"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
-func TestModeOffKeepsTheKubeletsOwnPLEG(t *testing.T) {
+func TestModeOffIsWhollyStock(t *testing.T) {
 	t.Parallel()
-	k := startKubelet(t, off)
-	k.add("pod", plainPod())
-	k.awaitRunning("pod")
+	c := startCluster(t, off, setup{})
+	c.run(resizablePod(), "pod")
+	c.resize("pod", 50)
+	c.eventually("the resize", c.resized("pod", 50))
+	c.delete("pod")
+	c.eventually("the pod to go", c.gone("pod"))
+	c.checkStarts()
+
+	code, metrics := c.fromKubelet("/metrics")
+	assert.Equal(t, http.StatusOK, code)
+	assert.NotRegexp(t, `(?m)^plegkit_`, metrics)
+	code, _ = c.fromKubelet("/debug/pleg")
+	assert.Equal(t, http.StatusNotFound, code)
 }
 
 func TestAnUnknownModeStopsTheKubelet(t *testing.T) {

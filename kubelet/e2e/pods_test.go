@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"os"
 
@@ -28,22 +29,41 @@ func container(name, script string) v1.Container {
 	}
 }
 
+// witness is a container that leaves a file on the host when it gets SIGTERM.
+func witness() v1.Container {
+	c := container("witness", "sleep 100000 & wait")
+	// The trap is set before the start is counted.
+	c.Command[2] = "trap 'touch /signals/$POD; exit' TERM; " + c.Command[2]
+	c.VolumeMounts = append(c.VolumeMounts, v1.VolumeMount{Name: "signals", MountPath: "/signals"})
+	return c
+}
+
+// sharedFolders names the folders on the host that containers write to.
+func sharedFolders() []string { return []string{"starts", "signals"} }
+
 func plainPod() v1.PodSpec { return v1.PodSpec{Containers: []v1.Container{container("app", forever)}} }
 
-// add gives the kubelet a static pod.
-func (k *kubelet) add(name string, spec v1.PodSpec) {
+// counted returns the spec with what its containers need to count their starts.
+func (k *kubelet) counted(name string, spec v1.PodSpec) v1.PodSpec {
 	spec = *spec.DeepCopy()
-	spec.TerminationGracePeriodSeconds = new(int64(1))
-	spec.Volumes = []v1.Volume{{Name: "starts", VolumeSource: v1.VolumeSource{HostPath: &v1.HostPathVolumeSource{Path: k.path("starts")}}}}
+	spec.TerminationGracePeriodSeconds = cmp.Or(spec.TerminationGracePeriodSeconds, new(int64(1)))
+	for _, folder := range sharedFolders() {
+		spec.Volumes = append(spec.Volumes, v1.Volume{Name: folder, VolumeSource: v1.VolumeSource{HostPath: &v1.HostPathVolumeSource{Path: k.path(folder)}}})
+	}
 	for _, containers := range [][]v1.Container{spec.InitContainers, spec.Containers} {
 		for i := range containers {
 			containers[i].Env = []v1.EnvVar{{Name: "POD", Value: name}}
 		}
 	}
+	return spec
+}
+
+// add gives the kubelet a static pod.
+func (k *kubelet) add(name string, spec v1.PodSpec) {
 	manifest, err := json.Marshal(v1.Pod{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec:       spec,
+		Spec:       k.counted(name, spec),
 	})
 	require.NoError(k.t, err)
 	// The kubelet must never see half a manifest.

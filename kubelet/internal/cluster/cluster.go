@@ -1,0 +1,110 @@
+// Package cluster runs a kubelet and an API server inside a test node, for the
+// tests in e2e and for Kubernetes' own node e2e suites.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/plegkit/plegkit/test/realnode"
+)
+
+// NodeName is the name of the one node.
+const NodeName = "node"
+
+// NodeConfig is the part of a KubeletConfiguration that suits any kubelet in a
+// test node's namespaces. Only the node can reach the address.
+const NodeConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+address: ` + realnode.IP + `
+readOnlyPort: 10255
+authorization: {mode: AlwaysAllow}
+failCgroupV1: false
+failSwapOn: false
+enforceNodeAllocatable: []
+makeIPTablesUtilChains: false
+protectKernelDefaults: true
+oomScoreAdj: 0
+resolvConf: ""
+evictionHard: {memory.available: "0%"}
+imageGCHighThresholdPercent: 100
+`
+
+// clusterConfig takes the CRI endpoint and the API server's certificate. A resize
+// needs the pod's own cgroup.
+const clusterConfig = `containerRuntimeEndpoint: %q
+authentication: {anonymous: {enabled: false}, webhook: {enabled: false}, x509: {clientCAFile: %q}}
+cgroupsPerQOS: true
+cgroupDriver: cgroupfs
+`
+
+// Options chooses the kubelet.
+type Options struct {
+	Kubelets Kubelets
+	Variant  Variant
+	// Endpoint is containerd's, or that of a proxy before it.
+	Endpoint string
+	// Config is more lines for the KubeletConfiguration.
+	Config string
+	// Env is more variables for the kubelet, each as NAME=VALUE.
+	Env []string
+}
+
+// Cluster is a cluster of one node. It ends with that node.
+type Cluster struct {
+	API     *realnode.APIServer
+	Client  kubernetes.Interface
+	Kubelet *realnode.Process
+}
+
+// Start returns once the node is Ready.
+func Start(ctx context.Context, node *realnode.Node, options Options) (*Cluster, error) {
+	api, err := node.StartAPIServer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	client, err := kubernetes.NewForConfig(&rest.Config{
+		Host:            api.URL,
+		BearerToken:     api.Token,
+		TLSClientConfig: rest.TLSClientConfig{CAFile: api.Certificate},
+		Dial:            node.DialContext,
+		// A rate limit in the client would count towards the times that tests measure.
+		QPS: -1,
+	})
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{API: api, Client: client}
+	config := NodeConfig + fmt.Sprintf(clusterConfig, options.Endpoint, api.Certificate) + options.Config
+	if c.Kubelet, err = options.Kubelets.Spawn(node, options.Variant, config, options.Env, "--kubeconfig", api.Kubeconfig); err != nil {
+		return nil, err
+	}
+	if err := c.Kubelet.Await(ctx, c.Ready); err != nil {
+		return nil, fmt.Errorf("the node is not Ready: %w", err)
+	}
+	return c, options.Variant.CheckLog(c.Kubelet)
+}
+
+// Ready returns nil if the API server has the node as Ready, or else why not.
+func (c *Cluster) Ready(ctx context.Context) error {
+	node, err := c.Client.CoreV1().Nodes().Get(ctx, NodeName, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	for _, condition := range node.Status.Conditions {
+		if condition.Type != v1.NodeReady {
+			continue
+		}
+		if condition.Status != v1.ConditionTrue {
+			return fmt.Errorf("%s: %s", condition.Reason, condition.Message)
+		}
+		return nil
+	}
+	return errors.New("the node has no Ready condition")
+}

@@ -95,6 +95,12 @@ func TestWhatIsListedNext(t *testing.T) {
 		"a pause, after a request that found nothing": {
 			func(b bench) { b.relist("a"); b.next(); b.finish(nil); b.relist("a") }, []string{"a in 250ms"},
 		},
+		"no pause, if it found the pod gone": {func(b bench) {
+			b.relist("a")
+			b.next()
+			b.Applied(b.records.Apply(b.Listing(&Result{ID: b.running.id})))
+			b.Request("a", false, true, b.step.Now)
+		}, []string{"node in 0s"}},
 		"the node, if a signal's container does not show": {
 			func(b bench) { b.Expect("a", "new", false) }, []string{"a in 0s", "node in 0s", "node in 1s"},
 		},

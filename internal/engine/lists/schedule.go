@@ -152,7 +152,7 @@ func (l *Lists) followUp(list *list, changes *records.Changes) {
 	now := l.step.Now
 	maps.DeleteFunc(l.unchangedAt, func(_ string, at time.Time) bool { return now.Sub(at) >= unchangedPause })
 	for _, uid := range list.askers {
-		if pod := l.records.Pod(uid); pod == nil || !changes.Differs(pod) {
+		if !slices.ContainsFunc(changes.Changed, func(c *records.Container) bool { return c.Pod.Ref.UID == uid }) {
 			l.unchangedAt[uid] = now
 		}
 	}

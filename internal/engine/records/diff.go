@@ -38,9 +38,6 @@ type Changes struct {
 	regrouped bool
 }
 
-// Differs reports whether the listing changed the pod.
-func (c *Changes) Differs(pod *Pod) bool { return pod.changedBy == c.number }
-
 // Apply takes a listing in. The result is valid until the next one.
 func (r *Records) Apply(listing *Listing) *Changes {
 	r.listings++
@@ -61,7 +58,7 @@ func (r *Records) Apply(listing *Listing) *Changes {
 		if listing.Complete {
 			pod.ListedAt = listing.Start
 		}
-		if changes.Differs(pod) {
+		if pod.changedBy == changes.number {
 			pod.arrange()
 		}
 		if len(pod.Containers) == 0 {

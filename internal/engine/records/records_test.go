@@ -65,7 +65,6 @@ func TestApply(t *testing.T) {
 			var changed, listed []string
 			for _, c := range changes.Changed {
 				changed = append(changed, c.Pod.Ref.UID+"/"+c.Ref.ID+"="+cmp.Or(string(c.State), "gone"))
-				assert.True(t, changes.Differs(c.Pod))
 			}
 			for _, pod := range r.Pods() {
 				if assert.Same(t, pod, r.Pod(pod.Ref.UID)); pod.ListedAt.Equal(test.next.Start) {

@@ -86,10 +86,7 @@ func (m *Machine) Step(now time.Time, in *Inputs) *step.Ready {
 	}
 
 	m.inspections.Expire()
-	m.lists.Expire()
-	if len(m.step.TimedOut) > 0 {
-		m.lists.StatusTimedOut()
-	}
+	m.lists.Expire(len(m.step.TimedOut) > 0)
 	m.inspections.Publish()
 
 	listing := m.lists.Status()

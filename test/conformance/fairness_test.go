@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -235,5 +236,99 @@ func TestAHookThatLeaksEveryCallIsNamed(t *testing.T) {
 		n.pass(threshold)
 		n.requireState(pleg.HealthUnhealthy)
 		assert.ErrorContains(t, n.gen.Health().Err, "StatusHook has ignored the cancellation of 512")
+	})
+}
+
+func TestALeakedCallDoesNotHideALaterChange(t *testing.T) {
+	onBoth(t, func(t *testing.T, n *node) {
+		pod, app, _ := n.addPod()
+		n.settle()
+		deaf := fake.Fault{Hang: true, IgnoreContext: true, Times: 1}
+		n.stick(pod, app.ID(), deaf)
+		n.pass(callTimeout + threshold)
+		for range 16*window/4 + 10 {
+			gone := n.AddPods(1, 1)[0]
+			n.inject(fake.Match{ID: gone.Container("app").ID()}, deaf)
+			n.pass(n.prompt())
+			gone.Remove()
+		}
+		n.after(n.nextList())
+		require.Greater(t, n.gen.Health().Inspections.Abandoned, 16*window/4)
+
+		n.requireOnTime(pod)
+	})
+}
+
+func TestChangesThatFindABacklogOfHangs(t *testing.T) {
+	type batch struct {
+		pods, containers int
+		perCall          time.Duration
+	}
+	onBothForEach(t, map[string]batch{
+		"110 pods":          {110, 1, 100 * time.Millisecond},
+		"60 slower pods":    {60, 1, 200 * time.Millisecond},
+		"6 in one slow pod": {1, 6, 600 * time.Millisecond},
+	}, func(t *testing.T, n *node, c batch) {
+		hung, healthy := n.AddPods(200, 1), n.AddPods(c.pods, c.containers)
+		n.settle()
+		hangAndExit(hung...)
+		n.after(6 * time.Second)
+		n.inject(statusCalls, fake.Fault{Delay: c.perCall})
+
+		for _, pod := range healthy {
+			for _, container := range n.cached(pod.UID()).Containers {
+				pod.Container(container.Name).Exit(1)
+			}
+		}
+		assert.Len(t, n.after(isolationBound).ofType(died), c.pods*c.containers)
+	})
+}
+
+func TestASiblingOfAStuckContainerPassesABacklogOfHangs(t *testing.T) {
+	onBoth(t, func(_ *testing.T, n *node) {
+		pod, app, sibling := n.addPod()
+		hung := n.AddPods(200, 1)
+		n.settle()
+		n.stick(pod, app.ID(), hang)
+		hangAndExit(hung...)
+		n.pass(6 * time.Second)
+
+		n.requireWithinBound(sibling)
+	})
+}
+
+func TestAChangeTakesAContainerOutOfTheBacklog(t *testing.T) {
+	onBoth(t, func(t *testing.T, n *node) {
+		pods := n.AddPods(200, 1)
+		for _, pod := range pods {
+			n.inject(fake.Match{ID: pod.Sandbox().ID()}, hang)
+		}
+		var lifts []func()
+		for _, pod := range pods {
+			lifts = append(lifts, pod.Container("app").Hang())
+		}
+		n.start(pleg.Options{})
+		n.pass(2*inspectTimeout + slack)
+		asked := n.spy.takeAsked()
+		waiting := slices.IndexFunc(pods, func(pod *fake.Pod) bool {
+			return !slices.Contains(asked, pod.Container("app").ID()) && !slices.Contains(asked, pod.Sandbox().ID())
+		})
+		require.GreaterOrEqual(t, waiting, 0)
+
+		lifts[waiting]()
+		n.requireWithinBound(pods[waiting].Container("app"))
+	})
+}
+
+func TestRetriesGoSideBySideUnderASmallMaxCalls(t *testing.T) {
+	onBoth(t, func(t *testing.T, n *node) {
+		hung, once := n.AddPods(3, 1), n.addLoneContainer()
+		n.settleWith(pleg.Options{MaxCalls: window})
+		hangAndExit(hung...)
+		n.pass(n.prompt())
+		n.inject(fake.Match{ID: once.ID()}, fake.Fault{Hang: true, Times: 1})
+
+		once.Exit(1)
+		assert.Equal(t, types{died}, n.after(callTimeout+3*period).of(once))
 	})
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/fake"
@@ -132,5 +134,23 @@ func TestASandboxThatDiesDuringAStallIsReported(t *testing.T) {
 
 		pod.Stop()
 		assert.Equal(t, types{died}, n.after(10*time.Second).of(pod.Sandbox()))
+	})
+}
+
+func TestASweepPassesContainersThatAreNeverFound(t *testing.T) {
+	onBoth(t, func(t *testing.T, n *node) {
+		n.settle()
+		for range 3 {
+			n.inject(fake.Match{ID: n.addLoneContainer().ID()}, fake.Fault{Err: status.Error(codes.NotFound, "no such id")})
+		}
+		n.pass(threshold)
+		app := n.addLoneContainer()
+		n.after(n.prompt())
+		n.inject(containerList, hang)
+		n.InjectStream(fake.StreamFault{Drop: 1})
+		n.gen.RequestRelist("")
+
+		app.Exit(1)
+		assert.Equal(t, types{died}, n.after(3*time.Second+slack).of(app))
 	})
 }

@@ -201,6 +201,9 @@ func (st *storm) hold(s *sim, item *item) (until time.Time, fails bool) {
 			st.queueEnd = s.now
 		}
 		st.queueEnd = st.queueEnd.Add(st.perCall)
+		if depth := int(st.queueEnd.Sub(s.now) / st.perCall); depth > 3*s.config.Window {
+			s.fail(doNoHarm, "", "%d calls bury the runtime's queue", depth)
+		}
 		return st.queueEnd, false
 	default:
 		return s.now.Add(st.perCall), st.weather == slowFailures

@@ -43,7 +43,7 @@ type request struct {
 func (i *Inspections) Dispatch() {
 	for ticket := i.limiter.Next(); ticket != nil; ticket = i.limiter.Next() {
 		// A Runtime that ignores cancellation leaks a call with each retry.
-		if c := ticket.Value.container; c.abandoned > 0 && i.limiter.Status().Abandoned >= i.options.MaxCalls/4 {
+		if c := ticket.Value.container; c.failure != nil && c.abandoned > 0 && i.limiter.Status().Abandoned >= i.options.MaxCalls/4 {
 			i.becomeIdle(c)
 			i.backOff(c)
 		} else {

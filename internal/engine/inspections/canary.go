@@ -1,6 +1,7 @@
 package inspections
 
 import (
+	"slices"
 	"time"
 
 	"github.com/plegkit/plegkit/internal/engine/limiter"
@@ -35,39 +36,35 @@ func (i *Inspections) SendCanaries() {
 		if k.extra = min(2*k.extra+1, len(i.pods)); i.step.Now.Sub(silence.Since) <= i.options.HealthThreshold/2 {
 			k.extra = 0
 		}
-		for n, need := 0, limiter.Change; n <= k.extra; n, need = n+1, limiter.Retry {
-			c := i.canaryTarget(kind)
-			if c == nil {
-				break
-			}
+		need := limiter.Change // The first takes the reserve.
+		for _, c := range i.canaryTargets(kind, 1+k.extra) {
 			i.inspect(c, need)
+			need = limiter.Retry
 		}
 		k.lastAt = i.step.Now
 		i.step.WakeAt(k.lastAt.Add(pause / 3))
 	}
 }
 
-// canaryTarget returns an idle container of the kind, or nil. It prefers a pod
-// that has no failure and is not being asked.
-func (i *Inspections) canaryTarget(kind int) *container {
+// canaryTargets returns idle containers of the kind, each in a pod of its own. Pods that
+// have a failure, or are being asked, give one between them, and last.
+func (i *Inspections) canaryTargets(kind, count int) []*container {
 	k, pods := &i.canaries[kind], i.records.Pods()
+	var healthy, others []*container
 	if k.prompt != nil && k.prompt.canBeAsked() && k.prompt.pod.failing[kind] == 0 {
-		return k.prompt
+		return []*container{k.prompt}
 	}
 	// Pods that came together tend to share a mount, so each search starts far from
 	// the last: 158/256 is near the golden ratio.
 	k.position += 158
-	var fallback *container
 	for n := range pods {
 		p := i.pods[pods[(len(pods)*int(k.position)/256+n)%len(pods)]]
-		for _, c := range p.containers {
-			if c.kind() == kind && c.canBeAsked() {
-				if fallback = c; p.failing[kind] == 0 && !p.awaitsAnswers() {
-					return c
-				}
-				break
-			}
+		found := slices.IndexFunc(p.containers, func(c *container) bool { return c.kind() == kind && c.canBeAsked() })
+		if found >= 0 && p.failing[kind] == 0 && !p.awaitsAnswers() {
+			healthy = append(healthy, p.containers[found])
+		} else if found >= 0 && others == nil {
+			others = append(others, p.containers[found])
 		}
 	}
-	return fallback
+	return append(healthy, others...)[:min(count, len(healthy)+len(others))]
 }

@@ -113,30 +113,28 @@ func (c *container) hidden() bool {
 // awaited is false for a container that fails, which isolates its siblings from it.
 func (c *container) awaited() bool { return c.wantedFrom != 0 && c.failure == nil }
 
-// noticeChange forgets the back-off, which was about the container as it used to be.
+// noticeChange forgets the back-off, or the place in the queue, of the container as it
+// used to be. A list that only repeats a signal keeps the place.
 func (i *Inspections) noticeChange(c *container, at time.Time) {
-	c.noticedAt, c.backoff = step.Earlier(c.noticedAt, at), 0
-	if c.state == scheduled {
+	if c.state == scheduled || c.state == queued && c.failure == nil && (c.noticedAt.IsZero() || c.unconfirmed) {
 		i.becomeIdle(c)
 	}
+	c.noticedAt, c.backoff = step.Earlier(c.noticedAt, at), 0
 }
 
 // inspect wants an answer to a call sent from now on. If one is out already, it is
 // repeated when it answers. A container that fails keeps to its back-off.
 func (i *Inspections) inspect(c *container, need limiter.Need) {
 	c.wantedFrom, c.mayFail = i.step.NextCallID(), false
-	if c.state == queued && c.call.Need != c.need(c.call.Need) {
-		i.becomeIdle(c)
-	}
 	if c.state == idle || c.state == scheduled && c.failure == nil {
 		i.becomeQueued(c, need)
 	}
 }
 
-// need puts a container that hangs among the retries, whoever asks for it.
-func (c *container) need(otherwise limiter.Need) limiter.Need {
+// need puts a container whose last call hung among the retries, whoever asks for it.
+func (i *Inspections) need(c *container, otherwise limiter.Need) limiter.Need {
 	switch {
-	case c.failure != nil && c.failure.slow:
+	case c.failure != nil && c.last.took >= i.options.InspectTimeout:
 		return limiter.Retry
 	case !c.noticedAt.IsZero():
 		return limiter.Change
@@ -172,7 +170,7 @@ func (i *Inspections) becomeScheduled(c *container, why reason, at time.Time) {
 }
 
 func (i *Inspections) becomeQueued(c *container, need limiter.Need) {
-	want := limiter.Want{Kind: c.kind(), Need: c.need(need), Critical: c.pod.critical}
+	want := limiter.Want{Kind: c.kind(), Need: i.need(c, need), Critical: c.pod.critical}
 	c.state, c.next, c.call = queued, attempt{}, i.limiter.Add(&c.pod.queue, request{container: c}, want)
 }
 

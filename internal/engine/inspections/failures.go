@@ -51,8 +51,6 @@ type failure struct {
 	// first is the call that began it, and orders failures of the same age.
 	first step.CallID
 	err   error
-	// slow is set if the last call passed InspectTimeout, however it then ended.
-	slow bool
 	// notFound is a problem, but no error for readers: the runtime did answer.
 	notFound bool
 }
@@ -71,7 +69,6 @@ func (i *Inspections) setFailure(call *call, reason pleg.Reason, err error) {
 		i.step.Log(step.Log{Err: err, Message: "Status cannot be read", Keys: c.logKeys("reason", reason, "call", reply.StatusCall(c.record.Ref))})
 	}
 	c.failure.reason, c.failure.err, c.failure.notFound = reason, err, false
-	c.failure.slow = i.step.Now.Sub(call.SentAt) >= i.options.InspectTimeout
 	if reason == pleg.ReasonStatusStuck {
 		i.publishNow(c.pod)
 	}

@@ -110,8 +110,8 @@ func (i *Inspections) Apply(changes *records.Changes) {
 			c.listed = record.State
 			i.markUnpublished(c.pod)
 		default:
-			c.listed, c.unconfirmed, c.pod.differs = record.State, true, true
 			i.noticeChange(c, changes.Start)
+			c.listed, c.unconfirmed, c.pod.differs = record.State, true, true
 		}
 	}
 	for _, record := range changes.Pods {

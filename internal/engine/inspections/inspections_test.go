@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/engine/limiter"
 	"github.com/plegkit/plegkit/internal/engine/records"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/reply"
@@ -207,4 +208,33 @@ func TestNothingIsKeptOfAPodThatHasGone(t *testing.T) {
 	assert.Empty(t, b.unpublished)
 	assert.Empty(t, b.limiter.Out())
 	assert.Zero(t, b.Status().Silences[0].Pods)
+}
+
+func TestTheQueueThatAContainerJoins(t *testing.T) {
+	failAfter := func(d time.Duration) func(*bench) {
+		return func(b *bench) { b.exit(); b.pass(d); b.fail(errors.New("broken")); b.pass(time.Second) }
+	}
+	for name, test := range map[string]struct {
+		then func(*bench)
+		need limiter.Need
+	}{
+		"a reinspection":        {func(b *bench) { b.Request("pod", true); b.list(listed{"c": running}) }, limiter.Routine},
+		"a change":              {(*bench).exit, limiter.Change},
+		"after a quick failure": {failAfter(0), limiter.Change},
+		"after a slow failure":  {failAfter(inspectTimeout), limiter.Retry},
+		"after a hang, whoever asks": {
+			func(b *bench) {
+				b.list(listed{"c": runtimeapi.ContainerState_CONTAINER_UNKNOWN})
+				b.pass(callTimeout)
+				b.exit()
+			}, limiter.Retry,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench()
+			test.then(b)
+			require.Equal(t, asked, b.c.state)
+			assert.Equal(t, test.need, b.c.call.Need)
+		})
+	}
 }

@@ -48,7 +48,7 @@ func (i *Inspections) Sweep(blocked bool) {
 
 	// A sweep that gives up leaves the rest to the next one.
 	for len(s.remaining) > 0 && s.timeouts < sweepTimeoutsInARow {
-		if s.current, s.remaining = s.remaining[0], s.remaining[1:]; s.current.canBeAsked() {
+		if s.current, s.remaining = s.remaining[0], s.remaining[1:]; s.current.canBeAsked() && s.current.failure == nil {
 			i.inspect(s.current, limiter.Change)
 			return
 		}

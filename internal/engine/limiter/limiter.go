@@ -26,6 +26,8 @@ type Limiter[T any] struct {
 	critical, ordinary, retries list.List // of *flow[T]
 	arrivals                    list.List // of *Pod[T]
 	turn                        int
+	// These are when the reserve sent its newest call that hung, failed or crawled, and that did not.
+	reserveHung, reserveAnswered time.Time
 	// backlog holds the tickets that wait, bar retries, the oldest first.
 	backlog list.List
 
@@ -116,6 +118,7 @@ func (l *Limiter[T]) room() (reserve, first, retry bool) {
 		switch {
 		case t.Cancelled:
 		case l.age(t.SentAt) >= o.InspectTimeout:
+			l.judgeReserve(t, true)
 			// A stuck call leaves the window, unless it may just be waiting its turn.
 			if !l.saturation.overtook(now, t.Kind, t.SentAt) && (t.Need != Retry || l.saturation.holds(now)) {
 				waiting++
@@ -133,6 +136,7 @@ func (l *Limiter[T]) room() (reserve, first, retry bool) {
 	}
 
 	share := max(1, o.Window/8)
+	reserve = reserved < share || reserved < o.Window/2 && l.reserveAnswered.After(l.reserveHung)
 	first, retry = firsts < max(o.Window-waiting, share), retries < max(1, o.Window/2)
 	if l.saturation.holds(now) {
 		first = firsts+retries+waiting < l.saturation.window() && l.step.Due(l.saturation.nextCallAt())
@@ -142,7 +146,7 @@ func (l *Limiter[T]) room() (reserve, first, retry bool) {
 	// Hung calls must leave part of MaxCalls to the reserve. But abandoned ones may
 	// never return, so with nothing else out, one call always goes.
 	below := func(limit int) bool { return len(l.out) < limit || len(l.out) == l.abandoned }
-	return reserved < share, first && below(o.MaxCalls*3/4), retry && below(o.MaxCalls*3/4-o.Window)
+	return reserve, first && below(o.MaxCalls*3/4), retry && below(max(o.MaxCalls/2, o.MaxCalls*3/4-o.Window))
 }
 
 func (l *Limiter[T]) age(t time.Time) time.Duration { return l.step.Now.Sub(t) }
@@ -183,9 +187,18 @@ func (l *Limiter[T]) Done(t *Ticket[T], failed bool) {
 }
 
 func (l *Limiter[T]) release(t *Ticket[T], failed bool) {
-	pod := t.flow.pod
-	if pod.out--; failed || l.age(t.SentAt) > l.options.InspectTimeout/2 {
-		pod.suspectUntil = l.step.Now.Add(suspectFor)
+	suspect := failed || l.age(t.SentAt) > l.options.InspectTimeout/2
+	if t.flow.pod.out--; suspect {
+		t.flow.pod.suspectUntil = l.step.Now.Add(suspectFor)
+	}
+	l.judgeReserve(t, suspect)
+}
+
+func (l *Limiter[T]) judgeReserve(t *Ticket[T], hung bool) {
+	if t.reserved && hung {
+		l.reserveHung = step.Later(l.reserveHung, t.SentAt)
+	} else if t.reserved {
+		l.reserveAnswered = step.Later(l.reserveAnswered, t.SentAt)
 	}
 }
 

@@ -59,8 +59,11 @@ func (b *bench) answer(pod string) {
 	b.Done(b.out[slices.IndexFunc(b.out, func(t *Ticket[string]) bool { return t.Value == pod })], false)
 }
 
-// age lets what waits stop being an arrival.
-func (b *bench) age() { b.pass(2 * inspectTimeout) }
+// age has the reserve meet a hang, and leave what waits to the queues.
+func (b *bench) age() {
+	b.reserveHung = b.step.Now
+	b.pass(2 * inspectTimeout)
+}
 
 func TestWhoGoesFirst(t *testing.T) {
 	routine, change, retry := Want{}, Want{Need: Change}, Want{Need: Retry}
@@ -115,6 +118,28 @@ func TestWhoGoesFirst(t *testing.T) {
 			b := newBench(8)
 			test.arrange(b)
 			assert.Equal(t, test.want, strings.Join(b.send(), " "))
+		})
+	}
+}
+
+func TestTheReserveGoesByItsOwnCalls(t *testing.T) {
+	for name, test := range map[string]struct {
+		took time.Duration
+		sent int
+	}{
+		"a quick one widens it, and nobody has waited too long": {inspectTimeout / 2, 16},
+		"one that crawls ends it for those who wait":            {inspectTimeout, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(32)
+			b.add(Want{Need: Change}, many("p", 100))
+			b.Send(b.Next())
+			b.pass(test.took)
+			b.Done(b.out[0], false)
+			b.pass(time.Minute)
+
+			b.send()
+			assert.Len(t, slices.DeleteFunc(b.out, func(t *Ticket[string]) bool { return !t.reserved }), test.sent)
 		})
 	}
 }

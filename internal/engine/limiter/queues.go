@@ -98,16 +98,16 @@ func (l *Limiter[T]) takeTurn(t *Ticket[T]) {
 	l.Remove(t)
 }
 
-// nextArrival returns a call for the reserve, where a pod has one call at a time. A
-// pod that has waited too long is left to its queue, unless it is critical: the
-// reserve must not work through a backlog of hangs.
+// nextArrival returns a call for the reserve, where a pod has one young call at a time.
+// The reserve must not work through a backlog of hangs. So once it has met one, the pods
+// that were waiting are soon left to their queue, unless they are critical.
 func (l *Limiter[T]) nextArrival() *Ticket[T] {
 	for element := l.arrivals.Front(); element != nil; {
 		pod := element.Value.(*Pod[T])
-		element = element.Next()
-		if t := pod.first.front(); l.step.Now.Before(pod.suspectUntil) || !t.Critical && !l.justCame(pod.arrivedAt) {
+		t, amongHangs := pod.first.front(), !l.reserveHung.Before(pod.arrivedAt)
+		if element = element.Next(); l.step.Now.Before(pod.suspectUntil) || amongHangs && !t.Critical && !l.justCame(pod.arrivedAt) {
 			l.dropArrival(pod)
-		} else if pod.out == 0 {
+		} else if pod.out == 0 || t.Need == Change && pod.out < l.perPod() && l.young(pod) == 0 {
 			t.reserved = true
 			return t
 		}
@@ -116,22 +116,26 @@ func (l *Limiter[T]) nextArrival() *Ticket[T] {
 }
 
 // nextIn returns the call whose turn it is. With a quarter of MaxCalls out, each pod has
-// one call at a time, so that every pod gets a place. Only a new change may pass that.
+// one call at a time, so that every pod gets a place. Only a change may pass that.
 func (l *Limiter[T]) nextIn(queue *list.List) *Ticket[T] {
 	for element := queue.Front(); element != nil; element = element.Next() {
-		f, young := element.Value.(*flow[T]), 0
-		if t := f.front(); f.pod.out == 0 || len(l.out) < l.options.MaxCalls/4 || t.Need == Change && l.justCame(t.addedAt) {
-			for _, other := range l.out {
-				if other.flow.pod == f.pod && !other.Cancelled && l.age(other.SentAt) < l.options.InspectTimeout {
-					young++
-				}
-			}
-			if young < l.perPod() {
-				return t
-			}
+		t := element.Value.(*flow[T]).front()
+		pod := t.flow.pod
+		mayPass := t.Need == Change && (l.justCame(t.addedAt) || pod.out < l.perPod())
+		if pod.out == 0 || (len(l.out) < l.options.MaxCalls/4 || mayPass) && l.young(pod) < l.perPod() {
+			return t
 		}
 	}
 	return nil
+}
+
+func (l *Limiter[T]) young(pod *Pod[T]) (count int) {
+	for _, t := range l.out {
+		if t.flow.pod == pod && !t.Cancelled && l.age(t.SentAt) < l.options.InspectTimeout {
+			count++
+		}
+	}
+	return count
 }
 
 func (f *flow[T]) front() *Ticket[T] { return f.tickets.Front().Value.(*Ticket[T]) }

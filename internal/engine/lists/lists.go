@@ -157,9 +157,6 @@ func (l *Lists) longestStall() time.Duration {
 	return max(minStall, min(maxStall, l.options.HealthThreshold/6))
 }
 
-// StatusTimedOut takes a status call that hangs beside a blocked list for its culprit.
-func (l *Lists) StatusTimedOut() { l.hasCulprit = l.hasCulprit || l.status.ContainersBlocked }
-
 // failed backs off only from a list that is too large, which is costly to build. A
 // runtime that is down costs nothing to ask, and must be found again within a period.
 func (l *Lists) failed(err error) {
@@ -173,8 +170,10 @@ func (l *Lists) failed(err error) {
 	l.end(l.status.Failure.Err)
 }
 
-// Expire marks the list that is out as stalled, and in the end cancels it.
-func (l *Lists) Expire() {
+// Expire marks the list that is out as stalled, and in the end cancels it. A status
+// call that has just timed out beside a blocked container list is taken for its culprit.
+func (l *Lists) Expire(statusTimedOut bool) {
+	l.hasCulprit = l.hasCulprit || statusTimedOut && l.status.ContainersBlocked
 	switch list := l.running; {
 	case list == nil:
 	case l.step.Due(list.callStart.Add(l.options.CallTimeout)):

@@ -31,7 +31,7 @@ func newBench() bench {
 
 func (b bench) pass(d time.Duration) {
 	b.step.Begin(b.step.Now.Add(d))
-	b.Expire()
+	b.Expire(false)
 }
 
 // next waits for a list to start, and says which did and when.
@@ -64,9 +64,8 @@ func (b bench) finish(err error) {
 func (b bench) takes(d time.Duration, culprit bool) {
 	b.next()
 	b.SandboxesListed(b.running.id)
-	if b.pass(d); culprit {
-		b.StatusTimedOut()
-	}
+	b.pass(d)
+	b.Expire(culprit)
 	b.finish(nil)
 }
 

@@ -81,9 +81,9 @@ func TestStreamState(t *testing.T) {
 
 func TestReopeningBacksOff(t *testing.T) {
 	s := opened()
-	for _, want := range []time.Duration{100, 200, 400, 800, 1600, 3000, 3000} {
+	for _, milliseconds := range []int{100, 200, 400, 800, 1600, 3000, 3000} {
 		s.Take(&News{Ended: errors.New("broken")})
-		pass(s, want*time.Millisecond-1)
+		pass(s, time.Duration(milliseconds)*time.Millisecond-1)
 		assert.Empty(t, s.step.Calls)
 		pass(s, 1)
 		assert.Equal(t, []step.Call{{Kind: step.OpenStream}}, s.step.Calls)

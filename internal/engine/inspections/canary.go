@@ -50,13 +50,13 @@ func (i *Inspections) SendCanaries() {
 // have a failure, or are being asked, give one between them, and last.
 func (i *Inspections) canaryTargets(kind, count int) []*container {
 	k, pods := &i.canaries[kind], i.records.Pods()
-	var healthy, others []*container
 	if k.prompt != nil && k.prompt.canBeAsked() && k.prompt.pod.failing[kind] == 0 {
 		return []*container{k.prompt}
 	}
 	// Pods that came together tend to share a mount, so each search starts far from
 	// the last: 158/256 is near the golden ratio.
 	k.position += 158
+	var healthy, others []*container
 	for n := range pods {
 		p := i.pods[pods[(len(pods)*int(k.position)/256+n)%len(pods)]]
 		found := slices.IndexFunc(p.containers, func(c *container) bool { return c.kind() == kind && c.canBeAsked() })

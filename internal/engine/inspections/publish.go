@@ -36,8 +36,7 @@ func (i *Inspections) markUnpublished(p *pod) {
 	}
 }
 
-// publishNow is for a failure's beginning and end, which readers learn of whatever
-// the container's siblings are doing.
+// publishNow tells readers of a failure's beginning or end, whatever its siblings do.
 func (i *Inspections) publishNow(p *pod) {
 	i.markUnpublished(p)
 	p.publishBy = i.step.Now

@@ -114,14 +114,18 @@ func (l *Limiter[T]) Next() *Ticket[T] {
 func (l *Limiter[T]) room() (reserve, first, retry bool) {
 	now, o := l.step.Now, l.options
 	var reserved, firsts, retries, waiting int
+	eighth, half := max(1, o.Window/8), max(1, o.Window/2)
+	least := eighth
 	for _, t := range l.out {
 		switch {
 		case t.Cancelled:
 		case l.age(t.SentAt) >= o.InspectTimeout:
 			l.judgeReserve(t, true)
-			// A stuck call leaves the window, unless it may just be waiting its turn.
+			// A stuck call keeps its place while it may be in a queue, but a queue would soon answer.
 			if !l.saturation.overtook(now, t.Kind, t.SentAt) && (t.Need != Retry || l.saturation.holds(now)) {
-				waiting++
+				if waiting++; l.age(t.SentAt) > l.saturation.patience() {
+					least = half
+				}
 			}
 		case t.reserved:
 			reserved++
@@ -135,9 +139,8 @@ func (l *Limiter[T]) room() (reserve, first, retry bool) {
 		return false, false, false
 	}
 
-	share := max(1, o.Window/8)
-	reserve = reserved < share || reserved < o.Window/2 && l.reserveAnswered.After(l.reserveHung)
-	first, retry = firsts < max(o.Window-waiting, share), retries < max(1, o.Window/2)
+	reserve = reserved < eighth || reserved < half && l.reserveAnswered.After(l.reserveHung)
+	first, retry = firsts < max(o.Window-waiting, least), retries < half
 	if l.saturation.holds(now) {
 		first = firsts+retries+waiting < l.saturation.window() && l.step.Due(l.saturation.nextCallAt())
 		retry = first

@@ -184,6 +184,7 @@ func TestHowManyFollowAWindowThatIsStuck(t *testing.T) {
 		sent, width int
 	}{
 		"an eighth, while it may be a queue":      {func(*bench) {}, 4, 32},
+		"half, once a queue would have answered":  {func(b *bench) { b.pass(callTimeout / 8) }, 16, 32},
 		"a window, once a newer call answers":     {func(b *bench) { overtake(b, 0) }, 32, 32},
 		"but not one of the other kind":           {func(b *bench) { overtake(b, 1) }, 4, 32},
 		"none, while late answers come in order":  {func(b *bench) { answerInOrder(b, 10, time.Second) }, 0, 8},

@@ -52,8 +52,7 @@ type Status struct {
 	LastGood, SlowSince time.Time
 	Took                time.Duration
 	Census              pleg.Census
-	// Failure lasts from a list that hangs or fails to the next good one. It is
-	// zero otherwise.
+	// Failure is set from a list that hangs or fails to the next good one.
 	Failure pleg.Problem
 	// ContainersBlocked is set while only the container list hangs.
 	ContainersBlocked bool

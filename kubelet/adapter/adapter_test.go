@@ -186,17 +186,17 @@ func TestCriticalPodsAreInspectedFirst(t *testing.T) {
 		n.Inject(fake.Match{Calls: []pleg.Call{pleg.CallContainerStatus}}, fake.Fault{Delay: 10 * time.Millisecond})
 
 		ours := rig.Start(t, n.Runtime, n.converter, adapter.Options{Mode: mode, Pods: manager, PLEG: pleg.Options{
-			Window:   8,
+			Window:   1,
 			Critical: func(pod *pleg.PodStatus) bool { return pod.UID == byOption },
 		}})
 
 		var order []string
-		for len(order) < 8 {
+		for len(order) < 2 {
 			if uid := string((<-ours.Watch()).ID); !slices.Contains(order, uid) {
 				order = append(order, uid)
 			}
 		}
-		assert.Subset(t, order, []string{bySpec, byOption}, "they share the first window with other pods")
+		assert.ElementsMatch(t, []string{bySpec, byOption}, order)
 	})
 }
 

@@ -21,6 +21,7 @@ type users struct {
 	readers []*reader
 	// retired is set when the workers are to leave their pods alone.
 	retired bool
+	ended   context.Context
 }
 
 type subscriber struct {
@@ -40,6 +41,9 @@ type reader struct {
 }
 
 func (s *sim) startUsers() {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	s.users.ended = ended
 	prompt, slow := s.subscribe("prompt"), s.subscribe("slow")
 	s.users.waker = pick(s, []*subscriber{prompt, slow})
 	slow.stalled = true
@@ -122,13 +126,11 @@ func (s *sim) dropReader(r *reader) {
 // poll is one turn of the reader's wait: with a context that has ended, the
 // cache either answers or asks the engine for a list.
 func (s *sim) poll(r *reader) bool {
-	ended, cancel := context.WithCancel(context.Background())
-	cancel()
 	get := s.cache.GetNewerThan
 	if r.patient {
 		get = s.cache.WaitNewerThan
 	}
-	status, err := get(ended, r.pod.uid, r.t)
+	status, err := get(s.users.ended, r.pod.uid, r.t)
 	if errors.Is(err, context.Canceled) {
 		return false
 	}

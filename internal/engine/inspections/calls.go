@@ -77,7 +77,8 @@ func (i *Inspections) Take(answer *Answer) (podUID string, relist bool) {
 	if !failed && c.state == asked {
 		i.canaries[c.kind()].prompt = c
 	}
-	i.becomeAnswered(c)
+	c.call = nil // It has returned, so there is nothing to cancel.
+	i.becomeIdle(c)
 	i.markUnpublished(c.pod)
 	i.record(call, err)
 	switch relist = notFound && !c.notFound; {

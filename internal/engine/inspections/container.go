@@ -148,7 +148,7 @@ func (i *Inspections) backOff(c *container) {
 	i.becomeScheduled(c, retry, i.step.Now.Add(c.backoff))
 }
 
-// becomeIdle drops whatever was planned or is out.
+// becomeIdle drops whatever was planned or is still out.
 func (i *Inspections) becomeIdle(c *container) {
 	if c.state == queued {
 		i.limiter.Remove(c.call)
@@ -159,8 +159,6 @@ func (i *Inspections) becomeIdle(c *container) {
 	}
 	c.state, c.next, c.call = idle, attempt{}, nil
 }
-
-func (*Inspections) becomeAnswered(c *container) { c.state, c.call = idle, nil }
 
 func (i *Inspections) becomeScheduled(c *container, why reason, at time.Time) {
 	c.state, c.next = scheduled, attempt{container: c, at: at, reason: why}

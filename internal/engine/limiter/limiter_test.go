@@ -74,6 +74,9 @@ func TestWhoGoesFirst(t *testing.T) {
 		"the reserve takes the newest change, and the queue the oldest": {
 			func(b *bench) { b.add(change, "a b c"); b.add(routine, "d") }, "c a b d",
 		},
+		"a critical pod first, among the changes of one step": {
+			func(b *bench) { b.add(change, "a"); b.add(Want{Need: Change, Critical: true}, "x"); b.add(change, "b") }, "x a b",
+		},
 		"a pod has four young calls at most": {
 			func(b *bench) { b.add(routine, "a a a a a a b"); b.age() }, "a a a a b",
 		},

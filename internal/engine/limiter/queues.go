@@ -60,9 +60,16 @@ func (l *Limiter[T]) Add(pod *Pod[T], value T, want Want) *Ticket[T] {
 			f.tickets.MoveAfter(t.inFlow, f.lastChange.inFlow)
 		}
 		f.lastChange, pod.arrivedAt = t, l.step.Now
-		l.arrivals.MoveToFront(pod.arrival)
+		// Among the changes of one step, those of critical pods stay ahead.
+		for l.arrivals.MoveToFront(pod.arrival); !want.Critical && l.criticalAndNew(pod.arrival.Next()); {
+			l.arrivals.MoveAfter(pod.arrival, pod.arrival.Next())
+		}
 	}
 	return t
+}
+
+func (l *Limiter[T]) criticalAndNew(arrival *list.Element) bool {
+	return arrival != nil && arrival.Value.(*Pod[T]).first.front().Critical && l.age(arrival.Value.(*Pod[T]).arrivedAt) == 0
 }
 
 // Remove drops a call that waits.

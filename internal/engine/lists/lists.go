@@ -113,7 +113,12 @@ func (l *Lists) Listing(result *Result) *records.Listing {
 		}
 		return nil
 	}
-	if l.charge(list); result.Err != nil {
+	if now := l.step.Now; list.cost > 0 {
+		// The wait is capped at one period, so that a slow list cannot delay requests past the next periodic one.
+		spent := step.Later(l.spentUntil, list.start).Add(max(list.cost, timeCost*now.Sub(list.start)))
+		l.spentUntil = step.Earlier(spent, now.Add(burst+l.options.Period))
+	}
+	if result.Err != nil {
 		l.failed(result.Err)
 		return nil
 	}

@@ -137,15 +137,6 @@ func (l *Lists) startNode(cost time.Duration) {
 	l.wanted, l.retryAt = nil, time.Time{}
 }
 
-// charge takes a finished list out of the budget. The wait is capped at one
-// period, so that a slow list cannot delay requests past the next periodic one.
-func (l *Lists) charge(list *list) {
-	if now := l.step.Now; list.cost > 0 {
-		spent := step.Later(l.spentUntil, list.start).Add(max(list.cost, timeCost*now.Sub(list.start)))
-		l.spentUntil = step.Earlier(spent, now.Add(burst+l.options.Period))
-	}
-}
-
 // followUp runs after a good list. It paces the callers for whom the list found
 // nothing, and books lists for what it should have shown and did not.
 func (l *Lists) followUp(list *list, changes *records.Changes) {

@@ -45,7 +45,13 @@ func (r *Records) Apply(listing *Listing) *Changes {
 	r.seeAll(changes)
 	if listing.Complete {
 		for _, pod := range r.inScope(listing) {
-			r.removeUnlisted(changes, pod)
+			pod.Containers = slices.DeleteFunc(pod.Containers, func(c *Container) bool {
+				if c.listedBy != changes.number {
+					delete(r.index(c.Ref), c.Ref.ID)
+					changes.setState(c, fanout.Absent)
+				}
+				return c.State == fanout.Absent
+			})
 		}
 		if changes.regrouped {
 			// What has left one pod now joins the other.
@@ -136,17 +142,6 @@ func (r *Records) see(changes *Changes, podUID string, ref pleg.ContainerRef, us
 		return nil
 	}
 	return c
-}
-
-func (r *Records) removeUnlisted(changes *Changes, pod *Pod) {
-	pod.Containers = slices.DeleteFunc(pod.Containers, func(c *Container) bool {
-		if c.listedBy == changes.number {
-			return false
-		}
-		delete(r.index(c.Ref), c.Ref.ID)
-		changes.setState(c, fanout.Absent)
-		return true
-	})
 }
 
 func (c *Changes) setState(container *Container, state pleg.State) {

@@ -97,8 +97,10 @@ func (c *container) bestState() pleg.State { return cmp.Or(c.known, c.listed) }
 func (c *container) disagrees() bool { return c.notFound || c.known != c.listed }
 
 // finished reports whether list and status agree on an exit, and nothing more is expected.
+// A dead sandbox loses its IP only once it has been stopped.
 func (c *container) finished() bool {
-	return c.state == idle && c.known == pleg.StateExited && !c.disagrees() && c.noticedAt.IsZero()
+	return c.state == idle && c.known == pleg.StateExited && !c.disagrees() && c.noticedAt.IsZero() &&
+		c.status.Sandbox.GetNetwork().GetIp() == ""
 }
 
 // uninspected is false for a container that was not found, as that is an answer.

@@ -79,7 +79,7 @@ func (i *Inspections) Take(answer *Answer) (podUID string, relist bool) {
 	}
 	c.call = nil // It has returned, so there is nothing to cancel.
 	i.becomeIdle(c)
-	i.markUnpublished(c.pod)
+	i.markUnpublished(c.pod, call.SentAt.Add(i.options.InspectTimeout))
 	i.record(call, err)
 	switch relist = notFound && !c.notFound; {
 	case failed && c.mayFail && c.failure == nil:

@@ -70,7 +70,7 @@ func (i *Inspections) setFailure(call *call, reason pleg.Reason, err error) {
 	}
 	c.failure.reason, c.failure.err, c.failure.notFound = reason, err, false
 	if reason == pleg.ReasonStatusStuck {
-		i.publishNow(c.pod)
+		i.markUnpublished(c.pod, i.step.Now)
 	}
 }
 
@@ -87,7 +87,7 @@ func (i *Inspections) endFailure(c *container) {
 	}
 	// A reader that was given the error waits for an event before it tries again.
 	c.failure, c.backoff, c.pod.wake = nil, 0, true
-	i.publishNow(c.pod)
+	i.markUnpublished(c.pod, i.step.Now)
 }
 
 // RetryFailures ends every back-off, for a runtime that has come back.

@@ -108,7 +108,7 @@ func (i *Inspections) Apply(changes *records.Changes) {
 		case record.State == c.known && !c.notFound:
 			// The list has caught up with a status that was read after a signal.
 			c.listed = record.State
-			i.markUnpublished(c.pod)
+			i.markUnpublished(c.pod, i.step.Now.Add(i.options.InspectTimeout))
 		default:
 			i.noticeChange(c, changes.Start)
 			c.listed, c.unconfirmed, c.pod.differs = record.State, true, true
@@ -140,7 +140,7 @@ func (i *Inspections) remove(c *container, listStart time.Time) {
 	}
 	p.removals = append(p.removals, c.report(fanout.Absent))
 	p.noticedAt = step.Earlier(p.noticedAt, step.Earlier(c.noticedAt, listStart))
-	i.markUnpublished(p)
+	i.markUnpublished(p, i.step.Now.Add(i.options.InspectTimeout))
 }
 
 func (i *Inspections) settle(p *pod, changes *records.Changes) {
@@ -179,7 +179,7 @@ func (i *Inspections) settle(p *pod, changes *records.Changes) {
 	if reinspect {
 		delete(i.reinspect, uid)
 		if p.wakeWhenDone = true; !p.awaitsAnswers() {
-			i.markUnpublished(p)
+			i.markUnpublished(p, i.step.Now.Add(i.options.InspectTimeout))
 		}
 	}
 	if len(p.containers) == 0 {

@@ -175,7 +175,7 @@ func TestWhatIsPublishedOfANewContainer(t *testing.T) {
 		behind int
 	}{
 		"once it has answered":   {func(b *bench) { b.answer("new", running, 0) }, 2, 0},
-		"while it waits":         {func(b *bench) { b.publishNow(b.c.pod); b.pass(0) }, 1, 1},
+		"while it waits":         {func(b *bench) { b.markUnpublished(b.c.pod, b.step.Now); b.pass(0) }, 1, 1},
 		"once its call is stuck": {func(b *bench) { b.pass(inspectTimeout) }, 2, -1},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -189,6 +189,18 @@ func TestWhatIsPublishedOfANewContainer(t *testing.T) {
 			assert.Equal(t, map[int]time.Time{0: latest, 1: before}[test.behind], b.last.Entry.FreshAsOf)
 		})
 	}
+}
+
+func TestAnAnswerWaitsForItsSiblingsOnlyUntilItsOwnTimeout(t *testing.T) {
+	b := newBench()
+	b.exit()
+	b.pass(inspectTimeout * 3 / 4)
+	b.list(listed{"c": exited, "new": running})
+	b.answer("c", exited, 0)
+	require.Equal(t, pleg.StateRunning, b.c.reported)
+
+	b.pass(inspectTimeout / 4)
+	assert.Equal(t, pleg.StateExited, b.c.reported)
 }
 
 func TestNothingIsKeptOfAPodThatHasGone(t *testing.T) {

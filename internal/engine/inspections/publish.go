@@ -29,17 +29,12 @@ type publication struct {
 }
 
 // markUnpublished notes that more is known of the pod than the cache holds. It is
-// published when its containers have answered, or after InspectTimeout at the latest.
-func (i *Inspections) markUnpublished(p *pod) {
+// published when its containers have answered, or by the deadline at the latest.
+func (i *Inspections) markUnpublished(p *pod, deadline time.Time) {
 	if p.publishBy.IsZero() {
-		p.publishBy, i.unpublished = i.step.Now.Add(i.options.InspectTimeout), append(i.unpublished, p)
+		i.unpublished = append(i.unpublished, p)
 	}
-}
-
-// publishNow tells readers of a failure's beginning or end, whatever its siblings do.
-func (i *Inspections) publishNow(p *pod) {
-	i.markUnpublished(p)
-	p.publishBy = i.step.Now
+	p.publishBy = step.Earlier(p.publishBy, deadline)
 }
 
 // Publish adds the pods that are ready to the step's writes.

@@ -1,0 +1,182 @@
+//go:build measure
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/wait"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// These tests run one after another, so that none spoils another's times.
+
+const cuts = "plegkit_update_cuts_total"
+
+// observe watches the node until the function that it returns is called. That
+// fails the test unless the node was Ready throughout, and returns the share of the
+// time for which containerd's lists were blocked.
+func (c *testCluster) observe() (stop func() (blockedShare float64)) {
+	const (
+		pause = 50 * time.Millisecond
+		// A list that takes this long counts in full, and so does the pause before it.
+		slow = 250 * time.Millisecond
+	)
+	ctx, cancel := context.WithCancel(c.t.Context())
+	var (
+		wg               sync.WaitGroup
+		blocked, longest time.Duration
+		notReady         error
+	)
+	c.t.Cleanup(wg.Wait)
+	began := time.Now()
+	wg.Go(func() {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			sent := time.Now()
+			if _, err := c.node.Runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{}); ctx.Err() == nil {
+				assert.NoError(c.t, err)
+			}
+			if took := time.Since(sent); took >= slow {
+				blocked, longest = blocked+pause+took, max(longest, took)
+			}
+		}, pause)
+	})
+	wg.Go(func() {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			if err := c.Ready(ctx); err != nil && ctx.Err() == nil {
+				notReady = err
+			}
+		}, time.Second)
+	})
+	return func() float64 {
+		cancel()
+		wg.Wait()
+		watched := time.Since(began)
+		share := blocked.Seconds() / watched.Seconds()
+		c.measured("lists were blocked for %.1f s of %.0f s (%.1f%%), at most %.1f s at a time; cuts: %v",
+			blocked.Seconds(), watched.Seconds(), 100*share, longest.Seconds(), c.metric(c.t, cuts))
+		assert.NoError(c.t, notReady, "the node must stay Ready")
+		return share
+	}
+}
+
+func TestLongHeldResize(t *testing.T) {
+	eachMode(t, setup{timed: true}, func(t *testing.T, c *testCluster) {
+		held := c.holdAResize()
+		stop := c.observe()
+		held.checkTheNodeWorks()
+		time.Sleep(6*time.Minute - time.Since(held.began))
+		share := stop()
+		assert.Positive(t, share, "the hold must have blocked lists")
+		assert.LessOrEqual(t, share, 0.1)
+		held.release()
+	})
+}
+
+func TestLongResizeOfTwentySeconds(t *testing.T) {
+	eachMode(t, setup{timed: true}, func(t *testing.T, c *testCluster) {
+		c.run(resizablePod(), "slow")
+		require.NoError(t, c.node.SlowUpdates(c.appID("slow"), 20*time.Second))
+		stop, began := c.observe(), time.Now()
+		c.resize("slow", 50)
+		c.await(began, goal{"the resize", 15 * time.Minute, c.resized("slow", 50)})
+		stop()
+		assert.Positive(t, c.metric(t, cuts), "the first tries must have been cut")
+	})
+}
+
+func TestLongHarmlessUpdate(t *testing.T) {
+	const delay = 30 * time.Second
+	eachMode(t, setup{timed: true, proxied: true}, func(t *testing.T, c *testCluster) {
+		c.run(resizablePod(), "slow")
+		c.proxy.DelayUpdates(delay)
+		began := time.Now()
+		c.resize("slow", 50)
+		c.await(began, goal{"the resize", delay + 10*time.Second, c.resized("slow", 50)})
+		assert.Greater(t, time.Since(began), delay)
+		c.eventually("a count of no cuts", c.serves("/metrics", "(?m)^"+cuts+" 0$"))
+	})
+}
+
+// wedgeTwenty runs twenty pods and wedges their updates.
+func (c *testCluster) wedgeTwenty(spec v1.PodSpec) (names []string) {
+	for i := range 20 {
+		names = append(names, fmt.Sprint("wedged-", i))
+	}
+	c.run(spec, names...)
+	// The CPU manager updates each container once, within its period of 10 s.
+	time.Sleep(15 * time.Second)
+	for _, name := range names {
+		c.wedge(name)
+	}
+	return names
+}
+
+// checkNewPodsRun calls update every 10 s, for longer than the 3 minutes after which
+// a stalled node turns NotReady. Meanwhile it adds a pod every 30 s.
+func (c *testCluster) checkNewPodsRun(update func(round int64)) {
+	const rounds, period = 27, 10 * time.Second
+	stop, began := c.observe(), time.Now()
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	for round := range int64(rounds) {
+		update(round)
+		if round%3 == 0 {
+			name, created := fmt.Sprint("new-", round/3), time.Now()
+			c.create(name, plainPod())
+			wg.Go(func() { c.reach(created, goal{name, 30 * time.Second, c.runs(name)}) })
+		}
+		time.Sleep(time.Duration(round+1)*period - time.Since(began))
+	}
+	stop()
+	assert.GreaterOrEqual(c.t, c.metric(c.t, cuts), 20.0, "every container must have been updated")
+}
+
+func TestLongTwentyWedgedResizes(t *testing.T) {
+	eachMode(t, setup{timed: true}, func(_ *testing.T, c *testCluster) {
+		names := c.wedgeTwenty(resizablePod())
+		c.checkNewPodsRun(func(round int64) {
+			for _, name := range names {
+				c.resize(name, 11+round)
+			}
+		})
+	})
+}
+
+// The CPU manager needs no prompting: once a pod has taken a CPU for itself, it
+// tries every 10 s to move the others off that CPU, one after another.
+func TestLongTwentyWedgedUnderTheCPUManager(t *testing.T) {
+	const config = "cpuManagerPolicy: static\nreservedSystemCPUs: '0'\n"
+	eachMode(t, setup{timed: true, config: config}, func(_ *testing.T, c *testCluster) {
+		c.wedgeTwenty(plainPod())
+		exclusive := plainPod()
+		exclusive.Containers[0].Resources.Limits = v1.ResourceList{v1.ResourceCPU: resource.MustParse("1"), v1.ResourceMemory: resource.MustParse("64Mi")}
+		c.create("exclusive", exclusive)
+		c.checkNewPodsRun(func(int64) {})
+	})
+}
+
+func TestLongHeldStatus(t *testing.T) {
+	eachMode(t, setup{timed: true, proxied: true}, heldStatus)
+}
+
+func TestLongStallOfAnotherClient(t *testing.T) {
+	eachMode(t, setup{timed: true}, func(_ *testing.T, c *testCluster) {
+		c.anotherClientsStall(func(began time.Time) {
+			// Nothing can start, so the node must not claim to be Ready.
+			c.await(began, goal{"NotReady, naming the culprit", patience, func(t *assert.CollectT) {
+				assert.ErrorContains(t, c.Ready(c.t.Context()), "culprit")
+			}})
+			c.await(time.Now(), goal{"/metrics while NotReady", 5 * time.Second, c.serves("/metrics", `(?m)^plegkit_`)})
+		})
+		c.eventually("the node to be Ready again", func(t *assert.CollectT) { assert.NoError(t, c.Ready(c.t.Context())) })
+	})
+}

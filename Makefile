@@ -1,6 +1,6 @@
 # docs/contributing.md says what each target needs.
 
-.PHONY: build kubelet test test-race test-node test-kubelet test-e2e bench lint api-check api-record node-tools ci clean help
+.PHONY: build kubelet test test-race test-node test-kubelet test-e2e test-stalls test-node-e2e bench lint api-check api-record node-tools ci ci-all clean help
 
 build: ## Build bin/plegctl
 	go build -o bin/ ./cmd/plegctl
@@ -23,6 +23,12 @@ test-kubelet: ## Test the kubelet adapter, its patch and its parity
 test-e2e: ## Run pods under the stock and the patched kubelet
 	.ci/run e2e
 
+test-stalls: ## Time the patched kubelet through containerd's long stalls
+	.ci/run stalls
+
+test-node-e2e: ## Compare the kubelets on Kubernetes' own node e2e suites
+	.ci/run node-e2e
+
 bench: ## Compare plegkit with the kubelet's PLEG, into bin/results/fake
 	cd kubelet && GOFLAGS="-buildvcs=false -trimpath" go build -o ../bin/plegbench ./cmd/plegbench
 	bin/plegbench --out bin/results/fake
@@ -39,11 +45,14 @@ api-record: ## Record the exported API in hack/api/
 node-tools: ## Put containerd, runc, CNI plugins and busybox under bin/
 	hack/tools.sh node
 
-ci: ## Run every check
+ci: ## Run the checks that guard every change
 	.ci/run
+
+ci-all: ## Run those and the slow ones
+	.ci/run all
 
 clean: ## Remove bin/
 	rm -rf bin
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile

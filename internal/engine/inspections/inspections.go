@@ -132,7 +132,7 @@ func (i *Inspections) remove(c *container, listStart time.Time) {
 	// What the statuses showed is published first. A start that was held back for
 	// want of a status has waited long enough.
 	p, last := c.pod, c.known
-	if c.unconfirmed && c.listed == pleg.StateRunning && last != pleg.StateExited || last == fanout.Absent {
+	if c.unconfirmed && c.listed == pleg.StateRunning && last == pleg.StateCreated || last == fanout.Absent {
 		last = c.listed
 	}
 	if last != c.reported {

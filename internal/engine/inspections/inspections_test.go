@@ -203,6 +203,31 @@ func TestAnAnswerWaitsForItsSiblingsOnlyUntilItsOwnTimeout(t *testing.T) {
 	assert.Equal(t, pleg.StateExited, b.c.reported)
 }
 
+func TestWhatARemovalTellsOfAListThatNoStatusConfirmed(t *testing.T) {
+	const created, unknown = runtimeapi.ContainerState_CONTAINER_CREATED, runtimeapi.ContainerState_CONTAINER_UNKNOWN
+	for name, test := range map[string]struct {
+		known runtimeapi.ContainerState
+		want  []pleg.EventType
+	}{
+		"a start that was held back": {created, []pleg.EventType{pleg.ContainerStarted, pleg.ContainerDied, pleg.ContainerRemoved}},
+		"a list that was stale":      {unknown, []pleg.EventType{pleg.ContainerDied, pleg.ContainerRemoved}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench()
+			b.list(listed{"new": created})
+			b.answer("new", test.known, 0)
+			b.list(listed{"new": running})
+			b.list(nil)
+
+			var got []pleg.EventType
+			for _, event := range b.last.Events {
+				got = append(got, event.Type)
+			}
+			assert.Equal(t, test.want, got)
+		})
+	}
+}
+
 func TestNothingIsKeptOfAPodThatHasGone(t *testing.T) {
 	b := newBench()
 	b.Request("pod", true)

@@ -122,7 +122,7 @@ func (l *ledger) cut(p permit, err cutError, now time.Time) record {
 }
 
 // restAfterARun leaves the node free time between first updates, which cannot be
-// refused because most are sound. The CPU manager updates containers one after
+// refused because most are harmless. The CPU manager updates containers one after
 // another, and wedged ones would otherwise block the lists without a break.
 func (l *ledger) restAfterARun(now time.Time) {
 	if now.Sub(l.lastFirstCut) < l.options.pauseFor(l.options.Allowance) {

@@ -15,7 +15,7 @@ const (
 	defaultMaxAllowance = 24 * time.Second
 	defaultBudget       = 0.1
 
-	// Below the first a sound list would count as hung. The others keep pauses
+	// Below the first a healthy list would count as hung. The others keep pauses
 	// from overflowing.
 	shortestAllowance = 100 * time.Millisecond
 	longestAllowance  = time.Hour

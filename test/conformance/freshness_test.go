@@ -40,7 +40,7 @@ func TestStatusIsStampedWithTheStartOfItsList(t *testing.T) {
 	})
 }
 
-func TestListThatBeganEarlierVouchesForNothing(t *testing.T) {
+func TestListThatBeganEarlierProvesNothingFresh(t *testing.T) {
 	onBothForEach(t, map[string]bool{"known pod": true, "absent pod": false}, func(t *testing.T, n *node, known bool) {
 		if known {
 			n.AddPod(fake.PodSpec{UID: "uid"})

@@ -29,26 +29,26 @@ func TestHookResultIsCachedBesideTheStatus(t *testing.T) {
 }
 
 func TestTroubleInTheHookIsTroubleInTheCall(t *testing.T) {
-	type trouble struct {
+	type hookFault struct {
 		act  func(context.Context) error
 		want string
 	}
-	onBothForEach(t, map[string]trouble{
+	onBothForEach(t, map[string]hookFault{
 		"error": {func(context.Context) error { return errBroken }, "broken"},
 		"panic": {func(context.Context) error { panic("out of range") }, "out of range"},
 		"hang":  {func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }, pleg.ErrStuck.Error()},
-	}, func(t *testing.T, n *node, c trouble) {
+	}, func(t *testing.T, n *node, c hookFault) {
 		pod, app, sibling := n.addPod()
 		other, _, _ := n.addPod()
-		var troubled atomic.Bool
+		var failing atomic.Bool
 		n.settleWith(pleg.Options{StatusHook: func(ctx context.Context, _ pleg.PodRef, s *runtimeapi.ContainerStatus) (any, error) {
-			if troubled.Load() && s.GetId() == app.ID() {
+			if failing.Load() && s.GetId() == app.ID() {
 				return nil, c.act(ctx)
 			}
 			return s.GetState(), nil
 		}})
 
-		troubled.Store(true)
+		failing.Store(true)
 		app.Exit(1)
 		sibling.Exit(1)
 		got := n.after(n.prompt() + inspectTimeout)
@@ -60,7 +60,7 @@ func TestTroubleInTheHookIsTroubleInTheCall(t *testing.T) {
 		assert.Equal(t, runtimeapi.ContainerState_CONTAINER_RUNNING, n.in(status, app).HookResult)
 		n.requireOnTime(other)
 
-		troubled.Store(false)
+		failing.Store(false)
 		assert.Equal(t, types{died}, n.after(callTimeout+maxBackoff).of(app))
 	})
 }

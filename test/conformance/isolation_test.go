@@ -44,7 +44,7 @@ func TestIsolationOfOtherPods(t *testing.T) {
 		pods[0].Container("app").Exit(1)
 		pods[1].Stop()
 
-		// As the trouble begins, once it is known, after the calls are cancelled, and past the threshold.
+		// As the failure begins, once it is known, after the calls are cancelled, and past the threshold.
 		for i, wait := range []time.Duration{0, inspectTimeout, callTimeout, threshold} {
 			n.pass(wait)
 			n.requireOnTime(pods[2+i])

@@ -64,16 +64,16 @@ func TestHangsAfterALateAnswerAreNoQueue(t *testing.T) {
 
 func TestOneFailedCallDoesNotQueueBehindTheHungOnes(t *testing.T) {
 	onBoth(t, func(t *testing.T, n *node) {
-		sound := n.addLoneContainer()
+		healthy := n.addLoneContainer()
 		for range 100 {
 			n.addLoneContainer().Hang()
 		}
 		n.start(pleg.Options{})
 		n.pass(callTimeout + 8*time.Second)
-		n.inject(fake.Match{ID: sound.ID()}, fake.Fault{Err: failure.Err, Times: 1})
+		n.inject(fake.Match{ID: healthy.ID()}, fake.Fault{Err: failure.Err, Times: 1})
 
-		sound.Exit(0)
-		assert.LessOrEqual(t, n.untilEventOf(sound, pleg.ContainerDied), n.prompt()+period)
+		healthy.Exit(0)
+		assert.LessOrEqual(t, n.untilEventOf(healthy, pleg.ContainerDied), n.prompt()+period)
 	})
 }
 
@@ -141,7 +141,7 @@ func TestARequestCutsABackOffShort(t *testing.T) {
 	})
 }
 
-func TestOldKillsGetNoSecondLook(t *testing.T) {
+func TestOldKillsGetNoRecheck(t *testing.T) {
 	onBoth(t, func(t *testing.T, n *node) {
 		n.addLoneContainer().Exit(137)
 		n.pass(time.Hour)

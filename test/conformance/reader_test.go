@@ -63,15 +63,15 @@ func (n *node) in(status *pleg.PodStatus, container *fake.Container) pleg.Contai
 	return status.Containers[i]
 }
 
-// requireBlames requires that err says which call on which part of the pod is at
+// requireBlames requires that err says which call on which container of the pod is at
 // fault, and returns for how long.
-func (n *node) requireBlames(err error, pod *fake.Pod, part identified) time.Duration {
+func (n *node) requireBlames(err error, pod *fake.Pod, item identified) time.Duration {
 	n.t.Helper()
 	var inspect *pleg.InspectError
 	require.ErrorAs(n.t, err, &inspect)
-	call, ref := pleg.CallPodSandboxStatus, pleg.ContainerRef{ID: part.ID(), Sandbox: true}
-	if container, ok := part.(*fake.Container); ok {
-		call, ref = pleg.CallContainerStatus, pleg.ContainerRef{ID: part.ID(), Name: container.Name()}
+	call, ref := pleg.CallPodSandboxStatus, pleg.ContainerRef{ID: item.ID(), Sandbox: true}
+	if container, ok := item.(*fake.Container); ok {
+		call, ref = pleg.CallContainerStatus, pleg.ContainerRef{ID: item.ID(), Name: container.Name()}
 	}
 	require.Equal(n.t, pod.Ref(), inspect.Pod)
 	require.Equal(n.t, ref, inspect.Container)

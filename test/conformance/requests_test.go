@@ -155,7 +155,7 @@ func TestPodsListKeepsUnlabelledSandboxes(t *testing.T) {
 		assert.Len(t, n.fresh(pod.UID()).Sandboxes, 1)
 		assert.Empty(t, n.after(n.nextList()))
 
-		// Nor may a list that cannot see the sandbox vouch for it.
+		// Nor may a list that cannot see the sandbox prove it fresh.
 		n.InjectStream(fake.StreamFault{Drop: 1})
 		pod.Sandbox().Die()
 		got := n.readNow(pod.UID(), n.nextList())

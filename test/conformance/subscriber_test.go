@@ -31,8 +31,8 @@ func (es events) where(wanted func(pleg.Event) bool) events {
 	return slices.DeleteFunc(slices.Clone(es), func(e pleg.Event) bool { return !wanted(e) })
 }
 
-func (es events) about(part identified) events {
-	return es.where(func(e pleg.Event) bool { return e.Container.ID == part.ID() })
+func (es events) about(item identified) events {
+	return es.where(func(e pleg.Event) bool { return e.Container.ID == item.ID() })
 }
 
 func (es events) inPod(uid string) events {
@@ -52,7 +52,7 @@ func (es events) types() types {
 }
 
 // of returns the types of the events about one container or sandbox.
-func (es events) of(part identified) types { return es.about(part).types() }
+func (es events) of(item identified) types { return es.about(item).types() }
 
 // subscriber is a subscription that checks each event as it arrives.
 type subscriber struct {

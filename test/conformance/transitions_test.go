@@ -146,8 +146,8 @@ func TestPodThatGoesAtOnce(t *testing.T) {
 		n.settle()
 		pod.Remove()
 		got := n.after(n.prompt())
-		for _, part := range []identified{pod.Sandbox(), app, sibling} {
-			assert.Equal(t, types{died, removed}, got.of(part))
+		for _, item := range []identified{pod.Sandbox(), app, sibling} {
+			assert.Equal(t, types{died, removed}, got.of(item))
 		}
 		assert.Len(t, got, 6)
 	})

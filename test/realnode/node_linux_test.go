@@ -125,7 +125,7 @@ func TestNoStatsCollectionReachesContainerd(t *testing.T) {
 	assert.Contains(t, reply.GetInfo()["config"], `"statsCollectPeriod":"1h"`)
 }
 
-func TestMissingProgramsAreNamedWithTheCure(t *testing.T) {
+func TestMissingProgramsAreNamedWithTheRemedy(t *testing.T) {
 	t.Setenv(BinEnv, t.TempDir())
 	_, err := findPrograms(Options{})
 	require.ErrorIs(t, err, os.ErrNotExist)

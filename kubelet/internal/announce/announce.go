@@ -93,13 +93,13 @@ type episode struct {
 
 func (a *announcer) step(report pleg.Report) {
 	now := report.Time
-	troubled := map[string]bool{}
+	hasProblem := map[string]bool{}
 	for _, problem := range report.Problems {
 		// A stale list repeats the blocked one's culprit, and shows in the node's condition.
 		if problem.Container.ID == "" || problem.Reason == pleg.ReasonListStale {
 			continue
 		}
-		troubled[problem.Container.ID] = true
+		hasProblem[problem.Container.ID] = true
 		if now.Sub(problem.Since) >= warnAfter {
 			for _, object := range a.objects(problem.Pod) {
 				a.warn(object, problem, now)
@@ -107,7 +107,7 @@ func (a *announcer) step(report pleg.Report) {
 		}
 	}
 	for key, e := range a.episodes {
-		if troubled[key.containerID] {
+		if hasProblem[key.containerID] {
 			e.seenAt = now
 		} else if now.Sub(e.seenAt) >= overAfter {
 			a.Recorder.Event(e.object, v1.EventTypeNormal, reasonRecovered, e.overMessage())

@@ -124,6 +124,10 @@ func (i *Inspections) Apply(changes *records.Changes) {
 }
 
 func (i *Inspections) remove(c *container, listStart time.Time) {
+	if c.state == asked {
+		// Its readers have been waiting since the call was sent.
+		i.markUnpublished(c.pod, c.call.SentAt.Add(i.options.InspectTimeout))
+	}
 	delete(i.containers, c.record)
 	i.becomeIdle(c)
 	c.wantedFrom, c.pod.differs = 0, true

@@ -203,6 +203,17 @@ func TestAnAnswerWaitsForItsSiblingsOnlyUntilItsOwnTimeout(t *testing.T) {
 	assert.Equal(t, pleg.StateExited, b.c.reported)
 }
 
+func TestARemovalEndsAWaitWithinTheTimeoutOfItsCall(t *testing.T) {
+	b := newBench()
+	b.exit()
+	b.pass(inspectTimeout * 3 / 4)
+	b.list(listed{"new": running})
+	require.Len(t, b.last.Entry.Status.Containers, 1)
+
+	b.pass(inspectTimeout / 4)
+	assert.Empty(t, b.last.Entry.Status.Containers)
+}
+
 func TestWhatARemovalTellsOfAListThatNoStatusConfirmed(t *testing.T) {
 	const created, unknown = runtimeapi.ContainerState_CONTAINER_CREATED, runtimeapi.ContainerState_CONTAINER_UNKNOWN
 	for name, test := range map[string]struct {

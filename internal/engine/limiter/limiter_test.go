@@ -271,3 +271,16 @@ func TestAbandonedCallsLetOneMoreGoUntilMaxCalls(t *testing.T) {
 	assert.Empty(t, b.send())
 	assert.Equal(t, Status{Backlog: 4, Out: 16, Abandoned: 16, Window: 1, WaitingSince: time.Unix(1000, 0), FullSince: full}, b.Status())
 }
+
+func TestAmongManyHangsEachPodIsAskedOnceBeforeAnyIsAskedTwice(t *testing.T) {
+	b := newBench(8)
+	b.add(Want{}, many("hung", 32))
+	for len(b.out) < 32 {
+		b.send()
+		b.pass(inspectTimeout)
+	}
+	b.add(Want{Need: Change}, "a a b b c c")
+	b.age()
+
+	assert.Equal(t, []string{"a", "b", "c", "a"}, b.send())
+}

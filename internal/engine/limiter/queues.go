@@ -122,18 +122,19 @@ func (l *Limiter[T]) nextArrival() *Ticket[T] {
 	return nil
 }
 
-// nextIn returns the call whose turn it is. With a quarter of MaxCalls out, each pod has
-// one call at a time, so that every pod gets a place. Only a change may pass that.
-func (l *Limiter[T]) nextIn(queue *list.List) *Ticket[T] {
+// nextIn returns the call whose turn it is. Once many calls are stuck, pods with none out
+// go first, so that each is soon asked. Of the others, only a change may then follow.
+func (l *Limiter[T]) nextIn(queue *list.List) (change *Ticket[T]) {
+	crowded := len(l.out) >= min(l.options.MaxCalls/4, 4*l.options.Window)
 	for element := queue.Front(); element != nil; element = element.Next() {
 		t := element.Value.(*flow[T]).front()
-		pod := t.flow.pod
-		mayPass := t.Need == Change && (l.justCame(t.addedAt) || pod.out < l.perPod())
-		if pod.out == 0 || (len(l.out) < l.options.MaxCalls/4 || mayPass) && l.young(pod) < l.perPod() {
+		if pod := t.flow.pod; pod.out == 0 || !crowded && l.young(pod) < l.perPod() {
 			return t
+		} else if change == nil && t.Need == Change && (l.justCame(t.addedAt) || pod.out < l.perPod()) && l.young(pod) < l.perPod() {
+			change = t
 		}
 	}
-	return nil
+	return change
 }
 
 func (l *Limiter[T]) young(pod *Pod[T]) (count int) {

@@ -8,8 +8,6 @@ import (
 	"io"
 	"time"
 
-	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
-
 	"github.com/plegkit/plegkit/internal/printable"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -35,33 +33,6 @@ func newContainer(ref pleg.ContainerRef) *Container {
 		return nil
 	}
 	return &Container{ContainerID: ref.ID, ContainerName: ref.Name, Sandbox: ref.Sandbox}
-}
-
-// Event is a [pleg.Event].
-type Event struct {
-	Time time.Time      `json:"time"`
-	Type pleg.EventType `json:"type"`
-	Pod
-	*Container
-	ExitCode *int32   `json:"exitCode,omitempty"`
-	Reason   string   `json:"reason,omitempty"`
-	PodIPs   []string `json:"podIPs,omitempty"`
-}
-
-// NewEvent converts an event.
-func NewEvent(event pleg.Event) Event {
-	out := Event{
-		Time:      event.Time.UTC(),
-		Type:      event.Type,
-		Pod:       Pod(event.Pod.PodRef),
-		Container: newContainer(event.Container),
-		PodIPs:    event.Pod.IPs,
-	}
-	if event.Type == pleg.ContainerDied && event.Status.GetState() == runtimeapi.ContainerState_CONTAINER_EXITED {
-		out.ExitCode = new(event.Status.GetExitCode())
-		out.Reason = event.Status.GetReason()
-	}
-	return out
 }
 
 // Problem is a [pleg.Problem].

@@ -76,22 +76,6 @@ func Duration(d time.Duration) string {
 	return strings.Replace(d.Round(unit).String(), "µ", "u", 1)
 }
 
-// EventDetails returns the printable remainder of an event: how a container
-// ended, or the addresses that a pod has got.
-func EventDetails(event pleg.Event) string {
-	if shown := NewEvent(event); shown.ExitCode != nil {
-		details := fmt.Sprintf("exit %d", *shown.ExitCode)
-		if shown.Reason != "" {
-			details += " (" + printable.Text(shown.Reason) + ")"
-		}
-		return details
-	}
-	if event.Type == pleg.PodSync || event.Type == pleg.ContainerStarted && event.Container.Sandbox {
-		return printable.Text(strings.Join(event.Pod.IPs, ", "))
-	}
-	return ""
-}
-
 // VerdictBytes is how much of a plugin's output node-problem-detector keeps.
 const VerdictBytes = 80
 

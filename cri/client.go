@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/extras"
 	"github.com/plegkit/plegkit/internal/wire"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -54,13 +55,14 @@ func (c *Client) Close() error { return c.close() }
 
 // Version returns the runtime's name and version.
 func (c *Client) Version(ctx context.Context) (*runtimeapi.VersionResponse, error) {
-	reply, err := c.service.Version(ctx, &runtimeapi.VersionRequest{Version: kubeletAPIVersion}, c.callOptions...)
+	options := append([]grpc.CallOption{grpc.WaitForReady(extras.ChecksStream(ctx))}, c.callOptions...)
+	reply, err := c.service.Version(ctx, &runtimeapi.VersionRequest{Version: kubeletAPIVersion}, options...)
 	return reply, explainSize(err, singleReply)
 }
 
 // ListContainerStats returns the resource use of the containers that match the
-// filter. A generator never calls it. A diagnosis does, to learn the containers'
-// ids when ListContainers hangs.
+// filter. On containerd it yields the containers' ids while ListContainers hangs,
+// and shows which shim does not answer.
 func (c *Client) ListContainerStats(ctx context.Context, filter *runtimeapi.ContainerStatsFilter) ([]*runtimeapi.ContainerStats, error) {
 	reply, err := c.service.ListContainerStats(ctx, &runtimeapi.ListContainerStatsRequest{Filter: filter}, c.callOptions...)
 	return reply.GetStats(), explainSize(err, statsList)
@@ -72,9 +74,14 @@ func (c *Client) ListContainerStats(ctx context.Context, filter *runtimeapi.Cont
 // stream says so in the first Recv.
 //
 // Keep reading the stream. Once a subscriber's buffers are full, containerd
-// stops creating, starting and removing containers.
+// stops creating, starting and removing containers. On containerd 1.7 and CRI-O up
+// to 1.27 it takes events from other subscribers: a generator and a diagnosis check
+// for that, and a direct call does not.
 func (c *Client) GetContainerEvents(ctx context.Context) (pleg.EventStream, error) {
-	options := append([]grpc.CallOption{grpc.WaitForReady(true)}, c.callOptions...)
+	if err := extras.CheckStream(ctx, c); err != nil {
+		return nil, err
+	}
+	options := append([]grpc.CallOption{grpc.WaitForReady(!extras.ChecksStream(ctx))}, c.callOptions...)
 	stream, err := c.service.GetContainerEvents(ctx, &runtimeapi.GetEventsRequest{}, options...)
 	if err != nil {
 		return nil, err

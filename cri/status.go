@@ -6,16 +6,19 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/pleg"
 )
 
 // PodSandboxStatus returns a sandbox's status, which is not nil unless there is
 // an error. An id that the runtime does not have gets the code NotFound.
 func (c *Client) PodSandboxStatus(ctx context.Context, sandboxID string) (*runtimeapi.PodSandboxStatus, error) {
-	reply, err := c.service.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: sandboxID}, c.callOptions...)
+	answer, err := c.service.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: sandboxID}, c.callOptions...)
 	if err != nil {
 		return nil, explainSize(err, singleReply)
 	}
-	status := reply.GetStatus()
+	status := answer.GetStatus()
 	if status == nil {
 		return nil, invalidReply("it holds no status")
 	}
@@ -33,11 +36,11 @@ func (c *Client) PodSandboxStatus(ctx context.Context, sandboxID string) (*runti
 // ContainerStatus returns a container's status, which is not nil unless there is
 // an error. An id that the runtime does not have gets the code NotFound.
 func (c *Client) ContainerStatus(ctx context.Context, containerID string) (*runtimeapi.ContainerStatus, error) {
-	reply, err := c.service.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: containerID}, c.callOptions...)
+	answer, err := c.service.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: containerID}, c.callOptions...)
 	if err != nil {
 		return nil, explainSize(err, singleReply)
 	}
-	status := reply.GetStatus()
+	status := answer.GetStatus()
 	if status == nil {
 		return nil, invalidReply("it holds no status")
 	}
@@ -52,6 +55,17 @@ func (c *Client) ContainerStatus(ctx context.Context, containerID string) (*runt
 		c.containers.cache.Intern(&image.Image, &image.UserSpecifiedImage, &image.ImageRef)
 	}
 	return status, nil
+}
+
+// ContainerProcess returns a container's PID and cgroup from a verbose status, which
+// costs the runtime about twice a plain one. The rest of that reply holds the
+// container's environment, and is dropped.
+func (c *Client) ContainerProcess(ctx context.Context, containerID string) (pleg.Process, error) {
+	verbose, err := c.service.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: containerID, Verbose: true}, c.callOptions...)
+	if err != nil {
+		return pleg.Process{}, explainSize(err, singleReply)
+	}
+	return reply.ProcessOf(verbose.GetInfo())
 }
 
 // shareMap drops a status's copy of what its listed item also has. A generator

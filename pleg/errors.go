@@ -18,6 +18,9 @@ var (
 	// ErrInvalidReply is the cause of a reply that cannot be used, such as a
 	// missing status or the status of another container.
 	ErrInvalidReply = errors.New("invalid reply from the runtime")
+	// ErrStreamShared is why the event stream is left closed on a runtime that
+	// gives each event to one subscriber. See [Options.AllowSharedStream].
+	ErrStreamShared = errors.New("its event stream is shared, so a subscriber would take events from the kubelet")
 )
 
 // InspectError says that the status of a container or sandbox cannot be read.

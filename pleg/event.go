@@ -38,4 +38,7 @@ type Event struct {
 	// longer has in Pod. It is nil for a sandbox, for a PodSync and if none was
 	// ever read. It holds an exit code only if its state is CONTAINER_EXITED.
 	Status *runtimeapi.ContainerStatus
+	// Initial marks an opening event: the container was already in this state at
+	// the generator's first list, or when the subscription began.
+	Initial bool
 }

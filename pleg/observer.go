@@ -20,6 +20,9 @@ type Observer struct {
 	// HintReceived follows a stream event, with its age on arrival by the
 	// runtime's wall clock. Events that were coalesced count once.
 	HintReceived func(age time.Duration)
+	// ExitSeen gives early notice of a container's exit, each time that the kernel,
+	// the stream or a list shows one. It comes before the events of the same step.
+	ExitSeen func(ExitNotice)
 	// StreamChanged is called when the event stream connects, and each time it
 	// ends or fails to open.
 	StreamChanged func(StreamReport)

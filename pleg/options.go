@@ -58,6 +58,17 @@ type Options struct {
 	// [Container.HookResult]. An error or a panic fails the call.
 	StatusHook func(ctx context.Context, pod PodRef, status *runtimeapi.ContainerStatus) (any, error)
 
+	// AllowSharedStream has the evented generator open the stream even where each
+	// event goes to only one subscriber: on containerd 1.7, and CRI-O up to 1.27.
+	// Set it only if nothing else on the node subscribes. Without it, the
+	// generator polls there.
+	AllowSharedStream bool
+
+	// ProcessWatcher, if set, is asked to watch each running container's process.
+	// An exit then has the status read at once, whatever the stream or the lists
+	// do, and one that the runtime misses becomes a [ReasonProcessGone] problem.
+	ProcessWatcher ProcessWatcher
+
 	// Clock is the source of all times and timers. The default is the real one.
 	Clock clock.Clock
 }

@@ -52,6 +52,11 @@ const (
 	// ReasonUpdateCut: an update of one container blocked the lists, and package
 	// updateguard holds that container's updates back.
 	ReasonUpdateCut Reason = "UpdateCut"
+	// ReasonProcessGone: a container's process has exited, and the runtime goes on
+	// saying that it runs. The error is a [*ProcessGoneError].
+	ReasonProcessGone Reason = "ProcessGone"
+	// ReasonShimStuck: the statistics of one sandbox hang, so its shim does not answer.
+	ReasonShimStuck Reason = "ShimStuck"
 )
 
 // Report is a snapshot of a generator's health. The caller owns its slices.
@@ -68,12 +73,17 @@ type Report struct {
 	// then those of single containers, the oldest leading.
 	Problems []Problem
 
+	// RuntimeName and RuntimeVersion are empty until the runtime has told them.
+	RuntimeName    string
+	RuntimeVersion string
+
 	// Census is from the last good list of the node.
 	Census      Census
 	Lists       ListReport
 	Inspections InspectReport
 	Stream      StreamReport
 	Events      EventReport
+	Processes   ProcessReport
 	// UpdateCuts counts the updates that were cut, if an update guard wraps the
 	// generator.
 	UpdateCuts uint64
@@ -138,7 +148,8 @@ const (
 	StreamConnecting StreamState = "Connecting"
 	// StreamConnected means that it has sent an event or has stayed open.
 	StreamConnected StreamState = "Connected"
-	// StreamUnsupported means that the runtime has none. It is still retried.
+	// StreamUnsupported means that the runtime has none, or a shared one, for which
+	// the error matches [ErrStreamShared]. It is still retried.
 	StreamUnsupported StreamState = "Unsupported"
 	// StreamLost means that it worked and is down.
 	StreamLost StreamState = "Lost"

@@ -47,5 +47,8 @@ const (
 	CallGetContainerEvents Call = "GetContainerEvents"
 )
 
+// CallListContainerStats is how containerd's shims are asked, while its list is blocked.
+const CallListContainerStats Call = "ListContainerStats"
+
 // CallUpdateContainerResources is the call that an update guard watches.
 const CallUpdateContainerResources Call = "UpdateContainerResources"

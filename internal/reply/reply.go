@@ -71,7 +71,7 @@ func ReadStatus(ctx context.Context, runtime pleg.Runtime, container pleg.Contai
 func NotFound(err error) bool { return status.Code(err) == codes.NotFound }
 
 // StreamUnsupported reports whether the end of an event stream means that the
-// runtime has none. CRI-O with its events turned off ends it at once, with no error.
+// runtime has none to use. CRI-O with its events turned off ends it at once, with no error.
 func StreamUnsupported(err error, hadWorked bool) bool {
-	return status.Code(err) == codes.Unimplemented || errors.Is(err, io.EOF) && !hadWorked
+	return status.Code(err) == codes.Unimplemented || errors.Is(err, pleg.ErrStreamShared) || errors.Is(err, io.EOF) && !hadWorked
 }

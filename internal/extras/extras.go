@@ -1,0 +1,64 @@
+// Package extras finds the calls that a runtime has beyond [pleg.Runtime].
+//
+// A type assertion would miss them behind a wrapper, but a wrapper passes its context
+// on. So a client calls [Offer] in its ListPodSandbox and [CheckStream] in its
+// GetContainerEvents, and is found through any number of wrappers.
+package extras
+
+import (
+	"context"
+	"sync/atomic"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// Versioner names the runtime.
+type Versioner interface {
+	Version(ctx context.Context) (*runtimeapi.VersionResponse, error)
+}
+
+// StatsLister lists containers' statistics.
+type StatsLister interface {
+	ListContainerStats(ctx context.Context, filter *runtimeapi.ContainerStatsFilter) ([]*runtimeapi.ContainerStats, error)
+}
+
+// ProcessReader reads a container's verbose status.
+type ProcessReader interface {
+	ContainerProcess(ctx context.Context, containerID string) (pleg.Process, error)
+}
+
+// Finder knows a runtime, and the client behind it once that has offered itself.
+type Finder struct {
+	runtime pleg.Runtime
+	offered atomic.Pointer[pleg.Runtime]
+}
+
+type finderKey struct{}
+
+// NewFinder returns a finder that so far knows only the runtime's own methods.
+func NewFinder(runtime pleg.Runtime) *Finder { return &Finder{runtime: runtime} }
+
+// Context returns the context in which to call the runtime's ListPodSandbox.
+func (f *Finder) Context(ctx context.Context) context.Context {
+	return context.WithValue(ctx, finderKey{}, f)
+}
+
+// Offer makes the client's methods known to the caller's finder, if it has one.
+func Offer(ctx context.Context, client pleg.Runtime) {
+	if f, ok := ctx.Value(finderKey{}).(*Finder); ok {
+		f.offered.Store(&client)
+	}
+}
+
+// Find returns the runtime as a T or, failing that, the client behind it.
+func Find[T any](f *Finder) (found T, ok bool) {
+	if found, ok = f.runtime.(T); ok {
+		return found, true
+	}
+	if client := f.offered.Load(); client != nil {
+		found, ok = (*client).(T)
+	}
+	return found, ok
+}

@@ -1,0 +1,61 @@
+// Package runtimes is the one table of what differs between container runtimes.
+// A runtime that is not in it gets plain CRI and no workaround.
+package runtimes
+
+import (
+	"fmt"
+	"strings"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// Traits is how a runtime departs from plain CRI.
+type Traits struct {
+	// SharedStream: each event goes to one subscriber only, so a second one takes
+	// events from the kubelet.
+	SharedStream bool
+	// LockBlocksLists: one container's lock blocks every ListContainers, while
+	// the statuses of the others, and the statistics, still answer.
+	LockBlocksLists bool
+	// StatsCallShims: the statistics of a sandbox are cheap, and wait for its shim.
+	StatsCallShims bool
+	// SilentPodRemoval: the stream does not announce that a sandbox has gone, nor
+	// the containers that went with it.
+	SilentPodRemoval bool
+}
+
+// Of returns the traits of the runtime that gave the reply. A nil reply is that of a
+// Runtime that cannot be asked, which is most often a wrapper around containerd: it
+// keeps the one workaround that needs no further call.
+func Of(version *runtimeapi.VersionResponse) Traits {
+	if version == nil {
+		return Traits{LockBlocksLists: true}
+	}
+	// A version that does not parse counts as the oldest, for fear of a shared stream.
+	release := parseRelease(version.GetRuntimeVersion())
+	switch version.GetRuntimeName() {
+	case "containerd":
+		// 1.6 has no stream, and says so itself.
+		shared := release.before(2, 0) && release != majorMinor{1, 6}
+		return Traits{SharedStream: shared, LockBlocksLists: true, StatsCallShims: true}
+	case "cri-o":
+		return Traits{SharedStream: release.before(1, 28), SilentPodRemoval: true}
+	default:
+		return Traits{}
+	}
+}
+
+type majorMinor struct{ major, minor int }
+
+// parseRelease reads versions such as v1.7.32, 1.7.24~ds1 and v1.7.23-k3s2, of
+// which the second is no semantic version.
+func parseRelease(version string) (release majorMinor) {
+	if _, err := fmt.Sscanf(strings.TrimPrefix(version, "v"), "%d.%d", &release.major, &release.minor); err != nil {
+		return majorMinor{}
+	}
+	return release
+}
+
+func (r majorMinor) before(major, minor int) bool {
+	return r.major < major || r.major == major && r.minor < minor
+}

@@ -1,0 +1,45 @@
+package runtimes
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+func traitsOf(name, version string) Traits {
+	return Of(&runtimeapi.VersionResponse{RuntimeName: name, RuntimeVersion: version})
+}
+
+func TestWhichStreamsAreShared(t *testing.T) {
+	for _, test := range []struct {
+		name, version string
+		shared        bool
+	}{
+		{"containerd", "1.6.20~ds1", false},
+		{"containerd", "v1.7.32", true},
+		{"containerd", "1.7.24~ds1", true},
+		{"containerd", "v1.7.23-k3s2", true},
+		{"containerd", "v2.0.0-rc.1", false},
+		{"containerd", "2.4.2+unknown", false},
+		{"containerd", "10.1", false},
+		{"containerd", "", true},
+		{"containerd", "3f2a91c.m", true},
+		{"cri-o", "1.9.0", true},
+		{"cri-o", "1.27.8-3.rhaos4.14.el9", true},
+		{"cri-o", "1.28.0", false},
+		{"cri-o", "1.37.0", false},
+		{"docker", "1.7.0", false},
+	} {
+		assert.Equal(t, test.shared, traitsOf(test.name, test.version).SharedStream, "%s %q", test.name, test.version)
+	}
+}
+
+func TestAnUnknownRuntimeGetsNoWorkaround(t *testing.T) {
+	assert.Zero(t, traitsOf("frakti", "1.7.0"))
+	assert.Zero(t, traitsOf("docker", "28.1.1"))
+}
+
+func TestARuntimeThatCannotBeAskedIsStillSwept(t *testing.T) {
+	assert.Equal(t, Traits{LockBlocksLists: true}, Of(nil))
+}

@@ -1,0 +1,72 @@
+package procfs
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+)
+
+// Cgroup is a process's place in one hierarchy.
+type Cgroup struct {
+	// Controllers is a list with commas, and empty for cgroup v2.
+	Controllers string
+	// Path starts at the root of the reader's cgroup namespace, so it may begin
+	// with "/..".
+	Path string
+}
+
+// Cgroups is a process's place in every hierarchy.
+type Cgroups []Cgroup
+
+// Cgroups reads a process's cgroups. Under cgroup v1, those of a process that
+// has exited all read "/", but for its cpuset.
+func (p FS) Cgroups(pid int) (Cgroups, error) {
+	path := p.Path(pid, "cgroup")
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var cgroups Cgroups
+	for line := range strings.Lines(string(data)) {
+		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
+		if len(fields) != 3 {
+			return nil, fmt.Errorf("parse %s: line %q is not id:controllers:path", path, line)
+		}
+		cgroup := Cgroup{Controllers: fields[1], Path: strings.TrimSuffix(fields[2], " (deleted)")}
+		if cgroup.Path == "/" && slices.Contains(strings.Split(cgroup.Controllers, ","), "cpuset") {
+			// This older file goes on naming the cgroup until the process is reaped.
+			// Not every kernel has it.
+			if cpuset, err := os.ReadFile(p.Path(pid, "cpuset")); err == nil {
+				cgroup.Path = strings.TrimSuffix(string(cpuset), "\n")
+			}
+		}
+		cgroups = append(cgroups, cgroup)
+	}
+	return cgroups, nil
+}
+
+// InContainer reports whether the process is in, or below, the cgroup of the
+// container or sandbox with this full id.
+func (c Cgroups) InContainer(id string) bool {
+	if id == "" {
+		return false
+	}
+	for _, cgroup := range c {
+		for name := range strings.SplitSeq(cgroup.Path, "/") {
+			if namesContainer(name, id) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// namesContainer knows the names ID, RUNTIME-ID, RUNTIME-ID.scope and SLICE:RUNTIME:ID.
+func namesContainer(name, id string) bool {
+	prefix, found := strings.CutSuffix(strings.TrimSuffix(name, ".scope"), id)
+	if !found || strings.HasSuffix(prefix, "conmon-") { // CRI-O's monitor is outside the container.
+		return false
+	}
+	return prefix == "" || strings.HasSuffix(prefix, "-") || strings.HasSuffix(prefix, ":")
+}

@@ -2,7 +2,6 @@ package cache_test
 
 import (
 	"context"
-	"errors"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -121,8 +120,8 @@ func TestAStuckPodAnswersUnlessTheReaderWaitsOn(t *testing.T) {
 		cancel()
 		got = <-givesUp
 		require.ErrorIs(t, got.err, context.Canceled)
-		inspectErr, ok := errors.AsType[*pleg.InspectError](got.err)
-		require.True(t, ok)
+		var inspectErr *pleg.InspectError
+		require.ErrorAs(t, got.err, &inspectErr)
 		assert.Equal(t, time.Minute+time.Second, inspectErr.Age)
 
 		writer.Set("a", cache.Entry{Status: statusOf("a"), FreshAsOf: time.Now()})

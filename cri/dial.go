@@ -67,8 +67,8 @@ func connect(dial dialFunc) (*Client, error) {
 			MinConnectTimeout: connectTimeout,
 		}),
 		grpc.WithIdleTimeout(0),
-		grpc.WithStaticStreamWindowSize(streamWindow),
-		grpc.WithStaticConnWindowSize(connectionWindow),
+		grpc.WithInitialWindowSize(streamWindow),
+		grpc.WithInitialConnWindowSize(connectionWindow),
 		grpc.WithReadBufferSize(readBufferSize),
 		grpc.WithUserAgent("plegkit"),
 	)

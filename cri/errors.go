@@ -85,9 +85,9 @@ func explainSize(err error, kind messageKind) error {
 // explainList returns the error of a list call. If the codec failed, callErr
 // holds only the text of codecErr.
 func explainList(callErr, codecErr error, kind messageKind) error {
-	limit, pastLimit := errors.AsType[*wire.LimitError](errors.Join(codecErr, callErr))
+	var limit *wire.LimitError
 	switch {
-	case pastLimit:
+	case errors.As(errors.Join(codecErr, callErr), &limit):
 		return explainLimit(limit)
 	case codecErr != nil:
 		return invalidReply("the list cannot be decoded: " + codecErr.Error())

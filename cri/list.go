@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/liststream"
 	"github.com/plegkit/plegkit/internal/wire"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -19,50 +20,43 @@ import (
 // ListPodSandbox returns the sandboxes that match the filter, or all for nil.
 func (c *Client) ListPodSandbox(ctx context.Context, filter *runtimeapi.PodSandboxFilter) ([]*runtimeapi.PodSandbox, error) {
 	return c.sandboxes.list(ctx, listRequest{
-		streamed: &runtimeapi.StreamPodSandboxesRequest{Filter: filter},
-		unary:    &runtimeapi.ListPodSandboxRequest{Filter: filter},
-		whole:    proto.Size(filter) == 0,
+		message: &runtimeapi.ListPodSandboxRequest{Filter: filter},
+		whole:   proto.Size(filter) == 0,
 	})
 }
 
 // ListContainers returns the containers that match the filter, or all for nil.
 func (c *Client) ListContainers(ctx context.Context, filter *runtimeapi.ContainerFilter) ([]*runtimeapi.Container, error) {
 	return c.containers.list(ctx, listRequest{
-		streamed: &runtimeapi.StreamContainersRequest{Filter: filter},
-		unary:    &runtimeapi.ListContainersRequest{Filter: filter},
-		whole:    proto.Size(filter) == 0,
+		message: &runtimeapi.ListContainersRequest{Filter: filter},
+		whole:   proto.Size(filter) == 0,
 	})
 }
 
-// listRequest is one list request, in its unary and its streamed form.
+// listRequest is the request of both the unary and the streamed call.
 type listRequest struct {
-	streamed, unary proto.Message
-	whole           bool
+	message proto.Message
+	whole   bool
 }
 
 // listMethods names the two calls that list one kind of item.
 type listMethods struct {
-	streamed, unary    string
-	stream             *grpc.StreamDesc
-	newBatch, newReply func() proto.Message
+	streamed, unary string
+	newReply        func() proto.Message
 }
 
 func sandboxMethods() listMethods {
 	return listMethods{
-		streamed: runtimeapi.RuntimeService_StreamPodSandboxes_FullMethodName,
+		streamed: liststream.Sandboxes,
 		unary:    runtimeapi.RuntimeService_ListPodSandbox_FullMethodName,
-		stream:   &grpc.StreamDesc{StreamName: "StreamPodSandboxes", ServerStreams: true},
-		newBatch: func() proto.Message { return new(runtimeapi.StreamPodSandboxesResponse) },
 		newReply: func() proto.Message { return new(runtimeapi.ListPodSandboxResponse) },
 	}
 }
 
 func containerMethods() listMethods {
 	return listMethods{
-		streamed: runtimeapi.RuntimeService_StreamContainers_FullMethodName,
+		streamed: liststream.Containers,
 		unary:    runtimeapi.RuntimeService_ListContainers_FullMethodName,
-		stream:   &grpc.StreamDesc{StreamName: "StreamContainers", ServerStreams: true},
-		newBatch: func() proto.Message { return new(runtimeapi.StreamContainersResponse) },
 		newReply: func() proto.Message { return new(runtimeapi.ListContainersResponse) },
 	}
 }
@@ -110,7 +104,7 @@ func (l *lister[T]) list(ctx context.Context, request listRequest) ([]T, error) 
 func (l *lister[T]) listUnary(ctx context.Context, request listRequest) ([]T, error) {
 	list := l.cache.NewList(l.limits, request.whole)
 	reply := l.methods.newReply()
-	err := l.conn.Invoke(ctx, l.methods.unary, request.unary, reply, l.callOptions(list)...)
+	err := l.conn.Invoke(ctx, l.methods.unary, request.message, reply, l.callOptions(list)...)
 	if err == nil {
 		err = list.Add(reply)
 	}
@@ -124,7 +118,7 @@ func (l *lister[T]) listUnary(ctx context.Context, request listRequest) ([]T, er
 
 func (l *lister[T]) listStreamed(ctx context.Context, request listRequest) ([]T, error) {
 	list := l.cache.NewList(l.limits, request.whole)
-	if err := l.receiveBatches(ctx, request.streamed, list); err != nil {
+	if err := l.receiveBatches(ctx, request.message, list); err != nil {
 		return nil, explainList(err, list.Err(), listBatch)
 	}
 	return list.Finish(), nil
@@ -134,18 +128,11 @@ func (l *lister[T]) receiveBatches(ctx context.Context, request proto.Message, l
 	// Cancelling is the only way to end a stream that is not read to its end.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := l.conn.NewStream(ctx, l.methods.stream, l.methods.streamed, l.callOptions(list)...)
+	stream, err := liststream.Open(ctx, l.conn, l.methods.streamed, request, l.callOptions(list)...)
 	if err != nil {
 		return err
 	}
-	// io.EOF means that the stream is over already, and RecvMsg says why.
-	if err := stream.SendMsg(request); err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	if err := stream.CloseSend(); err != nil {
-		return err
-	}
-	for batch := l.methods.newBatch(); ; {
+	for batch := l.methods.newReply(); ; {
 		err := stream.RecvMsg(batch)
 		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a broken stream, not a whole list.
 			return nil

@@ -52,7 +52,7 @@ func (c *Client) ContainerStatus(ctx context.Context, containerID string) (*runt
 		shareMap(&status.Annotations, listed.Annotations)
 	}
 	if image := status.Image; image != nil {
-		c.containers.cache.Intern(&image.Image, &image.UserSpecifiedImage, &image.ImageRef)
+		c.containers.cache.Intern(&image.Image, &image.UserSpecifiedImage)
 	}
 	return status, nil
 }

@@ -78,7 +78,7 @@ func within(t *testing.T, d time.Duration) context.Context {
 }
 
 // serve returns a gRPC client of the runtime that works in a bubble.
-func serve(t testing.TB, rt *fake.Runtime) (runtimeapi.RuntimeServiceClient, *fake.Server) {
+func serve(t testing.TB, rt *fake.Runtime) (grpcClient, *fake.Server) {
 	listener := bufconn.Listen(1 << 20)
 	server := rt.Serve(listener)
 	t.Cleanup(server.Close)
@@ -87,13 +87,19 @@ func serve(t testing.TB, rt *fake.Runtime) (runtimeapi.RuntimeServiceClient, *fa
 	})), server
 }
 
-func dial(t testing.TB, target string, options ...grpc.DialOption) runtimeapi.RuntimeServiceClient {
+// grpcClient keeps its connection for the calls that the generated client lacks.
+type grpcClient struct {
+	runtimeapi.RuntimeServiceClient
+	conn *grpc.ClientConn
+}
+
+func dial(t testing.TB, target string, options ...grpc.DialOption) grpcClient {
 	conn, err := grpc.NewClient(target, append(options,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))...)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, conn.Close()) })
-	return runtimeapi.NewRuntimeServiceClient(conn)
+	return grpcClient{runtimeapi.NewRuntimeServiceClient(conn), conn}
 }
 
 func ids[T interface{ GetId() string }](items []T) []string {

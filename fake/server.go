@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"google.golang.org/grpc"
-	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
 // Server serves a [Runtime] as CRI's RuntimeService over gRPC.
@@ -51,7 +50,8 @@ func (r *Runtime) Serve(listener net.Listener, options ...grpc.ServerOption) *Se
 		grpc.MaxRecvMsgSize(r.traits.maxMessageSize),
 		grpc.WaitForHandlers(true),
 	}, options...)...)
-	runtimeapi.RegisterRuntimeServiceServer(s.grpc, &service{runtime: r, closed: s.closed})
+	service := &service{runtime: r, closed: s.closed}
+	s.grpc.RegisterService(service.describe(), service)
 	go func() {
 		defer close(s.served)
 		// Serve fails only when the listener does, which clients see for themselves.

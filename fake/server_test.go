@@ -19,6 +19,7 @@ import (
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/wiretest"
 )
 
 func TestListenServesOnASocket(t *testing.T) {
@@ -74,7 +75,7 @@ func TestLargeLists(t *testing.T) {
 		rt.AddPods(1000, 12)
 		client, _ := serve(t, rt)
 
-		messages, err := drain(client.StreamContainers(t.Context(), &runtimeapi.StreamContainersRequest{}))
+		messages, err := drain(wiretest.StreamContainers(t.Context(), client.conn, nil))
 		require.NoError(t, err)
 		var batches []int
 		for _, message := range messages {
@@ -91,16 +92,16 @@ func TestLargeLists(t *testing.T) {
 func TestEmptyAndMissingStreams(t *testing.T) {
 	ctx := t.Context()
 	client, _ := serve(t, fake.New(fake.Options{Profile: fake.CRIO, NoEventStream: true}))
-	sandboxes, err := drain(client.StreamPodSandboxes(ctx, &runtimeapi.StreamPodSandboxesRequest{}))
+	sandboxes, err := drain(wiretest.StreamPodSandboxes(ctx, client.conn, nil))
 	require.NoError(t, err)
 	assert.Empty(t, sandboxes)
 	_, err = drain(client.GetContainerEvents(ctx, &runtimeapi.GetEventsRequest{}))
 	require.NoError(t, err)
 
 	old, _ := serve(t, fake.New(fake.Options{NoListStreams: true, NoEventStream: true}))
-	_, err = drain(old.StreamPodSandboxes(ctx, &runtimeapi.StreamPodSandboxesRequest{}))
+	_, err = drain(wiretest.StreamPodSandboxes(ctx, old.conn, nil))
 	assert.Equal(t, codes.Unimplemented, status.Code(err))
-	_, err = drain(old.StreamContainers(ctx, &runtimeapi.StreamContainersRequest{}))
+	_, err = drain(wiretest.StreamContainers(ctx, old.conn, nil))
 	assert.Equal(t, codes.Unimplemented, status.Code(err))
 	_, err = drain(old.GetContainerEvents(ctx, &runtimeapi.GetEventsRequest{}))
 	assert.Equal(t, codes.Unimplemented, status.Code(err))

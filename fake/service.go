@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 
 	"google.golang.org/grpc"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -48,41 +47,6 @@ func (s *service) ListPodSandbox(ctx context.Context, req *runtimeapi.ListPodSan
 func (s *service) ListContainers(ctx context.Context, req *runtimeapi.ListContainersRequest) (*runtimeapi.ListContainersResponse, error) {
 	items, err := s.runtime.ListContainers(s.handling(ctx), req.GetFilter())
 	return &runtimeapi.ListContainersResponse{Containers: items}, err
-}
-
-func (s *service) StreamPodSandboxes(req *runtimeapi.StreamPodSandboxesRequest, out grpc.ServerStreamingServer[runtimeapi.StreamPodSandboxesResponse]) error {
-	if s.runtime.options.NoListStreams {
-		return unimplemented("StreamPodSandboxes")
-	}
-	items, err := s.runtime.listSandboxes(s.handling(out.Context()), req.GetFilter(), true)
-	if err != nil {
-		return err
-	}
-	return sendBatches(items, s.runtime.traits.listBatch, func(batch []*runtimeapi.PodSandbox) error {
-		return out.Send(&runtimeapi.StreamPodSandboxesResponse{PodSandboxes: batch})
-	})
-}
-
-func (s *service) StreamContainers(req *runtimeapi.StreamContainersRequest, out grpc.ServerStreamingServer[runtimeapi.StreamContainersResponse]) error {
-	if s.runtime.options.NoListStreams {
-		return unimplemented("StreamContainers")
-	}
-	items, err := s.runtime.listContainers(s.handling(out.Context()), req.GetFilter(), true)
-	if err != nil {
-		return err
-	}
-	return sendBatches(items, s.runtime.traits.listBatch, func(batch []*runtimeapi.Container) error {
-		return out.Send(&runtimeapi.StreamContainersResponse{Containers: batch})
-	})
-}
-
-func sendBatches[T any](items []T, size int, send func([]T) error) error {
-	for batch := range slices.Chunk(items, size) {
-		if err := send(batch); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (s *service) PodSandboxStatus(ctx context.Context, req *runtimeapi.PodSandboxStatusRequest) (*runtimeapi.PodSandboxStatusResponse, error) {

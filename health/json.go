@@ -117,7 +117,8 @@ func newListsJSON(lists pleg.ListReport, now time.Time) listsJSON {
 		if t.IsZero() {
 			return nil
 		}
-		return new(now.Sub(t).Seconds())
+		seconds := now.Sub(t).Seconds()
+		return &seconds
 	}
 	return listsJSON{
 		PeriodSeconds:      lists.Period.Seconds(),

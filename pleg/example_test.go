@@ -30,7 +30,8 @@ func ExampleInspectError() {
 	go func() { _ = generator.Run(ctx) }() // It fails only if run twice.
 
 	_, err = generator.Cache().GetNewerThan(ctx, pod.UID(), time.Now())
-	if stuck, ok := errors.AsType[*pleg.InspectError](err); ok {
+	var stuck *pleg.InspectError
+	if errors.As(err, &stuck) {
 		fmt.Println(stuck.Pod.Name, stuck.Container.Name, stuck.Call, errors.Is(err, pleg.ErrStuck))
 	}
 	fmt.Println(generator.Healthy())

@@ -100,8 +100,8 @@ func (d *doctorCommand) diagnoseTarget(ctx context.Context) (findings, error) {
 
 // unreachable turns an UnreachableError into findings, and returns any other error.
 func unreachable(at endpoint.Endpoint, err error) (findings, error) {
-	why, ok := errors.AsType[*endpoint.UnreachableError](err)
-	if !ok {
+	var why *endpoint.UnreachableError
+	if !errors.As(err, &why) {
 		return findings{}, err
 	}
 	now := time.Now()

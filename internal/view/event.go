@@ -34,7 +34,8 @@ func NewEvent(event pleg.Event) Event {
 		PodIPs:    event.Pod.IPs,
 	}
 	if event.Type == pleg.ContainerDied && event.Status.GetState() == runtimeapi.ContainerState_CONTAINER_EXITED {
-		out.ExitCode = new(event.Status.GetExitCode())
+		exitCode := event.Status.GetExitCode()
+		out.ExitCode = &exitCode
 		out.Reason = event.Status.GetReason()
 	}
 	return out

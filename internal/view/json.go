@@ -58,7 +58,8 @@ func NewProblems(problems []pleg.Problem, now time.Time) []Problem {
 			Error:      Message(problem.Err),
 		}
 		if HasSubject(problem) {
-			out.Pod = new(Pod(problem.Pod))
+			pod := Pod(problem.Pod)
+			out.Pod = &pod
 		}
 		return out
 	})

@@ -22,7 +22,8 @@ func Message(err error) string {
 // that name them already.
 func Cause(err error) string {
 	// A wrapped InspectError names a blocked list's culprit, so keep the whole message.
-	if inspectErr, ok := errors.AsType[*pleg.InspectError](err); ok && inspectErr.Error() == err.Error() {
+	var inspectErr *pleg.InspectError
+	if errors.As(err, &inspectErr) && inspectErr.Error() == err.Error() {
 		err = inspectErr.Err
 	}
 	return printable.Text(Message(err))

@@ -60,7 +60,7 @@ func internContainer(in *interner, c *runtimeapi.Container) {
 	in.maps(&c.Labels, &c.Annotations)
 	in.strings(&c.PodSandboxId, &c.ImageRef, &c.ImageId)
 	if c.Image != nil {
-		in.strings(&c.Image.Image, &c.Image.UserSpecifiedImage, &c.Image.ImageRef)
+		in.strings(&c.Image.Image, &c.Image.UserSpecifiedImage)
 	}
 }
 
@@ -70,11 +70,7 @@ func itemsOf[T Item](reply any) *[]T {
 	switch reply := reply.(type) {
 	case *runtimeapi.ListPodSandboxResponse:
 		field = &reply.Items
-	case *runtimeapi.StreamPodSandboxesResponse:
-		field = &reply.PodSandboxes
 	case *runtimeapi.ListContainersResponse:
-		field = &reply.Containers
-	case *runtimeapi.StreamContainersResponse:
 		field = &reply.Containers
 	}
 	items, _ := field.(*[]T)

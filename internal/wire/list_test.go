@@ -87,7 +87,7 @@ func TestEverySplitIntoFramesGivesTheSameItems(t *testing.T) {
 	cache, node := NewSandboxCache(), wiretest.Items(3, wiretest.Sandbox)
 	var first sandboxes
 	for size := 1; size < 1500; size++ {
-		reply := new(runtimeapi.StreamPodSandboxesResponse)
+		reply := new(runtimeapi.ListPodSandboxResponse)
 		list := cache.NewList(noLimits(), whole)
 		require.NoError(t, receive(list, frames(encode(t, &runtimeapi.ListPodSandboxResponse{Items: node}), size), reply))
 		if first == nil {

@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/test/wiretest"
 )
 
 var missingID = strings.Repeat("0", 64)
@@ -69,9 +71,9 @@ func listFilters(t *testing.T, s subject) {
 		{&runtimeapi.ContainerFilter{LabelSelector: ofNobody}, nil},
 	} {
 		assert.ElementsMatch(t, test.want, ids(s.containers(t, test.filter)), "ListContainers(%v)", test.filter)
-		stream, err := s.Runtime.StreamContainers(patient(t), &runtimeapi.StreamContainersRequest{Filter: test.filter})
+		stream, err := wiretest.StreamContainers(patient(t), s.Conn, test.filter)
 		require.NoError(t, err)
-		got := receiveAll(t, stream, (*runtimeapi.StreamContainersResponse).GetContainers)
+		got := receiveAll(t, stream, (*runtimeapi.ListContainersResponse).GetContainers)
 		assert.ElementsMatch(t, test.want, ids(got), "StreamContainers(%v)", test.filter)
 	}
 
@@ -87,9 +89,9 @@ func listFilters(t *testing.T, s subject) {
 		{&runtimeapi.PodSandboxFilter{LabelSelector: ofNobody}, nil},
 	} {
 		assert.ElementsMatch(t, test.want, ids(s.sandboxes(t, test.filter)), "ListPodSandbox(%v)", test.filter)
-		stream, err := s.Runtime.StreamPodSandboxes(patient(t), &runtimeapi.StreamPodSandboxesRequest{Filter: test.filter})
+		stream, err := wiretest.StreamPodSandboxes(patient(t), s.Conn, test.filter)
 		require.NoError(t, err)
-		got := receiveAll(t, stream, (*runtimeapi.StreamPodSandboxesResponse).GetPodSandboxes)
+		got := receiveAll(t, stream, (*runtimeapi.ListPodSandboxResponse).GetItems)
 		assert.ElementsMatch(t, test.want, ids(got), "StreamPodSandboxes(%v)", test.filter)
 	}
 }
@@ -110,12 +112,12 @@ func receiveAll[Batch, Item any](t *testing.T, stream grpc.ServerStreamingClient
 
 // streamsAreUnimplemented pins that the error comes from the first receive.
 func streamsAreUnimplemented(t *testing.T, s subject) {
-	containers, err := s.Runtime.StreamContainers(patient(t), &runtimeapi.StreamContainersRequest{})
+	containers, err := wiretest.StreamContainers(patient(t), s.Conn, nil)
 	require.NoError(t, err)
 	_, err = containers.Recv()
 	assert.Equal(t, codes.Unimplemented, status.Code(err))
 
-	sandboxes, err := s.Runtime.StreamPodSandboxes(patient(t), &runtimeapi.StreamPodSandboxesRequest{})
+	sandboxes, err := wiretest.StreamPodSandboxes(patient(t), s.Conn, nil)
 	require.NoError(t, err)
 	_, err = sandboxes.Recv()
 	assert.Equal(t, codes.Unimplemented, status.Code(err))

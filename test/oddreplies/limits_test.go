@@ -105,7 +105,7 @@ func TestEndlessListAtTheDefaultLimits(t *testing.T) {
 						return handler(server, stream)
 					}
 					for {
-						if err := stream.SendMsg(&runtimeapi.StreamContainersResponse{Containers: batch}); err != nil {
+						if err := stream.SendMsg(&runtimeapi.ListContainersResponse{Containers: batch}); err != nil {
 							return err
 						}
 					}

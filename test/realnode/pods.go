@@ -32,11 +32,13 @@ func Connect(endpoint string, options ...grpc.DialOption) (*grpc.ClientConn, err
 type Pods struct {
 	// Runtime is for the calls that have no helper.
 	Runtime runtimeapi.RuntimeServiceClient
+	// Conn is for the calls that Runtime lacks.
+	Conn grpc.ClientConnInterface
 }
 
 // NewPods works on any CRI runtime that has [Image].
 func NewPods(conn grpc.ClientConnInterface) *Pods {
-	return &Pods{Runtime: runtimeapi.NewRuntimeServiceClient(conn)}
+	return &Pods{Runtime: runtimeapi.NewRuntimeServiceClient(conn), Conn: conn}
 }
 
 // PodSpec describes a sandbox. Only Name is required.

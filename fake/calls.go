@@ -40,6 +40,8 @@ type Counts struct {
 	Filtered int
 	// Streamed is how many were streamed lists.
 	Streamed int
+	// Verbose is how many were verbose container statuses.
+	Verbose int
 	// InFlight is how many have not returned. An open event stream is one.
 	InFlight int
 	// Peak is the most that were in flight at once.
@@ -97,6 +99,9 @@ func (r *Runtime) countArrival(req *request) tallies {
 		}
 		if req.streamed {
 			counts.Streamed++
+		}
+		if req.verbose {
+			counts.Verbose++
 		}
 	}
 	return all

@@ -8,6 +8,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/pleg"
 )
 
 const (
@@ -34,6 +36,7 @@ type Container struct {
 	startedAt  int64
 	finishedAt int64
 	exit       Exit
+	process    pleg.Process
 	locks      int
 	removed    bool
 }
@@ -128,8 +131,9 @@ func (c *Container) start() {
 	}
 }
 
-// FailStart has a created container fail to start. On containerd it exits with
-// code 128 and reason "StartError", and on CRI-O it is gone. It sends no event.
+// FailStart has a created container fail to start. It exits with code 128 and
+// reason "StartError" on containerd or "ContainerCannotRun" on cri-dockerd, and
+// on CRI-O it is gone. It sends no event.
 func (c *Container) FailStart(message string) {
 	c.runtime.mu.Lock()
 	defer c.runtime.mu.Unlock()
@@ -139,11 +143,11 @@ func (c *Container) FailStart(message string) {
 func (c *Container) failStart(message string) {
 	switch {
 	case !c.in(runtimeapi.ContainerState_CONTAINER_CREATED):
-	case c.runtime.traits.deletesFailedStart:
+	case c.runtime.traits.failedStartReason == "":
 		c.forget()
 	default:
 		c.state, c.finishedAt = runtimeapi.ContainerState_CONTAINER_EXITED, c.runtime.stamp()
-		c.exit = Exit{Code: exitCodeStartError, Reason: "StartError", Message: message}
+		c.exit = Exit{Code: exitCodeStartError, Reason: c.runtime.traits.failedStartReason, Message: message}
 	}
 }
 
@@ -154,13 +158,19 @@ func (c *Container) Exit(code int32) { c.ExitWith(Exit{Code: code}) }
 func (c *Container) ExitWith(exit Exit) {
 	c.runtime.mu.Lock()
 	defer c.runtime.mu.Unlock()
-	c.end(exit)
+	if c.alive() {
+		c.sandbox.shim.report(func() { c.end(exit) })
+	}
 }
 
 func (c *Container) kill() { c.end(Exit{Code: exitCodeKilled}) }
 
+func (c *Container) alive() bool {
+	return c.in(runtimeapi.ContainerState_CONTAINER_RUNNING) || c.in(runtimeapi.ContainerState_CONTAINER_UNKNOWN)
+}
+
 func (c *Container) end(exit Exit) {
-	if !c.in(runtimeapi.ContainerState_CONTAINER_RUNNING) && !c.in(runtimeapi.ContainerState_CONTAINER_UNKNOWN) {
+	if !c.alive() {
 		return
 	}
 	usual := "Error"

@@ -7,9 +7,10 @@
 //
 // A test changes the node with [Runtime.AddPod] and the methods of [Pod],
 // [Sandbox] and [Container]. It breaks things with [Runtime.Inject],
-// [Runtime.InjectStream], [Container.HoldLock] and [Runtime.Down], each of which
-// returns the function that mends them. [Runtime.Calls] and [Runtime.Count] show
-// what the runtime was asked, and [Runtime.Pods] what is true.
+// [Runtime.InjectStream], [Container.HoldLock], [Sandbox.StopShim] and
+// [Runtime.Down], each of which returns the function that mends them.
+// [Runtime.Calls] and [Runtime.Count] show what the runtime was asked, and
+// [Runtime.Pods] what is true.
 //
 // # Profiles
 //
@@ -31,20 +32,31 @@
 //	                            create, start and remove  1,000, events are dropped
 //	No event stream             Unimplemented             a clean end
 //
-// The containerd profile is held to a real containerd by a contract suite. The
-// CRI-O profile follows CRI-O's source and has not been run beside it.
+// [Containerd17] and [CRIO127] differ from those in having no streamed lists, and
+// in their event stream. Each event goes to one subscriber only, in turn, and one
+// that has left still takes the next. Events that nobody takes wait, and past
+// 1,000 they are dropped; no call ever waits for a subscriber. On containerd 1.7 a
+// sandbox's last event has no sandbox status.
+//
+// [CRIDockerd] has no event stream and no streamed lists, lists the newest first,
+// answers Unknown for an id that it does not have, and can list leftovers: see
+// [Sandbox.RemoveLeavingCheckpoint].
+//
+// A contract suite holds the containerd profiles to the real releases. The others
+// follow their runtimes' source and have not been run beside them.
 //
 // # What it does not model
 //
-//   - Images, exec, attach, port forwarding, logs, checkpoints, verbose statuses
-//     and the figures in stats. Any image name will do.
+//   - Images, exec, attach, port forwarding, logs, container checkpoints, the
+//     figures in stats, and all of a verbose status but a container's PID and
+//     cgroup path. Any image name will do.
 //   - Time. Nothing exits by itself, a call takes no time unless a fault says so,
 //     and StopContainer kills at once, with exit code 137.
 //   - Half-done work. Each step and each list is atomic, a list and a status never
 //     disagree, and an event follows its change, even a sandbox's removal.
 //   - CRI-O's exit code of -1 before the real one is known, its rewriting of
 //     FinishedAt, and its sandbox status waiting on containers' locks.
-//   - The events that containerd loses to a subscriber that left unnoticed, and
+//   - The events that containerd 2 loses to a subscriber that left unnoticed, and
 //     the exit code that it loses while it is down: the real one reports 255.
 //   - Windows containers.
 //

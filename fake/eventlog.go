@@ -4,21 +4,23 @@ import (
 	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+	"k8s.io/utils/clock"
 )
 
-// eventSlots is how far the runtime gets ahead of its slowest subscriber.
-const eventSlots = 100
-
-// eventLog holds the events that some subscriber, or the next one, has yet to
-// read. Positions count from the first event ever.
+// eventLog is the buffer of a runtime that gives every event to every
+// subscriber. It holds the events that some subscriber, or the next one, has yet
+// to read. Positions count from the first event ever.
 type eventLog struct {
+	clock clock.PassiveClock
+	// backlogAge and limit are the traits backlogAge and queueLimit.
+	backlogAge time.Duration
+	limit      int
+
 	entries []logEntry
 	// first is the position of entries[0], which is that of the slowest subscriber.
 	first          int
-	subscribers    []*stream
+	positions      map[*stream]int
 	everSubscribed bool
-	faults         []*activeStreamFault
-	changed        signal
 }
 
 type logEntry struct {
@@ -26,44 +28,21 @@ type logEntry struct {
 	added time.Time
 }
 
-// announce tells subscribers of a change to a sandbox or to one of its containers.
-func (r *Runtime) announce(sandbox *Sandbox, id string, kind runtimeapi.ContainerEventType) {
-	if r.options.NoEventStream || r.outages > 0 {
-		return
+func (l *eventLog) add(event *runtimeapi.ContainerEventResponse) {
+	l.expireBacklog()
+	unwanted := len(l.positions) == 0 && l.everSubscribed && l.backlogAge == 0
+	full := l.limit > 0 && len(l.entries) >= l.limit
+	if !unwanted && !full {
+		l.entries = append(l.entries, logEntry{event: event, added: l.clock.Now()})
 	}
-	containers := sandbox.containers
-	if r.traits.eventsSpanPod {
-		containers = sandbox.pod.containers()
-	}
-	r.distort(&runtimeapi.ContainerEventResponse{
-		ContainerId:        id,
-		ContainerEventType: kind,
-		CreatedAt:          r.wallClock().UnixNano(),
-		PodSandboxStatus:   sandbox.status(),
-		ContainersStatuses: containerStatuses(containers),
-	}, r.events.faults)
 }
 
-// enqueue adds an event that has passed the stream's faults.
-func (r *Runtime) enqueue(event *runtimeapi.ContainerEventResponse) {
-	log := &r.events
-	r.expireBacklog()
-	unwanted := len(log.subscribers) == 0 && log.everSubscribed && r.traits.backlogAge == 0
-	full := r.traits.queueLimit > 0 && len(log.entries) >= r.traits.queueLimit
-	if unwanted || full || r.outages > 0 {
+func (l *eventLog) expireBacklog() {
+	if len(l.positions) > 0 || l.backlogAge == 0 {
 		return
 	}
-	log.entries = append(log.entries, logEntry{event: event, added: r.options.Clock.Now()})
-	log.changed.fire()
-}
-
-func (r *Runtime) expireBacklog() {
-	log := &r.events
-	if len(log.subscribers) > 0 || r.traits.backlogAge == 0 {
-		return
-	}
-	for len(log.entries) > 0 && r.options.Clock.Since(log.entries[0].added) > r.traits.backlogAge {
-		log.discardBefore(log.first + 1)
+	for len(l.entries) > 0 && l.clock.Since(l.entries[0].added) > l.backlogAge {
+		l.discardBefore(l.first + 1)
 	}
 }
 
@@ -77,45 +56,41 @@ func (l *eventLog) discardBefore(position int) {
 
 // subscribe gives a lone subscriber the backlog, and any other only what is new.
 func (l *eventLog) subscribe(s *stream) {
-	s.position = l.end()
-	if len(l.subscribers) == 0 {
-		s.position = l.first
+	l.expireBacklog()
+	position := l.end()
+	if len(l.positions) == 0 {
+		position = l.first
 	}
-	l.subscribers, l.everSubscribed = append(l.subscribers, s), true
+	l.positions[s], l.everSubscribed = position, true
 }
 
-// unsubscribe loses whatever s alone had yet to read.
-func (l *eventLog) unsubscribe(s *stream) {
-	l.subscribers = without(l.subscribers, s)
+func (l *eventLog) unsubscribe(s *stream, _ bool) {
+	delete(l.positions, s)
 	l.discardRead()
 }
 
-// take returns the next event for s, or nil if there is none or s is too far
-// ahead of the slowest subscriber.
+// take has nothing for a subscriber that is too far ahead of the slowest.
 func (l *eventLog) take(s *stream) *runtimeapi.ContainerEventResponse {
-	if s.position >= min(l.end(), l.first+eventSlots) {
+	position := l.positions[s]
+	if position >= min(l.end(), l.first+eventSlots) {
 		return nil
 	}
-	event := l.entries[s.position-l.first].event
-	s.position++
+	event := l.entries[position-l.first].event
+	l.positions[s]++
 	l.discardRead()
 	return event
 }
 
 func (l *eventLog) discardRead() {
 	slowest := l.end()
-	for _, s := range l.subscribers {
-		slowest = min(slowest, s.position)
+	for _, position := range l.positions {
+		slowest = min(slowest, position)
 	}
 	l.discardBefore(slowest)
-	l.changed.fire()
 }
 
-// congested says whether a subscriber is so far behind that no slot is free.
-func (l *eventLog) congested() bool { return len(l.subscribers) > 0 && len(l.entries) > eventSlots }
-
-// reset forgets what a restarted runtime would.
-func (l *eventLog) reset() {
-	l.discardBefore(l.end())
-	l.everSubscribed = false
+// congested is true when a subscriber is so far behind that no slot is free,
+// unless the runtime would rather drop events.
+func (l *eventLog) congested() bool {
+	return l.limit == 0 && len(l.positions) > 0 && len(l.entries) > eventSlots
 }

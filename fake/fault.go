@@ -106,7 +106,7 @@ func (r *Runtime) Down() (up func()) {
 	r.outages++
 	r.crashed.fire()
 	r.endStreams(errDown())
-	r.events.reset()
+	r.events.buffer = r.newEventBuffer()
 	conns := r.conns
 	r.conns = map[*trackedConn]struct{}{}
 	r.mu.Unlock()
@@ -119,3 +119,13 @@ func (r *Runtime) Down() (up func()) {
 
 // Restart takes the runtime down and brings it straight back.
 func (r *Runtime) Restart() { r.Down()() }
+
+// RestartAs restarts the runtime with other options, as when it is upgraded in
+// place. Its pods, faults and clock stay, and a [Server] keeps its cap on messages.
+func (r *Runtime) RestartAs(options Options) {
+	defer r.Down()()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.traits, r.invalid = options.traits()
+	r.events.buffer = r.newEventBuffer()
+}

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -18,6 +19,9 @@ type request struct {
 	podUID   string
 	filtered bool
 	streamed bool
+	verbose  bool
+	// statsFilter is that of a ListContainerStats call.
+	statsFilter *runtimeapi.ContainerFilter
 	// announces is true of a call that sends its own event, and so waits until it
 	// can. A stop does not: the runtime's exit handler sends that one.
 	announces bool
@@ -78,6 +82,9 @@ func serve[T any](ctx context.Context, r *Runtime, req request, answer func() (T
 	if err := f.awaitLocks(ctx); err != nil {
 		return none, err
 	}
+	if err := f.awaitShims(ctx); err != nil {
+		return none, err
+	}
 	if !early {
 		reply, answerErr = answer()
 	}
@@ -112,7 +119,7 @@ func (r *Runtime) arrive(ctx context.Context, req request) (*flight, error) {
 		}
 		fault.hits++
 		if fault.Queue {
-			if now := r.options.Clock.Now(); fault.queueEnd.Before(now) {
+			if now := r.clock.Now(); fault.queueEnd.Before(now) {
 				fault.queueEnd = now
 			}
 			fault.queueEnd = fault.queueEnd.Add(fault.Delay)
@@ -150,7 +157,7 @@ func (f *flight) waitOut(ctx context.Context, h hit) error {
 	if h.Hang {
 		return f.wait(ctx, !h.IgnoreContext, h.lifted, nil)
 	}
-	clock, delay := f.runtime.options.Clock, h.Delay
+	clock, delay := f.runtime.clock, h.Delay
 	if h.Queue {
 		delay = h.turn.Sub(clock.Now())
 	}
@@ -186,7 +193,7 @@ func (f *flight) takeLock(ctx context.Context) error {
 func (f *flight) awaitEventRoom(ctx context.Context) error {
 	r := f.runtime
 	return f.waitWhile(ctx, &r.events.changed, func() bool {
-		return f.announces && (r.nodeLocked() || (r.traits.queueLimit == 0 && r.events.congested()))
+		return f.announces && (r.nodeLocked() || r.events.buffer.congested())
 	})
 }
 

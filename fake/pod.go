@@ -12,12 +12,13 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// Pod is the sandboxes that share a UID, and their containers.
+// Pod is the sandboxes that share a UID, and their containers. Sandboxes with no
+// UID go by their namespace and name.
 //
 // A test changes the node with the methods of Pod, [Sandbox] and [Container].
-// They take effect at once, whatever faults are in place, and are not counted as
-// calls. A step that does not apply, such as the exit of a container that is
-// not running, does nothing.
+// They are not counted as calls, and take effect at once whatever faults are in
+// place, but for an exit behind [Sandbox.StopShim]. A step that does not apply,
+// such as the exit of a container that is not running, does nothing.
 type Pod struct {
 	runtime *Runtime
 	ref     pleg.PodRef
@@ -37,11 +38,15 @@ func (r *Runtime) AddPod(spec PodSpec) *Pod {
 	defer r.mu.Unlock()
 	n := strconv.FormatUint(r.podSerial+1, 10)
 	hash := digest("pod" + n)
-	pod := r.podFor(pleg.PodRef{
+	ref := pleg.PodRef{
 		UID:       cmp.Or(spec.UID, fmt.Sprintf("%s-%s-%s-%s-%s", hash[:8], hash[8:12], hash[12:16], hash[16:20], hash[20:32])),
 		Namespace: cmp.Or(spec.Namespace, "default"),
 		Name:      cmp.Or(spec.Name, "pod-"+n),
-	})
+	}
+	if spec.NoUID {
+		ref.UID = ""
+	}
+	pod := r.podFor(ref)
 	pod.spec = spec.clone()
 	sandbox := pod.addSandbox()
 	for _, container := range spec.Containers {
@@ -76,9 +81,13 @@ func (r *Runtime) Pod(uid string) *Pod {
 	return r.pods[uid]
 }
 
-// podFor returns the pod of that UID. A new one is unlisted until it has a sandbox.
+func podKey(ref pleg.PodRef) string {
+	return cmp.Or(ref.UID, ref.Namespace+"/"+ref.Name)
+}
+
+// podFor returns the pod that ref names. A new one is unlisted until it has a sandbox.
 func (r *Runtime) podFor(ref pleg.PodRef) *Pod {
-	if pod := r.pods[ref.UID]; pod != nil {
+	if pod := r.pods[podKey(ref)]; pod != nil {
 		return pod
 	}
 	r.podSerial++
@@ -135,7 +144,7 @@ func (p *Pod) AddSandbox() *Sandbox {
 	p.runtime.mu.Lock()
 	defer p.runtime.mu.Unlock()
 	// If p was removed, another pod may have taken its UID since.
-	return cmp.Or(p.runtime.pods[p.ref.UID], p).addSandbox()
+	return cmp.Or(p.runtime.pods[podKey(p.ref)], p).addSandbox()
 }
 
 func (p *Pod) addSandbox() *Sandbox {

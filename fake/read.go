@@ -3,13 +3,14 @@ package fake
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/extras"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -27,6 +28,7 @@ func (r *Runtime) Version(ctx context.Context) (*runtimeapi.VersionResponse, err
 
 // ListPodSandbox is the CRI call. Ids in the filter may be prefixes.
 func (r *Runtime) ListPodSandbox(ctx context.Context, filter *runtimeapi.PodSandboxFilter) ([]*runtimeapi.PodSandbox, error) {
+	extras.Offer(ctx, r)
 	return r.listSandboxes(ctx, filter, false)
 }
 
@@ -41,11 +43,15 @@ func (r *Runtime) listSandboxes(ctx context.Context, filter *runtimeapi.PodSandb
 		if !ok {
 			return nil, nil
 		}
-		return scan(r, r.sandboxes, (*Sandbox).listed, func(s *runtimeapi.PodSandbox) bool {
+		items := scan(r, r.sandboxes, (*Sandbox).listed, func(s *runtimeapi.PodSandbox) bool {
 			return (id == "" || s.GetId() == id) &&
 				(filter.GetState() == nil || s.GetState() == filter.GetState().GetState()) &&
 				hasLabels(s.GetLabels(), filter.GetLabelSelector())
-		}), nil
+		})
+		if filter == nil {
+			items = slices.AppendSeq(items, maps.Values(r.checkpoints))
+		}
+		return items, nil
 	})
 }
 
@@ -62,12 +68,13 @@ func (r *Runtime) listContainers(ctx context.Context, filter *runtimeapi.Contain
 }
 
 // ListContainerStats is the CRI call, with attributes and no figures. As on
-// containerd, it waits for no container's lock.
+// containerd, it waits for no container's lock, but see [Sandbox.StopShim].
 func (r *Runtime) ListContainerStats(ctx context.Context, filter *runtimeapi.ContainerStatsFilter) ([]*runtimeapi.ContainerStats, error) {
-	selection := &runtimeapi.ContainerFilter{
-		Id: filter.GetId(), PodSandboxId: filter.GetPodSandboxId(), LabelSelector: filter.GetLabelSelector(),
+	var selection *runtimeapi.ContainerFilter
+	if filter != nil {
+		selection = &runtimeapi.ContainerFilter{Id: filter.GetId(), PodSandboxId: filter.GetPodSandboxId(), LabelSelector: filter.GetLabelSelector()}
 	}
-	req := request{call: "ListContainerStats", filtered: narrows(selection)}
+	req := request{call: pleg.CallListContainerStats, filtered: narrows(selection), statsFilter: selection}
 	return serve(ctx, r, req, func() ([]*runtimeapi.ContainerStats, error) {
 		var stats []*runtimeapi.ContainerStats
 		for _, c := range r.selectContainers(selection) {
@@ -134,7 +141,7 @@ func (r *Runtime) sandboxStatus(ctx context.Context, id string) (*runtimeapi.Pod
 			return nil, err
 		}
 		response := &runtimeapi.PodSandboxStatusResponse{Status: sandbox.status()}
-		if r.traits.embedsStatuses && !r.options.NoEventStream {
+		if r.traits.embedsStatuses {
 			response.ContainersStatuses = containerStatuses(sandbox.containers)
 			response.Timestamp = r.wallClock().UnixNano()
 		}
@@ -144,12 +151,22 @@ func (r *Runtime) sandboxStatus(ctx context.Context, id string) (*runtimeapi.Pod
 
 // ContainerStatus is the CRI call. The id may be a prefix.
 func (r *Runtime) ContainerStatus(ctx context.Context, containerID string) (*runtimeapi.ContainerStatus, error) {
-	return serve(ctx, r, request{call: pleg.CallContainerStatus, id: containerID}, func() (*runtimeapi.ContainerStatus, error) {
-		container, err := r.findContainer(containerID)
+	response, err := r.containerStatus(ctx, containerID, false)
+	return response.GetStatus(), err
+}
+
+func (r *Runtime) containerStatus(ctx context.Context, id string, verbose bool) (*runtimeapi.ContainerStatusResponse, error) {
+	req := request{call: pleg.CallContainerStatus, id: id, verbose: verbose}
+	return serve(ctx, r, req, func() (*runtimeapi.ContainerStatusResponse, error) {
+		container, err := r.findContainer(id)
 		if err != nil {
 			return nil, err
 		}
-		return container.status(), nil
+		response := &runtimeapi.ContainerStatusResponse{Status: container.status()}
+		if verbose {
+			response.Info, err = container.info()
+		}
+		return response, err
 	})
 }
 
@@ -170,7 +187,7 @@ func (r *Runtime) lookupError(kind, id string, matches int) error {
 	case id == "":
 		return status.Errorf(r.traits.badIDCode, "the %s id is empty", kind)
 	case matches == 0:
-		return status.Errorf(codes.NotFound, "%s %q not found", kind, id)
+		return status.Errorf(r.traits.missingIDCode, "%s %q not found", kind, id)
 	default:
 		return status.Errorf(r.traits.badIDCode, "more than one %s id begins with %q", kind, id)
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 	"k8s.io/utils/clock"
 
 	"github.com/plegkit/plegkit/pleg"
@@ -16,6 +17,10 @@ import (
 type Options struct {
 	// Profile is the runtime to act like. The default is [Containerd].
 	Profile Profile
+
+	// Version is the RuntimeVersion that the runtime gives, such as
+	// "1.7.24~ds1". The default is its profile's. It changes no habit.
+	Version string
 
 	// NoListStreams has a [Server] answer StreamPodSandboxes and
 	// StreamContainers with Unimplemented, as older runtimes do.
@@ -34,17 +39,21 @@ type Options struct {
 // Runtime is a container runtime that runs nothing and remembers everything.
 // It and its pods, sandboxes and containers are safe for concurrent use.
 type Runtime struct {
-	options Options
-	traits  traits
-	// invalid says what is wrong with the options. Every call returns it.
-	invalid error
+	clock clock.Clock
 
 	// mu guards all that follows, and the state of every pod, sandbox and
 	// container. Nothing waits while holding it: that would stop synctest's clock.
-	mu         sync.Mutex
+	mu     sync.Mutex
+	traits traits
+	// invalid says what is wrong with the options. Every call returns it.
+	invalid error
+
+	// pods is keyed by podKey.
 	pods       map[string]*Pod
 	sandboxes  map[string]*Sandbox
 	containers map[string]*Container
+	// checkpoints holds what is listed of sandboxes that left only a checkpoint.
+	checkpoints map[string]*runtimeapi.PodSandbox
 	// names holds the id under each reserved sandbox and container name.
 	names     map[string]string
 	serial    uint64
@@ -53,16 +62,18 @@ type Runtime struct {
 	skew      time.Duration
 	lastStamp int64
 
-	faults   []*activeFault
-	locks    int
-	unlocked signal
-	outages  int
-	crashed  signal
-	conns    map[*trackedConn]struct{}
+	faults       []*activeFault
+	locks        int
+	unlocked     signal
+	stoppedShims int
+	shimResumed  signal
+	outages      int
+	crashed      signal
+	conns        map[*trackedConn]struct{}
 
 	totals   map[pleg.Call]*Counts
 	counters []*counter
-	events   eventLog
+	events   events
 }
 
 var _ pleg.EventRuntime = (*Runtime)(nil)
@@ -75,15 +86,17 @@ func New(options Options) *Runtime {
 		options.Clock = clock.RealClock{}
 	}
 	r := &Runtime{
-		options:    options,
-		pods:       map[string]*Pod{},
-		sandboxes:  map[string]*Sandbox{},
-		containers: map[string]*Container{},
-		names:      map[string]string{},
-		conns:      map[*trackedConn]struct{}{},
-		totals:     map[pleg.Call]*Counts{},
+		clock:       options.Clock,
+		pods:        map[string]*Pod{},
+		sandboxes:   map[string]*Sandbox{},
+		containers:  map[string]*Container{},
+		checkpoints: map[string]*runtimeapi.PodSandbox{},
+		names:       map[string]string{},
+		conns:       map[*trackedConn]struct{}{},
+		totals:      map[pleg.Call]*Counts{},
 	}
-	r.traits, r.invalid = options.Profile.traits()
+	r.traits, r.invalid = options.traits()
+	r.events.buffer = r.newEventBuffer()
 	return r
 }
 
@@ -96,7 +109,7 @@ func (r *Runtime) StepClock(d time.Duration) {
 	r.lastStamp += int64(d)
 }
 
-func (r *Runtime) wallClock() time.Time { return r.options.Clock.Now().Add(r.skew) }
+func (r *Runtime) wallClock() time.Time { return r.clock.Now().Add(r.skew) }
 
 // stamp returns the wall clock, nudged so that steps taken at one instant of
 // fake time still sort in the order in which they were taken.

@@ -21,6 +21,7 @@ type Sandbox struct {
 	state      runtimeapi.PodSandboxState
 	ips        []string
 	containers []*Container
+	shim       shim
 	removed    bool
 }
 
@@ -36,7 +37,7 @@ func (p *Pod) runSandbox(config *runtimeapi.PodSandboxConfig, handler string) *S
 	}
 	s.ips = s.allocateIPs()
 	p.sandboxes, p.newest = append(p.sandboxes, s), s
-	r.pods[p.ref.UID], r.sandboxes[s.id] = p, s
+	r.pods[podKey(p.ref)], r.sandboxes[s.id] = p, s
 	r.names[sandboxName(config.GetMetadata())] = s.id
 	if !r.traits.eventsNeedSandbox {
 		r.announce(s, s.id, runtimeapi.ContainerEventType_CONTAINER_CREATED_EVENT)
@@ -132,7 +133,7 @@ func (s *Sandbox) stop() {
 func (s *Sandbox) Die() {
 	s.runtime.mu.Lock()
 	defer s.runtime.mu.Unlock()
-	s.die()
+	s.shim.report(s.die)
 }
 
 func (s *Sandbox) die() {
@@ -147,6 +148,25 @@ func (s *Sandbox) die() {
 func (s *Sandbox) Remove() {
 	s.runtime.mu.Lock()
 	defer s.runtime.mu.Unlock()
+	s.remove()
+}
+
+// RemoveLeavingCheckpoint removes the sandbox behind the runtime's back, as
+// "docker rm" does. cri-dockerd then still has its checkpoint, and until
+// RemovePodSandbox is called it lists that for a nil filter, though not for an
+// empty one: not ready, with no UID or labels, and with a status that fails. On
+// the other profiles it is [Sandbox.Remove].
+func (s *Sandbox) RemoveLeavingCheckpoint() {
+	r := s.runtime
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.traits.keepsCheckpoints && !s.removed {
+		r.checkpoints[s.id] = &runtimeapi.PodSandbox{
+			Id:       s.id,
+			Metadata: &runtimeapi.PodSandboxMetadata{Name: s.pod.ref.Name, Namespace: s.pod.ref.Namespace},
+			State:    runtimeapi.PodSandboxState_SANDBOX_NOTREADY,
+		}
+	}
 	s.remove()
 }
 
@@ -168,7 +188,7 @@ func (s *Sandbox) remove() {
 	delete(r.sandboxes, s.id)
 	delete(r.names, sandboxName(s.config.GetMetadata()))
 	if len(pod.sandboxes) == 0 {
-		delete(r.pods, pod.ref.UID)
+		delete(r.pods, podKey(pod.ref))
 	}
 	if !r.traits.eventsNeedSandbox {
 		r.announce(s, s.id, runtimeapi.ContainerEventType_CONTAINER_DELETED_EVENT)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -22,8 +23,11 @@ type Server struct {
 // Listen serves the runtime on a new Unix socket at path. Most systems limit
 // that path to about 100 bytes.
 func (r *Runtime) Listen(path string) (*Server, error) {
-	if r.invalid != nil {
-		return nil, r.invalid
+	r.mu.Lock()
+	invalid := r.invalid
+	r.mu.Unlock()
+	if invalid != nil {
+		return nil, invalid
 	}
 	absolute, err := filepath.Abs(path)
 	if err != nil {
@@ -41,13 +45,16 @@ func (r *Runtime) Listen(path string) (*Server, error) {
 // The options override the profile's, such as its cap on messages.
 func (r *Runtime) Serve(listener net.Listener, options ...grpc.ServerOption) *Server {
 	s := &Server{
-		endpoint: listener.Addr().Network() + "://" + listener.Addr().String(),
+		endpoint: endpointOf(listener.Addr()),
 		closed:   make(chan struct{}),
 		served:   make(chan struct{}),
 	}
+	r.mu.Lock()
+	maxMessageSize := r.traits.maxMessageSize
+	r.mu.Unlock()
 	s.grpc = grpc.NewServer(append([]grpc.ServerOption{
-		grpc.MaxSendMsgSize(r.traits.maxMessageSize),
-		grpc.MaxRecvMsgSize(r.traits.maxMessageSize),
+		grpc.MaxSendMsgSize(maxMessageSize),
+		grpc.MaxRecvMsgSize(maxMessageSize),
 		grpc.WaitForHandlers(true),
 	}, options...)...)
 	service := &service{runtime: r, closed: s.closed}
@@ -61,8 +68,15 @@ func (r *Runtime) Serve(listener net.Listener, options ...grpc.ServerOption) *Se
 }
 
 // Endpoint returns the address in the form that CRI clients take, such as
-// "unix:///tmp/fake.sock".
+// "unix:///tmp/fake.sock" or "npipe:////./pipe/fake".
 func (s *Server) Endpoint() string { return s.endpoint }
+
+func endpointOf(address net.Addr) string {
+	if address.Network() == "pipe" {
+		return "npipe://" + strings.ReplaceAll(address.String(), `\`, "/")
+	}
+	return address.Network() + "://" + address.String()
+}
 
 // Close closes the listener and the connections, and waits for the handlers,
 // hung ones included. The runtime keeps its state and can be served again.

@@ -54,8 +54,7 @@ func (s *service) PodSandboxStatus(ctx context.Context, req *runtimeapi.PodSandb
 }
 
 func (s *service) ContainerStatus(ctx context.Context, req *runtimeapi.ContainerStatusRequest) (*runtimeapi.ContainerStatusResponse, error) {
-	status, err := s.runtime.ContainerStatus(s.handling(ctx), req.GetContainerId())
-	return &runtimeapi.ContainerStatusResponse{Status: status}, err
+	return s.runtime.containerStatus(s.handling(ctx), req.GetContainerId(), req.GetVerbose())
 }
 
 func (s *service) GetContainerEvents(_ *runtimeapi.GetEventsRequest, out grpc.ServerStreamingServer[runtimeapi.ContainerEventResponse]) error {

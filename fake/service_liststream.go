@@ -28,14 +28,15 @@ func (s *service) streamSandboxes(_ any, stream grpc.ServerStream) error {
 	if err := stream.RecvMsg(req); err != nil {
 		return err
 	}
-	if s.runtime.options.NoListStreams {
+	size := s.runtime.listBatch()
+	if size == 0 {
 		return unimplemented(liststream.Sandboxes)
 	}
 	items, err := s.runtime.listSandboxes(s.handling(stream.Context()), req.GetFilter(), true)
 	if err != nil {
 		return err
 	}
-	return sendBatches(items, s.runtime.traits.listBatch, func(batch []*runtimeapi.PodSandbox) error {
+	return sendBatches(items, size, func(batch []*runtimeapi.PodSandbox) error {
 		return stream.SendMsg(&runtimeapi.ListPodSandboxResponse{Items: batch})
 	})
 }
@@ -45,16 +46,23 @@ func (s *service) streamContainers(_ any, stream grpc.ServerStream) error {
 	if err := stream.RecvMsg(req); err != nil {
 		return err
 	}
-	if s.runtime.options.NoListStreams {
+	size := s.runtime.listBatch()
+	if size == 0 {
 		return unimplemented(liststream.Containers)
 	}
 	items, err := s.runtime.listContainers(s.handling(stream.Context()), req.GetFilter(), true)
 	if err != nil {
 		return err
 	}
-	return sendBatches(items, s.runtime.traits.listBatch, func(batch []*runtimeapi.Container) error {
+	return sendBatches(items, size, func(batch []*runtimeapi.Container) error {
 		return stream.SendMsg(&runtimeapi.ListContainersResponse{Containers: batch})
 	})
+}
+
+func (r *Runtime) listBatch() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.traits.listBatch
 }
 
 func sendBatches[T any](items []T, size int, send func([]T) error) error {

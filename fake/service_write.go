@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -40,7 +39,11 @@ func (s *service) StopPodSandbox(ctx context.Context, req *runtimeapi.StopPodSan
 
 func (s *service) RemovePodSandbox(ctx context.Context, req *runtimeapi.RemovePodSandboxRequest) (*runtimeapi.RemovePodSandboxResponse, error) {
 	call := request{call: "RemovePodSandbox", id: req.GetPodSandboxId(), announces: true, lists: true}
-	err := ifPresent(s.handling(ctx), s.runtime, call, s.runtime.findSandbox, (*Sandbox).remove)
+	find := func(id string) (*Sandbox, error) {
+		delete(s.runtime.checkpoints, id)
+		return s.runtime.findSandbox(id)
+	}
+	err := ifPresent(s.handling(ctx), s.runtime, call, find, (*Sandbox).remove)
 	return &runtimeapi.RemovePodSandboxResponse{}, err
 }
 
@@ -123,7 +126,7 @@ func ifPresent[T any](ctx context.Context, r *Runtime, req request, find func(st
 		found, err := find(req.id)
 		if err == nil {
 			step(found)
-		} else if status.Code(err) == codes.NotFound {
+		} else if status.Code(err) == r.traits.missingIDCode {
 			err = nil
 		}
 		return struct{}{}, err

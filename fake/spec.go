@@ -22,6 +22,8 @@ type PodSpec struct {
 	Name      string
 	Namespace string
 	UID       string
+	// NoUID leaves the UID empty, as crictl can. See also Unlabelled.
+	NoUID bool
 
 	// Containers are created and started in order.
 	Containers []ContainerSpec

@@ -7,14 +7,14 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/extras"
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// stream is one subscription to the event log.
+// stream is one subscription to the events.
 type stream struct {
-	ctx      context.Context
-	flight   *flight
-	position int
+	ctx    context.Context
+	flight *flight
 	// opening is true until the first Recv has taken the call through its faults.
 	opening     bool
 	subscribed  bool
@@ -25,6 +25,9 @@ type stream struct {
 // GetContainerEvents is the CRI call. As over gRPC, it fails only when the
 // runtime is down, and other errors come from Recv.
 func (r *Runtime) GetContainerEvents(ctx context.Context) (pleg.EventStream, error) {
+	if err := extras.CheckStream(ctx, r); err != nil {
+		return nil, err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f, err := r.arrive(ctx, request{call: pleg.CallGetContainerEvents})
@@ -50,11 +53,11 @@ func (s *stream) subscribe() {
 	case s.err != nil:
 	case isClosed(s.flight.crashed):
 		s.end(errDown())
-	case r.options.NoEventStream:
+	case !r.traits.hasStream:
 		s.end(r.traits.noStream)
 	default:
-		r.expireBacklog()
-		r.events.subscribe(s)
+		r.events.streams = append(r.events.streams, s)
+		r.events.buffer.subscribe(s)
 		s.subscribed = true
 	}
 }
@@ -67,7 +70,10 @@ func (s *stream) end(err error) {
 	s.stopWatcher()
 	s.flight.tallies.countReturn()
 	if s.subscribed {
-		s.flight.runtime.events.unsubscribe(s)
+		events := &s.flight.runtime.events
+		events.streams = without(events.streams, s)
+		events.buffer.unsubscribe(s, s.ctx.Err() != nil)
+		events.changed.fire()
 	}
 }
 
@@ -88,7 +94,8 @@ func (s *stream) Recv() (*runtimeapi.ContainerEventResponse, error) {
 	}
 	for s.err == nil {
 		if !r.nodeLocked() {
-			if event := r.events.take(s); event != nil {
+			if event := r.events.buffer.take(s); event != nil {
+				r.events.changed.fire()
 				return event, nil
 			}
 		}
@@ -111,7 +118,7 @@ func (r *Runtime) EndStreams(err error) {
 }
 
 func (r *Runtime) endStreams(err error) {
-	for _, s := range slices.Clone(r.events.subscribers) {
+	for _, s := range slices.Clone(r.events.streams) {
 		s.end(err)
 	}
 }

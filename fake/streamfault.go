@@ -53,7 +53,7 @@ func (r *Runtime) InjectStream(fault StreamFault) (lift func()) {
 	})
 }
 
-// distort passes an event through each fault in turn, and then to the log.
+// distort passes an event through each fault in turn, and then to the buffer.
 func (r *Runtime) distort(event *runtimeapi.ContainerEventResponse, faults []*activeStreamFault) {
 	if len(faults) == 0 {
 		r.enqueue(event)

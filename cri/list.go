@@ -1,6 +1,7 @@
 package cri
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/extras"
 	"github.com/plegkit/plegkit/internal/liststream"
 	"github.com/plegkit/plegkit/internal/wire"
 	"github.com/plegkit/plegkit/pleg"
@@ -19,6 +21,9 @@ import (
 
 // ListPodSandbox returns the sandboxes that match the filter, or all for nil.
 func (c *Client) ListPodSandbox(ctx context.Context, filter *runtimeapi.PodSandboxFilter) ([]*runtimeapi.PodSandbox, error) {
+	extras.Offer(ctx, c)
+	// For no filter at all, cri-dockerd adds leftover sandboxes that it cannot inspect.
+	filter = cmp.Or(filter, &runtimeapi.PodSandboxFilter{})
 	return c.sandboxes.list(ctx, listRequest{
 		message: &runtimeapi.ListPodSandboxRequest{Filter: filter},
 		whole:   proto.Size(filter) == 0,

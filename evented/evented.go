@@ -6,7 +6,8 @@
 // stream drops, repeats, reorders or replays. While the stream announces the
 // changes that lists find, the period between lists doubles up to
 // [pleg.Options.MaxPeriod]. A missed change or a broken stream puts it back, and
-// on a runtime with no stream the generator simply polls.
+// on a runtime with no stream the generator simply polls. So it does where a second
+// subscriber would take events from the kubelet: see [pleg.Options.AllowSharedStream].
 //
 // # Do not suspend the process
 //
@@ -18,8 +19,6 @@
 package evented
 
 import (
-	"context"
-
 	"github.com/plegkit/plegkit/internal/driver"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -27,9 +26,5 @@ import (
 // New returns an evented generator, which does nothing until it is run. An
 // option that makes no sense gives a [*pleg.OptionError].
 func New(runtime pleg.EventRuntime, options pleg.Options) (pleg.Generator, error) {
-	// Not a method value, which would panic on the nil runtime that driver.New refuses.
-	openStream := func(ctx context.Context) (pleg.EventStream, error) {
-		return runtime.GetContainerEvents(ctx)
-	}
-	return driver.New(runtime, openStream, options)
+	return driver.New(runtime, runtime, options)
 }

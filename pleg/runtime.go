@@ -7,7 +7,7 @@ import (
 )
 
 // Runtime is the part of CRI that a generator reads. Calls come from many
-// goroutines at once. A nil filter selects everything, and a missing id is
+// goroutines at once. A nil or empty filter selects everything, and a missing id is
 // reported with the gRPC code NotFound, wrapped or not.
 //
 // Replies are read-only for both sides once returned, so a Runtime may return

@@ -19,7 +19,7 @@ const (
 )
 
 // PodRef names a pod. Containers without the kubelet's pod labels form one pod
-// whose UID is empty.
+// whose UID is empty. Where one UID thus covers several pods, there is no name.
 type PodRef struct {
 	UID       string
 	Namespace string
@@ -45,9 +45,10 @@ type PodStatus struct {
 	IPs []string
 	// Sandboxes are ordered by highest attempt, then newest, then id.
 	Sandboxes []Sandbox
-	// Containers are ordered by newest, then id. Exited ones stay until the
-	// runtime removes them. One that is new in a known pod appears once its
-	// status has been read, or has failed.
+	// Containers are ordered by newest, then id, but among those of one name the
+	// highest attempt comes first. Exited ones stay until the runtime removes
+	// them. One that is new in a known pod appears once its status has been
+	// read, or has failed.
 	Containers []Container
 	// ListedAt is when the pod's latest list began, as of the making of this
 	// status. A later list that finds no change keeps the status, and this time.

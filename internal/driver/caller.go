@@ -12,6 +12,7 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/inspections"
 	"github.com/plegkit/plegkit/internal/engine/lists"
 	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/extras"
 	"github.com/plegkit/plegkit/internal/guard"
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
@@ -23,10 +24,12 @@ const returnGrace = 500 * time.Millisecond
 
 // caller makes the machine's calls. Its methods run on the machine's goroutine.
 type caller struct {
-	runtime    pleg.Runtime
-	openStream StreamOpener
-	config     engine.Config
-	mailbox    *mailbox
+	runtime pleg.Runtime
+	events  pleg.EventRuntime
+	finder  *extras.Finder
+	version versionCheck
+	config  engine.Config
+	mailbox *mailbox
 
 	// ctx is Run's, from which every call descends.
 	ctx       context.Context
@@ -38,9 +41,9 @@ type caller struct {
 	returned chan struct{}
 }
 
-func newCaller(runtime pleg.Runtime, openStream StreamOpener, config engine.Config, mailbox *mailbox) *caller {
+func newCaller(runtime pleg.Runtime, events pleg.EventRuntime, config engine.Config, mailbox *mailbox) *caller {
 	return &caller{
-		runtime: runtime, openStream: openStream, config: config, mailbox: mailbox,
+		runtime: runtime, events: events, finder: extras.NewFinder(runtime), config: config, mailbox: mailbox,
 		cancels: map[step.CallID]context.CancelFunc{}, returned: make(chan struct{}),
 	}
 }
@@ -92,6 +95,8 @@ func (c *caller) do(call step.Call) {
 		c.cancel(call.ID)
 	case step.OpenStream:
 		c.startStream()
+	case step.Watch:
+		c.startWatch(call.ID, call.Container.ID)
 	}
 }
 
@@ -110,6 +115,9 @@ func (c *caller) release(inputs *engine.Inputs) {
 	for i := range inputs.Lists {
 		c.cancel(inputs.Lists[i].ID)
 	}
+	for i := range inputs.Surveys {
+		c.cancel(inputs.Surveys[i].ID)
+	}
 }
 
 func (c *caller) startList(id step.CallID, podUID string) {
@@ -117,24 +125,27 @@ func (c *caller) startList(id step.CallID, podUID string) {
 	c.spawn(func() {
 		result := lists.Result{ID: id}
 		result.Err = guard.Call(func() error { return c.list(ctx, podUID, &result) })
+		if result.Err != nil {
+			c.version.expire()
+		}
 		c.mailbox.post(func(in *engine.Inputs) { in.Lists = append(in.Lists, result) })
 	})
 }
 
 func (c *caller) list(ctx context.Context, podUID string, result *lists.Result) (err error) {
-	var sandboxFilter *runtimeapi.PodSandboxFilter
-	var containerFilter *runtimeapi.ContainerFilter
+	// Empty filters, as the kubelet sends. For a nil one cri-dockerd adds leftovers that it cannot inspect.
+	sandboxFilter, containerFilter := &runtimeapi.PodSandboxFilter{}, &runtimeapi.ContainerFilter{}
 	if podUID != "" {
 		selector := map[string]string{reply.PodUIDLabel: podUID}
-		sandboxFilter = &runtimeapi.PodSandboxFilter{LabelSelector: selector}
-		containerFilter = &runtimeapi.ContainerFilter{LabelSelector: selector}
+		sandboxFilter.LabelSelector, containerFilter.LabelSelector = selector, selector
 	}
-	if result.Sandboxes, err = c.runtime.ListPodSandbox(ctx, sandboxFilter); err != nil {
+	if result.Sandboxes, err = c.runtime.ListPodSandbox(c.finder.Context(ctx), sandboxFilter); err != nil {
 		return err
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	c.askVersionIfDue()
 	c.mailbox.post(func(in *engine.Inputs) { in.SandboxesListed = append(in.SandboxesListed, result.ID) })
 	result.Containers, err = c.runtime.ListContainers(ctx, containerFilter)
 	return err

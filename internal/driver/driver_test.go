@@ -19,7 +19,7 @@ import (
 
 func start(t *testing.T, runtime *fake.Runtime) pleg.Generator {
 	t.Helper()
-	generator, err := New(runtime, runtime.GetContainerEvents, pleg.Options{})
+	generator, err := New(runtime, runtime, pleg.Options{})
 	require.NoError(t, err)
 	done := make(chan error)
 	go func() { done <- generator.Run(klog.NewContext(t.Context(), klog.Logger{})) }()

@@ -37,18 +37,18 @@ type generator struct {
 	history history
 }
 
-// New returns a generator. It is evented if openStream is not nil.
-func New(runtime pleg.Runtime, openStream StreamOpener, options pleg.Options) (pleg.Generator, error) {
+// New returns a generator. It is evented if events, the same runtime, is not nil.
+func New(runtime pleg.Runtime, events pleg.EventRuntime, options pleg.Options) (pleg.Generator, error) {
 	if err := guard.Runtime(runtime); err != nil {
 		return nil, err
 	}
-	config, err := engine.NewConfig(options, openStream != nil)
+	config, err := engine.NewConfig(options, events != nil)
 	if err != nil {
 		return nil, err
 	}
 
 	g := &generator{clock: config.Clock, mailbox: newMailbox(), observers: &observers{}}
-	g.caller = newCaller(runtime, openStream, config, g.mailbox)
+	g.caller = newCaller(runtime, events, config, g.mailbox)
 	g.cache, g.cacheWriter = cache.New(cache.Options{
 		Clock: config.Clock,
 		OnWait: func(podUID string, t time.Time) {

@@ -74,6 +74,9 @@ func (m *mailbox) signal(signal signals.Signal) {
 		case found:
 			merged := &news.Signals[position]
 			merged.Kinds |= signal.Kinds
+			if merged.Notice == nil || signal.Notice != nil && signal.Notice.Status != nil {
+				merged.Notice = signal.Notice
+			}
 			if merged.PodUID == "" {
 				merged.PodUID = signal.PodUID
 			}

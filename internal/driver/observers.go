@@ -41,6 +41,7 @@ func (o *observers) tell(ready *step.Ready) {
 	o.mu.Unlock()
 	for _, r := range registered {
 		to := r.observer
+		each(to.ExitSeen, ready.Exits)
 		each(to.HintReceived, ready.SignalAges)
 		each(to.StreamChanged, ready.StreamChanges)
 		each(to.InspectDone, ready.Inspected)

@@ -8,25 +8,27 @@ import (
 
 	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/internal/engine/signals"
+	"github.com/plegkit/plegkit/internal/extras"
 	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
-
-// StreamOpener is a runtime's GetContainerEvents.
-type StreamOpener func(context.Context) (pleg.EventStream, error)
 
 func (c *caller) startStream() {
 	c.spawn(func() {
 		ctx, cancel := context.WithCancel(c.ctx)
 		defer cancel()
 		err := guard.Call(func() error { return c.drainStream(ctx) })
+		if !reply.StreamUnsupported(err, false) {
+			c.version.expire()
+		}
 		c.mailbox.post(func(in *engine.Inputs) { in.News.Ended = err })
 	})
 }
 
 // drainStream never waits for the machine, since a slow reader hangs containerd.
 func (c *caller) drainStream(ctx context.Context) error {
-	stream, err := c.openStream(ctx)
+	stream, err := extras.OpenStream(ctx, c.events, c.config.AllowSharedStream)
 	if err != nil {
 		return err
 	}
@@ -56,11 +58,32 @@ func signalOf(event *runtimeapi.ContainerEventResponse, now time.Time) signals.S
 	case runtimeapi.ContainerEventType_CONTAINER_STARTED_EVENT:
 		signal.Kinds = signals.Started
 	case runtimeapi.ContainerEventType_CONTAINER_STOPPED_EVENT:
-		signal.Kinds = signals.Stopped
+		signal.Kinds, signal.Notice = signals.Stopped, noticeOf(event)
 	case runtimeapi.ContainerEventType_CONTAINER_DELETED_EVENT:
 		signal.Kinds = signals.Deleted
 	default:
 		signal.Kinds = signals.Other
 	}
 	return signal
+}
+
+// noticeOf keeps what a stop event says of its own container.
+func noticeOf(event *runtimeapi.ContainerEventResponse) *pleg.ExitNotice {
+	id, sandbox := event.GetContainerId(), event.GetPodSandboxStatus()
+	if id == "" {
+		return nil
+	}
+	pod := sandbox.GetMetadata()
+	notice := &pleg.ExitNotice{
+		Source: pleg.ExitSeenByStream, Sandbox: sandbox,
+		Pod:       pleg.PodRef{UID: pod.GetUid(), Namespace: pod.GetNamespace(), Name: pod.GetName()},
+		Container: pleg.ContainerRef{ID: id, Sandbox: id == sandbox.GetId()},
+	}
+	for _, status := range event.GetContainersStatuses() {
+		if status.GetId() == id {
+			notice.Status, notice.Container.Name = status, status.GetMetadata().GetName()
+			notice.Exit = reply.ExitOf(status)
+		}
+	}
+	return notice
 }

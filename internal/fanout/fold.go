@@ -63,7 +63,7 @@ func (f *fold) add(update Update) (vanished int) {
 			pod.hidesContainer = true
 			vanished++
 		default:
-			folded.To, folded.Status = change.To, change.Status
+			folded.To, folded.Status, folded.Initial = change.To, change.Status, false
 		}
 	}
 	if update.Gone && len(pod.changes) == 0 {
@@ -102,6 +102,9 @@ func (f *fold) transitions(now time.Time) *fold {
 	for element := f.order.Front(); element != nil; element = element.Next() {
 		update := element.Value.(*foldedPod).sum()
 		update.Time, update.Wake = now, false
+		for i := range update.Changes {
+			update.Changes[i].Initial = true
+		}
 		copied.add(update)
 	}
 	return copied

@@ -17,6 +17,8 @@ type Change struct {
 	From, To  pleg.State
 	// Status is the container's last good status, if it has one.
 	Status *runtimeapi.ContainerStatus
+	// Initial is set if the container was in its new state before anybody looked.
+	Initial bool
 }
 
 // Update is one publication of a pod.
@@ -48,7 +50,7 @@ func (u Update) Events() []pleg.Event {
 }
 
 func (u Update) event(eventType pleg.EventType, change Change) pleg.Event {
-	return pleg.Event{Type: eventType, Time: u.Time, Pod: u.Pod, Container: change.Container, Status: change.Status}
+	return pleg.Event{Type: eventType, Time: u.Time, Pod: u.Pod, Container: change.Container, Status: change.Status, Initial: change.Initial}
 }
 
 func (u Update) startsOrDies() bool {

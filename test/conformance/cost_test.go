@@ -24,11 +24,11 @@ func TestAnExitDoesNotReadThePodsDeadContainers(t *testing.T) {
 
 		app.Exit(1)
 		require.Equal(t, types{died}, n.after(time.Minute).of(app))
-		assert.Equal(t, 3, calls().Total)
+		assert.Equal(t, 4, calls().Total, "the three that were live, and one recheck of the exit")
 
 		n.gen.RequestReinspect(pod.UID())
 		n.pass(slack)
-		assert.Equal(t, 3+53, calls().Total, "a reinspection reads all")
+		assert.Equal(t, 4+53, calls().Total, "a reinspection reads all")
 	})
 }
 

@@ -85,6 +85,9 @@ func (i *Inspections) Take(answer *Answer) (podUID string, relist bool) {
 	case failed && c.mayFail && c.failure == nil:
 		c.wantedFrom = 0
 		i.planRecheck(c)
+	case failed && c.failure == nil && !answer.HookFailed:
+		i.becomeDoubted(call)
+		relist = true
 	case failed:
 		i.setFailure(call, pleg.ReasonStatusFailing, err)
 		i.backOff(c)
@@ -138,9 +141,9 @@ func (i *Inspections) keepStatus(c *container, answer *Answer) {
 		p.lastIPs = ips
 	}
 	if c.known != before {
-		c.rechecks = 0
-		if before == fanout.Absent && exitedLongAgo(answer.Container, i.step.Now) {
-			c.rechecks = c.rechecksWorthMaking()
+		c.knownSince = i.step.Now
+		if before == fanout.Absent && exitAge(answer.Container, i.step.Now) > oldExit {
+			c.knownSince = i.step.Now.Add(-oldExit)
 		}
 		p.noticedAt = step.Earlier(p.noticedAt, step.Earlier(c.noticedAt, c.last.start))
 	}

@@ -20,6 +20,7 @@ type state uint8
 const (
 	idle      state = iota // nothing is planned
 	scheduled              // an attempt waits for its time
+	doubted                // its error waits for a list
 	queued                 // it waits for the limiter
 	asked                  // a call is out
 	stuck                  // that call has passed InspectTimeout
@@ -48,6 +49,7 @@ type container struct {
 
 	state state
 	next  attempt // while scheduled
+	doubt *doubt  // while doubted
 	call  *call   // while queued, asked or stuck
 
 	// listed is the record's last state, known that of the last good status, and
@@ -55,6 +57,10 @@ type container struct {
 	listed, known, reported pleg.State
 	status                  reply.Status
 	hookResult              any
+	// knownSince is when a status first showed the known state.
+	knownSince time.Time
+	// initial is the state that the first list of the node showed.
+	initial pleg.State
 	// unconfirmed is set until a call sent after a new listed state has answered.
 	unconfirmed bool
 	// notFound is set while the runtime lists the container but does not find it.
@@ -72,9 +78,9 @@ type container struct {
 	// mayFail is set while only a recheck wants the answer.
 	mayFail bool
 
-	failure             *failure
-	backoff             time.Duration
-	rechecks, abandoned int
+	failure   *failure
+	backoff   time.Duration
+	abandoned int
 	// last is the latest finished call.
 	last struct {
 		start time.Time
@@ -118,7 +124,7 @@ func (c *container) awaited() bool { return c.wantedFrom != 0 && c.failure == ni
 // noticeChange forgets the back-off, or the place in the queue, of the container as it
 // used to be. A list that only repeats a signal keeps the place.
 func (i *Inspections) noticeChange(c *container, at time.Time) {
-	if c.state == scheduled || c.state == queued && c.failure == nil && (c.noticedAt.IsZero() || c.unconfirmed) {
+	if c.state == scheduled || c.state == doubted || c.state == queued && c.failure == nil && (c.noticedAt.IsZero() || c.unconfirmed) {
 		i.becomeIdle(c)
 	}
 	c.noticedAt, c.backoff = step.Earlier(c.noticedAt, at), 0
@@ -159,7 +165,7 @@ func (i *Inspections) becomeIdle(c *container) {
 		i.limiter.Cancel(c.call)
 		i.step.Cancel(c.call.Value.id)
 	}
-	c.state, c.next, c.call = idle, attempt{}, nil
+	c.state, c.next, c.doubt, c.call = idle, attempt{}, nil, nil
 }
 
 func (i *Inspections) becomeScheduled(c *container, why reason, at time.Time) {

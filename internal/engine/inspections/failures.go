@@ -92,6 +92,12 @@ func (i *Inspections) endFailure(c *container) {
 
 // RetryFailures ends every back-off, for a runtime that has come back.
 func (i *Inspections) RetryFailures() {
+	for _, c := range i.doubted {
+		if c.state == doubted {
+			i.becomeIdle(c)
+			i.becomeQueued(c, limiter.Routine)
+		}
+	}
 	for _, c := range i.oldestFailuresFirst() {
 		if c.backoff = 0; c.state == scheduled {
 			i.becomeQueued(c, limiter.Routine)

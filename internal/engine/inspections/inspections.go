@@ -30,6 +30,7 @@ type Inspections struct {
 	// attempts is ordered by time.
 	attempts       []attempt
 	unpublished    []*pod
+	doubted        []*container
 	failing        map[*container]struct{}
 	failureChanges uint64
 	silences       [2]Silence
@@ -47,6 +48,7 @@ type pod struct {
 	differs bool
 	// listedAt is the record's ListedAt, as of the last listing that was taken in.
 	listedAt time.Time
+	listedBy step.CallID
 	// failing counts the failures of each kind.
 	failing [2]int
 	publication
@@ -91,6 +93,21 @@ func (i *Inspections) Signal(record *records.Container, shownBy func(pleg.State)
 	i.inspectPod(c.pod, false)
 }
 
+// Poll reads one running container's status, unless a call waits or is out.
+func (i *Inspections) Poll(id string) {
+	if c := i.containers[i.records.Find(id)]; c != nil && c.known == pleg.StateRunning && c.wantedFrom == 0 && !c.notFound {
+		i.inspect(c, limiter.Change)
+	}
+}
+
+// RunningAt returns when a container's last call was sent, if that showed it running.
+func (i *Inspections) RunningAt(id string) time.Time {
+	if c := i.containers[i.records.Find(id)]; c != nil && c.known == pleg.StateRunning && c.last.err == nil && !c.notFound {
+		return c.last.start
+	}
+	return time.Time{}
+}
+
 // Apply takes in a listing's changes. A pod that differs is inspected, and one that
 // does not is fresh again.
 func (i *Inspections) Apply(changes *records.Changes) {
@@ -102,7 +119,11 @@ func (i *Inspections) Apply(changes *records.Changes) {
 		if i.containers[record] == nil {
 			i.containers[record] = &container{record: record, pod: i.pods[record.Pod]}
 		}
-		switch c := i.containers[record]; {
+		c := i.containers[record]
+		if changes.First {
+			c.initial = record.State
+		}
+		switch {
 		case record.State == fanout.Absent:
 			i.remove(c, changes.Start)
 		case record.State == c.known && !c.notFound:
@@ -149,7 +170,9 @@ func (i *Inspections) remove(c *container, listStart time.Time) {
 
 func (i *Inspections) settle(p *pod, changes *records.Changes) {
 	uid, previous := p.record.Ref.UID, p.listedAt
-	p.listedAt = p.record.ListedAt
+	if p.listedAt = p.record.ListedAt; changes.Complete {
+		p.listedBy = changes.ID
+	}
 	_, reinspect := i.reinspect[uid]
 	reinspect = reinspect && changes.Complete
 	if !p.differs && !reinspect {

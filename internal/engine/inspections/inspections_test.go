@@ -30,8 +30,9 @@ type bench struct {
 	*Inspections
 	c *container
 	// asked holds the latest call about each container.
-	asked map[string]step.CallID
-	last  step.PodWrite
+	asked     map[string]step.CallID
+	last      step.PodWrite
+	listsFail bool
 }
 
 type listed = map[string]runtimeapi.ContainerState
@@ -51,6 +52,7 @@ func newBench() *bench {
 func (b *bench) pass(d time.Duration) {
 	for _, after := range []time.Duration{d, 0} {
 		b.Expire()
+		b.ResolveDoubts(b.listsFail)
 		b.Publish()
 		b.Dispatch()
 		for _, call := range b.step.Calls {
@@ -65,7 +67,7 @@ func (b *bench) pass(d time.Duration) {
 
 func (b *bench) list(containers listed) time.Time {
 	b.pass(time.Millisecond)
-	listing := &records.Listing{Complete: true, Start: b.step.Now}
+	listing := &records.Listing{ID: b.step.Start(step.Call{Kind: step.List}), Complete: true, Start: b.step.Now}
 	for id, state := range containers {
 		listing.Containers = append(listing.Containers, &runtimeapi.Container{
 			Id: id, State: state, Labels: map[string]string{reply.PodUIDLabel: "pod"},
@@ -82,9 +84,22 @@ func (b *bench) answer(id string, state runtimeapi.ContainerState, exitCode int3
 	b.pass(0)
 }
 
+// oldExit answers with an exit that needs no recheck.
+func (b *bench) oldExit() {
+	status := &runtimeapi.ContainerStatus{Id: "c", State: exited, FinishedAt: b.step.Now.Add(-exitSettles).UnixNano()}
+	b.Take(&Answer{ID: b.asked["c"], Status: reply.Status{Container: status}})
+	b.pass(0)
+}
+
 func (b *bench) fail(err error) {
 	b.Take(&Answer{ID: b.asked["c"], Err: err})
 	b.pass(0)
+}
+
+// blamed has c's call fail, and the next list show c again.
+func (b *bench) blamed() {
+	b.fail(errors.New("broken"))
+	b.exit()
 }
 
 func (b *bench) exit() { b.list(listed{"c": exited}) }
@@ -101,12 +116,27 @@ func TestAContainersStates(t *testing.T) {
 		nextIn  time.Duration
 		problem pleg.Reason
 	}{
-		"an unchanged list":         {then: func(b *bench) { b.list(listed{"c": running}) }, state: idle},
-		"a signal":                  {then: (*bench).signal, state: queued},
-		"a change":                  {then: (*bench).exit, state: asked},
-		"its answer":                {then: func(b *bench) { b.exit(); b.answer("c", exited, 0) }, state: idle},
-		"a signal of what is known": {then: func(b *bench) { b.exit(); b.answer("c", exited, 0); b.signal() }, state: idle},
-		"a list of what is known":   {then: func(b *bench) { b.signal(); b.pass(0); b.answer("c", exited, 0); b.exit() }, state: idle},
+		"an unchanged list":               {then: func(b *bench) { b.list(listed{"c": running}) }, state: idle},
+		"a signal":                        {then: (*bench).signal, state: queued},
+		"a change":                        {then: (*bench).exit, state: asked},
+		"its answer":                      {then: func(b *bench) { b.exit(); b.answer("c", exited, 0) }, state: scheduled, nextIn: onlyRecheck},
+		"its recheck":                     {then: func(b *bench) { b.exit(); b.answer("c", exited, 0); b.pass(onlyRecheck); b.answer("c", exited, 0) }, state: idle},
+		"an exit that is read late":       {then: func(b *bench) { b.exit(); b.oldExit() }, state: idle},
+		"a signal of what is known":       {then: func(b *bench) { b.exit(); b.oldExit(); b.signal() }, state: idle},
+		"a list of what is known":         {then: func(b *bench) { b.signal(); b.pass(0); b.oldExit(); b.exit() }, state: idle},
+		"a poll":                          {then: func(b *bench) { b.Poll("c") }, state: queued},
+		"a poll of what has exited":       {then: func(b *bench) { b.exit(); b.oldExit(); b.Poll("c") }, state: idle},
+		"an error":                        {then: func(b *bench) { b.exit(); b.fail(broken) }, state: doubted},
+		"an error, and a list without it": {then: func(b *bench) { b.exit(); b.fail(broken); b.list(nil) }, state: idle},
+		"an error, and a list with it": {
+			then: func(b *bench) { b.exit(); b.blamed() }, state: scheduled, nextIn: time.Second, problem: pleg.ReasonStatusFailing,
+		},
+		"an error, and no list in time": {
+			then:  func(b *bench) { b.exit(); b.fail(broken); b.pass(inspectTimeout) },
+			state: scheduled, nextIn: time.Second, problem: pleg.ReasonStatusFailing,
+		},
+		"an error while lists fail":         {then: func(b *bench) { b.exit(); b.fail(broken); b.listsFail = true; b.pass(inspectTimeout) }, state: asked},
+		"an error, and lists that are back": {then: func(b *bench) { b.exit(); b.fail(broken); b.RetryFailures() }, state: queued},
 		"an answer from before the change": {
 			then: func(b *bench) { b.signal(); b.pass(0); b.exit(); b.answer("c", running, 0) }, state: asked,
 		},
@@ -129,7 +159,7 @@ func TestAContainersStates(t *testing.T) {
 			state: scheduled, nextIn: time.Second, problem: pleg.ReasonStatusFailing,
 		},
 		"no answer":     {then: func(b *bench) { b.exit(); b.pass(inspectTimeout) }, state: stuck, problem: pleg.ReasonStatusStuck},
-		"a late answer": {then: func(b *bench) { b.exit(); b.pass(time.Minute); b.answer("c", exited, 0) }, state: idle},
+		"a late answer": {then: func(b *bench) { b.exit(); b.pass(time.Minute); b.oldExit() }, state: idle},
 		"a cancel": {
 			then: func(b *bench) { b.exit(); b.pass(callTimeout) }, state: scheduled, nextIn: time.Second, problem: pleg.ReasonStatusStuck,
 		},
@@ -138,15 +168,15 @@ func TestAContainersStates(t *testing.T) {
 			state: scheduled, nextIn: time.Second, problem: pleg.ReasonStatusStuck,
 		},
 		"two errors": {
-			then:  func(b *bench) { b.exit(); b.fail(broken); b.pass(time.Second); b.fail(broken) },
+			then:  func(b *bench) { b.exit(); b.blamed(); b.pass(time.Second); b.fail(broken) },
 			state: scheduled, nextIn: 2 * time.Second, problem: pleg.ReasonStatusFailing,
 		},
 		"a request cuts the back-off": {
-			then:  func(b *bench) { b.exit(); b.fail(broken); b.pass(time.Second); b.fail(broken); b.Request("pod", false) },
+			then:  func(b *bench) { b.exit(); b.blamed(); b.pass(time.Second); b.fail(broken); b.Request("pod", false) },
 			state: scheduled, nextIn: time.Second, problem: pleg.ReasonStatusFailing,
 		},
 		"a runtime that is back ends it": {
-			then: func(b *bench) { b.exit(); b.fail(broken); b.RetryFailures() }, state: queued, problem: pleg.ReasonStatusFailing,
+			then: func(b *bench) { b.exit(); b.blamed(); b.RetryFailures() }, state: queued, problem: pleg.ReasonStatusFailing,
 		},
 		"a removal": {then: func(b *bench) { b.exit(); b.pass(inspectTimeout); b.list(nil) }, state: idle},
 	} {
@@ -260,7 +290,7 @@ func TestNothingIsKeptOfAPodThatHasGone(t *testing.T) {
 
 func TestTheQueueThatAContainerJoins(t *testing.T) {
 	failAfter := func(d time.Duration) func(*bench) {
-		return func(b *bench) { b.exit(); b.pass(d); b.fail(errors.New("broken")); b.pass(time.Second) }
+		return func(b *bench) { b.exit(); b.pass(d); b.blamed(); b.pass(time.Second) }
 	}
 	for name, test := range map[string]struct {
 		then func(*bench)

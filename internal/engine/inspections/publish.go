@@ -72,6 +72,7 @@ func (i *Inspections) publish(p *pod) {
 // report records the state as reported and returns the change.
 func (c *container) report(state pleg.State) fanout.Change {
 	change := fanout.Change{Container: c.record.Ref, From: c.reported, To: state, Status: c.status.Container}
+	change.Initial = c.reported == fanout.Absent && state == c.initial
 	c.reported = state
 	return change
 }
@@ -107,6 +108,9 @@ func (p *pod) snapshot() *pleg.PodStatus {
 		} else if ready && active == nil {
 			status.IPs = nil
 		}
+	}
+	if p.record.Mixed {
+		status.IPs = nil
 	}
 	status.Containers = slices.Grow(status.Containers, containers)
 	for _, c := range p.containers[:containers] {

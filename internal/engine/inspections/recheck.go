@@ -6,21 +6,23 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
 const (
-	// Rechecks come after 0.5 s, 1 s, 2 s and so on.
-	firstRecheck      = 500 * time.Millisecond
-	rechecksForReason = 3
-	rechecksForValue  = 6
+	// Rechecks come after 0.5 s, 1 s, 2 s and so on: three while an exit settles, and
+	// six while a state that ought to be brief lasts.
+	firstRecheck = 500 * time.Millisecond
+	exitSettles  = 7 * firstRecheck
+	briefState   = 63 * firstRecheck
+	// Most exits are complete when first read, so a fresh one gets only one recheck.
+	onlyRecheck = 2 * time.Second
 	// An exit that is this old when first read has all the details it will get.
 	oldExit = time.Minute
 
-	killedExitCode = 137
-	// pendingExitCode is what CRI-O reports until it has read the real one.
-	pendingExitCode = -1
+	killedExitCode  = 137
 	oomKilledReason = "OOMKilled"
 )
 
@@ -28,49 +30,61 @@ const (
 func (i *Inspections) planRecheck(c *container) {
 	life := []pleg.State{pleg.StateCreated, pleg.StateRunning, pleg.StateExited}
 	listWillCatchUp := !c.notFound && slices.Index(life, c.known) > slices.Index(life, c.listed)
-	switch {
+	switch at := c.nextRecheck(i.step.Now); {
 	case c.disagrees() && !listWillCatchUp:
 		i.backOff(c)
-	case c.rechecks < c.rechecksWorthMaking():
-		i.becomeScheduled(c, recheck, i.step.Now.Add(firstRecheck<<c.rechecks))
-		c.rechecks++
+	case at.After(i.step.Now):
+		i.becomeScheduled(c, recheck, at)
 	case !c.disagrees():
 		c.backoff = 0
 	}
 }
 
-// rechecksWorthMaking is not zero for a status that may lack what runtimes set
-// late, with no change of state and no event to say so.
-func (c *container) rechecksWorthMaking() int {
-	sandbox, status := c.status.Sandbox, c.status.Container
+// nextRecheck returns when to look for what runtimes set late, with no event to say so
+// and often no change in the list. A time that has passed means never.
+func (c *container) nextRecheck(now time.Time) time.Time {
+	doubling := now.Add(now.Sub(c.knownSince) + firstRecheck)
+	status := c.status.Container
 	switch {
-	case sandbox != nil:
-		onHostNetwork := sandbox.GetLinux().GetNamespaces().GetOptions().GetNetwork() == runtimeapi.NamespaceMode_NODE
-		if c.known == pleg.StateRunning && !onHostNetwork && sandbox.GetNetwork().GetIp() == "" {
-			return rechecksForValue
-		}
-	case c.known != pleg.StateExited:
-	case status.GetExitCode() == pendingExitCode:
-		return rechecksForValue
-	case status.GetExitCode() == killedExitCode && status.GetReason() != oomKilledReason:
-		return rechecksForReason
+	case c.inBriefState():
+		return step.Earlier(doubling, c.knownSince.Add(briefState))
+	case status == nil || c.known != pleg.StateExited || status.GetReason() == oomKilledReason:
+		return time.Time{}
+	case status.GetExitCode() == killedExitCode:
+		return step.Earlier(doubling, c.knownSince.Add(exitSettles))
+	case exitAge(status, c.knownSince) < exitSettles:
+		return c.knownSince.Add(onlyRecheck)
+	default:
+		return time.Time{}
 	}
-	return 0
 }
 
-// exitedLongAgo goes by the runtime's clock. If that is wrong, only rechecks are lost.
-func exitedLongAgo(status *runtimeapi.ContainerStatus, now time.Time) bool {
-	return status.GetFinishedAt() > 0 && now.Sub(time.Unix(0, status.GetFinishedAt())) > oldExit
+// inBriefState reports whether the status is one that a runtime only passes through.
+func (c *container) inBriefState() bool {
+	if sandbox := c.status.Sandbox; sandbox != nil {
+		onHostNetwork := sandbox.GetLinux().GetNamespaces().GetOptions().GetNetwork() == runtimeapi.NamespaceMode_NODE
+		return c.known == pleg.StateRunning && !onHostNetwork && sandbox.GetNetwork().GetIp() == ""
+	}
+	return c.known == pleg.StateCreated || c.known == pleg.StateUnknown ||
+		c.known == pleg.StateExited && c.status.Container.GetExitCode() == reply.PendingExitCode
+}
+
+// exitAge goes by the runtime's clock. If that is wrong, only rechecks are lost.
+func exitAge(status *runtimeapi.ContainerStatus, now time.Time) time.Duration {
+	if status.GetFinishedAt() <= 0 {
+		return 0
+	}
+	return now.Sub(time.Unix(0, status.GetFinishedAt()))
 }
 
 // gainsLateDetail reports whether the status, in the same state as before, has a
-// new exit code or reason, or a ready sandbox's new IPs.
+// new exit code, reason or message, or a ready sandbox's new IPs.
 func (c *container) gainsLateDetail(status reply.Status) bool {
 	if status.Sandbox != nil {
 		ips := reply.SandboxIPs(status.Sandbox)
 		return c.known == pleg.StateRunning && len(ips) > 0 && !slices.Equal(ips, reply.SandboxIPs(c.status.Sandbox))
 	}
 	before, after := c.status.Container, status.Container
-	return c.known == pleg.StateExited && after.GetState() == before.GetState() &&
-		(after.GetExitCode() != before.GetExitCode() || after.GetReason() != before.GetReason())
+	return before != nil && after.GetState() == before.GetState() &&
+		(after.GetExitCode() != before.GetExitCode() || after.GetReason() != before.GetReason() || after.GetMessage() != before.GetMessage())
 }

@@ -125,7 +125,10 @@ func (l *Lists) Listing(result *Result) *records.Listing {
 	// A pod's filter hides a sandbox that has no label.
 	pod := l.records.Pod(list.podUID)
 	hidesSandbox := pod != nil && !pod.Filterable() || len(result.Sandboxes) == 0 && len(result.Containers) > 0
-	listing := &records.Listing{PodUID: list.podUID, Complete: list.podUID == "" || !hidesSandbox, Start: list.start, SandboxesTook: list.sandboxesTook()}
+	listing := &records.Listing{
+		ID: list.id, First: list.podUID == "" && l.status.LastGood.IsZero(), PodUID: list.podUID,
+		Complete: list.podUID == "" || !hidesSandbox, Start: list.start, SandboxesTook: list.sandboxesTook(),
+	}
 	// Without its sandbox the pod would be published with no IP. The node is listed instead.
 	if listing.Complete {
 		listing.Sandboxes, listing.Containers = result.Sandboxes, result.Containers

@@ -6,6 +6,7 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
@@ -13,6 +14,9 @@ import (
 
 // Listing is what one list showed.
 type Listing struct {
+	ID step.CallID
+	// First is set for the first list of the node.
+	First bool
 	// PodUID is the scope, and empty for the node.
 	PodUID string
 	// Complete is set if nothing in the scope was left out. Only such a listing

@@ -30,6 +30,9 @@ type Pod struct {
 	Containers []*Container
 	// ListedAt is the start of the latest complete listing that covered the pod.
 	ListedAt time.Time
+	// Mixed is set for good once the record has held parts of several pods, which share a
+	// UID or have none. It then has no name and no IP, as those would be another pod's.
+	Mixed bool
 
 	changedBy uint64
 }
@@ -59,6 +62,15 @@ func (r *Records) Pod(uid string) *Pod { return r.pods[uid] }
 
 // Find returns the container or sandbox with the id, or nil.
 func (r *Records) Find(id string) *Container { return cmp.Or(r.containers[id], r.sandboxes[id]) }
+
+// ContainerIDs returns the ids of the containers, without the sandboxes, in a new set.
+func (r *Records) ContainerIDs() map[string]bool {
+	ids := make(map[string]bool, len(r.containers))
+	for id := range r.containers {
+		ids[id] = true
+	}
+	return ids
+}
 
 // Census counts the records.
 func (r *Records) Census() pleg.Census {
@@ -98,34 +110,4 @@ func (p *Pod) Filterable() bool {
 	return p.Ref.UID != "" && !slices.ContainsFunc(p.Containers, func(c *Container) bool {
 		return c.Ref.Sandbox && c.ListedSandbox.GetLabels()[reply.PodUIDLabel] != p.Ref.UID
 	})
-}
-
-// arrange sorts the pod, and names it after its first sandbox or, failing that,
-// its first container. A pod with neither keeps its name.
-func (p *Pod) arrange() {
-	slices.SortFunc(p.Containers, kubeletOrder)
-	named := p.Ref
-	if sandbox := p.FirstSandbox(); sandbox != nil {
-		named = reply.PodOfSandbox(sandbox.ListedSandbox)
-	} else if len(p.Containers) > 0 {
-		named = reply.PodOfLabels(p.Containers[0].ListedContainer.GetLabels())
-	}
-	p.Ref.Name, p.Ref.Namespace = named.Name, named.Namespace
-}
-
-// kubeletOrder puts containers first, by newest and id, and then sandboxes, by
-// highest attempt, newest and id.
-func kubeletOrder(a, b *Container) int {
-	switch {
-	case a.Ref.Sandbox == b.Ref.Sandbox:
-		return cmp.Or(
-			cmp.Compare(b.ListedSandbox.GetMetadata().GetAttempt(), a.ListedSandbox.GetMetadata().GetAttempt()),
-			cmp.Compare(b.ListedSandbox.GetCreatedAt(), a.ListedSandbox.GetCreatedAt()),
-			cmp.Compare(b.ListedContainer.GetCreatedAt(), a.ListedContainer.GetCreatedAt()),
-			cmp.Compare(a.Ref.ID, b.Ref.ID))
-	case a.Ref.Sandbox:
-		return 1
-	default:
-		return -1
-	}
 }

@@ -23,7 +23,7 @@ func listing(podUID string, complete bool, items string) *Listing {
 		pod, id, _ := strings.Cut(item, "/")
 		labels := map[string]string{reply.PodUIDLabel: pod, reply.PodNameLabel: "of-container"}
 		if strings.HasPrefix(id, "s") {
-			l.Sandboxes = append(l.Sandboxes, &runtimeapi.PodSandbox{Id: id, Labels: labels, Metadata: &runtimeapi.PodSandboxMetadata{Uid: pod, Name: "of-" + id}})
+			l.Sandboxes = append(l.Sandboxes, &runtimeapi.PodSandbox{Id: id, Labels: labels, Metadata: &runtimeapi.PodSandboxMetadata{Uid: pod, Name: "of-sandbox"}})
 			continue
 		}
 		c := &runtimeapi.Container{Id: id, Labels: labels, Image: &runtimeapi.ImageSpec{}, State: runtimeapi.ContainerState_CONTAINER_RUNNING}
@@ -88,8 +88,56 @@ func TestAPodIsOrderedAndNamedAsInTheKubelet(t *testing.T) {
 		ids = append(ids, c.Ref.ID)
 	}
 	assert.Equal(t, []string{"c3", "c1", "c2", "s2", "s3", "s1"}, ids)
-	assert.Equal(t, "of-s2", r.Pod("a").Ref.Name)
+	assert.Equal(t, "of-sandbox", r.Pod("a").Ref.Name)
 	assert.Equal(t, "of-container", r.Pod("b").Ref.Name)
+}
+
+func TestAmongContainersOfOneNameTheHighestAttemptComesFirst(t *testing.T) {
+	l := listing("", true, "a/newest a/other a/middle a/oldest")
+	for n, attempt := range []uint32{0, 0, 2, 1} {
+		l.Containers[n].CreatedAt, l.Containers[n].Metadata = int64(-n), &runtimeapi.ContainerMetadata{Name: "app", Attempt: attempt}
+	}
+	l.Containers[1].Metadata.Name = "sidecar"
+	r := New()
+	r.Apply(l)
+
+	var ids []string
+	for _, c := range r.Pod("a").Containers {
+		ids = append(ids, c.Ref.ID)
+	}
+	assert.Equal(t, []string{"middle", "other", "oldest", "newest"}, ids)
+}
+
+func TestARecordOfSeveralPodsHasNoName(t *testing.T) {
+	// Each sandbox is named after its id, and container cN is in sandbox sN.
+	for name, test := range map[string]struct {
+		lists []string
+		uid   string
+		want  string
+	}{
+		"one pod with no UID":           {[]string{"/s1 /c1"}, "", "s1"},
+		"two":                           {[]string{"/s1 /s2"}, "", ""},
+		"another pod's container":       {[]string{"/s1 a/s2 /c2"}, "", ""},
+		"one that takes another's turn": {[]string{"/s1", "/s2"}, "", ""},
+		"one that is left":              {[]string{"/s1 /s2", "/s2"}, "", ""},
+		"two with one UID":              {[]string{"a/s1 a/s2"}, "a", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := New()
+			for _, items := range test.lists {
+				l := listing("", true, items)
+				for _, sandbox := range l.Sandboxes {
+					sandbox.Metadata.Name = sandbox.GetId()
+				}
+				for _, c := range l.Containers {
+					c.PodSandboxId = "s" + c.GetId()[1:]
+				}
+				r.Apply(l)
+			}
+			assert.Equal(t, test.want, r.Pod(test.uid).Ref.Name)
+			assert.Equal(t, test.want == "", r.Pod(test.uid).Mixed)
+		})
+	}
 }
 
 func TestFilterable(t *testing.T) {

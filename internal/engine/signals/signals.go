@@ -40,6 +40,8 @@ type Signal struct {
 	Kinds  Kinds
 	// Age is how old a stream event was on arrival, by the runtime's wall clock.
 	Age time.Duration
+	// Notice is what the source told of an exit. It is passed on, and never believed.
+	Notice *pleg.ExitNotice
 }
 
 // Source is where a signal came from. Only the stream's show that the stream works.
@@ -180,7 +182,7 @@ func (s *Signals) ended(err error) {
 		}
 	case stream.State != pleg.StreamUnsupported:
 		stream.State, stream.Since = pleg.StreamUnsupported, now
-		s.step.Log(step.Log{Message: "The runtime has no event stream; polling instead", Keys: []any{"period", s.options.Period, "cause", err}})
+		s.step.Log(step.Log{Message: "The runtime has no event stream to use; polling instead", Keys: []any{"period", s.options.Period, "cause", err}})
 	}
 	s.step.StreamChanges = append(s.step.StreamChanges, *stream)
 }

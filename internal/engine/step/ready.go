@@ -21,11 +21,14 @@ type Ready struct {
 	Logs  []Log
 
 	// These are for the observers.
+	Exits         []pleg.ExitNotice
 	SignalAges    []time.Duration
 	StreamChanges []pleg.StreamReport
 	Inspected     []pleg.InspectTiming
 	TimedOut      []pleg.InspectTiming
 	Listed        []pleg.ListTiming
+	// ProblemsChanged is set by an owner whose problems have begun or ended.
+	ProblemsChanged bool
 	// Health is empty unless the state has changed, or a problem has begun or ended.
 	Health pleg.HealthState
 
@@ -56,6 +59,10 @@ const (
 	Cancel
 	// OpenStream does not come again until that stream has ended.
 	OpenStream
+	// Watch reads a container's PID and has its process watched, until it is cancelled.
+	Watch
+	// Survey asks the shims for what no list has shown.
+	Survey
 )
 
 // Call is something to ask of the runtime. The end of each list and inspection
@@ -65,6 +72,8 @@ type Call struct {
 	ID        CallID
 	Pod       pleg.PodRef
 	Container pleg.ContainerRef
+	// Known holds the ids of the containers that a Survey leaves to the sweep.
+	Known map[string]bool
 }
 
 // Log is one log record. It is an error if Err is set.

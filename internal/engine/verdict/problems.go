@@ -60,7 +60,7 @@ func listProblem(s *Snapshot) pleg.Problem {
 	case problem.Err == nil:
 		problem.Err = lastList(s)
 	case s.Lists.ContainersBlocked:
-		stuck := slices.DeleteFunc(s.Failures(s.Now), func(p pleg.Problem) bool { return p.Container.Sandbox || p.Reason != pleg.ReasonStatusStuck })
+		stuck := slices.DeleteFunc(s.ofContainers(), func(p pleg.Problem) bool { return p.Container.Sandbox || p.Reason != pleg.ReasonStatusStuck })
 		if len(stuck) > 0 {
 			// One that was stuck while lists still worked is the second choice.
 			culprit := stuck[max(0, slices.IndexFunc(stuck, func(p pleg.Problem) bool { return !p.Since.Before(s.Lists.LastGood) }))]

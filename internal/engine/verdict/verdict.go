@@ -25,6 +25,8 @@ type Snapshot struct {
 	// Failures describes those of single containers, the oldest first. It sorts them
 	// all, so it is called only to word a problem.
 	Failures func(now time.Time) []pleg.Problem
+	// MissedExits and Surveyed are the problems that the kernel and the shims show.
+	MissedExits, Surveyed []pleg.Problem
 }
 
 // Verdict is what was last announced, so that each problem is logged once as it
@@ -64,7 +66,14 @@ func (v *Verdict) Problems(s *Snapshot) (problems []pleg.Problem) {
 	for _, reason := range v.nodeReasons(s) {
 		problems = append(problems, v.describe(s, reason))
 	}
-	return append(problems, s.Failures(s.Now)...)
+	return append(problems, s.ofContainers()...)
+}
+
+// ofContainers returns the problems of single containers and sandboxes, the oldest first.
+func (s *Snapshot) ofContainers() []pleg.Problem {
+	problems := slices.Concat(s.Failures(s.Now), s.MissedExits, s.Surveyed)
+	slices.SortStableFunc(problems, func(a, b pleg.Problem) int { return a.Since.Compare(b.Since) })
+	return problems
 }
 
 func stateOf(s *Snapshot, nodeReasons []pleg.Reason) pleg.HealthState {
@@ -75,7 +84,7 @@ func stateOf(s *Snapshot, nodeReasons []pleg.Reason) pleg.HealthState {
 		return pleg.HealthStarting
 	case slices.Contains(nodeReasons, pleg.ReasonListStale), slices.Contains(nodeReasons, pleg.ReasonNoStatusAnswers):
 		return pleg.HealthUnhealthy
-	case len(nodeReasons) > 0 || s.Calls.Failures > 0:
+	case len(nodeReasons) > 0 || s.Calls.Failures > 0 || len(s.MissedExits) > 0:
 		return pleg.HealthDegraded
 	default:
 		return pleg.HealthHealthy
@@ -147,7 +156,7 @@ func (v *Verdict) Announce(to *step.Step, s *Snapshot) {
 	// less often it is told of them.
 	pause := time.Duration(s.Calls.Failures/16) * 16 * time.Millisecond
 	failuresChanged := s.Calls.FailureChanges != v.failureChanges && to.Due(v.announcedAt.Add(pause))
-	if state := stateOf(s, reasons); state != v.state || !slices.Equal(reasons, v.reasons) || failuresChanged {
+	if state := stateOf(s, reasons); state != v.state || !slices.Equal(reasons, v.reasons) || failuresChanged || to.ProblemsChanged {
 		to.Health, v.state, v.reasons, v.failureChanges, v.announcedAt = state, state, reasons, s.Calls.FailureChanges, s.Now
 	}
 }

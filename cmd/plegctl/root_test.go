@@ -1,14 +1,12 @@
 package main
 
 import (
-	"net"
 	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"google.golang.org/grpc"
 
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/endpoint"
 	"github.com/plegkit/plegkit/fake"
@@ -47,18 +45,11 @@ func TestNoRuntimeGetsCauseAndRemedy(t *testing.T) {
 	file := clitest.SocketPath(t)
 	require.NoError(t, os.WriteFile(file, nil, 0o600))
 
-	withoutCRI := clitest.SocketPath(t)
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", withoutCRI)
-	require.NoError(t, err)
-	server := grpc.NewServer()
-	go func() { _ = server.Serve(listener) }()
-	defer server.Stop()
-
 	for _, test := range []struct{ address, cause, remedy string }{
 		{"", "no container runtime found", "--demo"},
 		{"unix://" + clitest.SocketPath(t), "no socket at", "tart the runtime"},
 		{file, "is not a socket", "--runtime-endpoint"},
-		{withoutCRI, "does not serve CRI v1", "disabled_plugins"},
+		{clitest.ServeWithoutCRI(t), "does not serve CRI v1", "disabled_plugins"},
 	} {
 		assertOneLine(t, plegctl(t, "watch", "-r", test.address), exitProblem, test.cause+".*; .*"+test.remedy)
 

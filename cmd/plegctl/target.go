@@ -8,7 +8,6 @@ import (
 
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/endpoint"
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/suspend"
-	"github.com/plegkit/plegkit/cri"
 )
 
 // target holds the flags that choose the runtime.
@@ -45,11 +44,14 @@ func (t *target) dial(ctx context.Context) (*suspend.Runtime, endpoint.Endpoint,
 	if err := found.Reach(ctx); err != nil {
 		return nil, found, err
 	}
-	client, err := cri.Dial(found.Address)
+	conn, err := found.Connect()
 	if err != nil {
 		return nil, found, err
 	}
-	runtime := suspend.NewRuntime(client, found.Address)
+	runtime, err := suspend.NewRuntime(conn)
+	if err != nil {
+		return nil, found, err
+	}
 	runtime.HandleCtrlZ(ctx)
 	return runtime, found, nil
 }

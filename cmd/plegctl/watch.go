@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"k8s.io/klog/v2"
 
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/demo"
@@ -115,18 +113,11 @@ func (w *watchCommand) open(ctx context.Context) (runtime pleg.EventRuntime, clo
 	if err != nil {
 		return nil, nil, err
 	}
-	// A timeout is no error here: watch must work on a runtime that hangs.
-	greeting, cancel := context.WithTimeout(ctx, greetTimeout)
-	defer cancel()
-	if _, err := client.Version(greeting); err != nil && !gaveUp(err) {
+	if err := found.Greet(ctx, greetTimeout); err != nil {
 		client.Close()
-		return nil, nil, found.Explain(err)
+		return nil, nil, err
 	}
 	return client, client.Close, nil
-}
-
-func gaveUp(err error) bool {
-	return status.Code(err) == codes.DeadlineExceeded || status.Code(err) == codes.Canceled
 }
 
 func (w *watchCommand) newGenerator(runtime pleg.EventRuntime) (pleg.Generator, error) {

@@ -23,12 +23,20 @@ type Address struct {
 	Pipe bool
 }
 
+// ErrStaleMount is why a socket refuses for good in a container that mounted the
+// file: a runtime makes a new file each time that it starts.
+var ErrStaleMount = errors.New("the socket is mounted as a file, which the runtime has since deleted; mount its directory instead")
+
 // Dial opens one connection.
 func (a Address) Dial(ctx context.Context) (net.Conn, error) {
 	if a.Pipe {
 		return dialPipe(ctx, a.Path)
 	}
-	return new(net.Dialer).DialContext(ctx, "unix", a.Path)
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", a.Path)
+	if errors.Is(err, syscall.ECONNREFUSED) && isStaleMount(a.Path) {
+		return nil, fmt.Errorf("%w: %w", err, ErrStaleMount)
+	}
+	return conn, err
 }
 
 // Parse takes the forms of endpoint that cri.Dial documents.
@@ -49,7 +57,7 @@ func parse(endpoint string) (Address, error) {
 	if strings.ContainsFunc(endpoint, unicode.IsControl) {
 		return Address{}, errors.New("it holds a control character")
 	}
-	if strings.HasPrefix(endpoint, pipePrefix) {
+	if strings.HasPrefix(strings.ToLower(withBackslashes(endpoint)), pipePrefix) {
 		return pipeEndpoint(endpoint)
 	}
 	scheme, rest, hasScheme := strings.Cut(endpoint, ":")
@@ -96,10 +104,12 @@ func pipeEndpoint(address string) (Address, error) {
 // pipePath takes a local pipe's address with either kind of slash, any number of
 // them in front, and with or without the "." that stands for this host.
 func pipePath(address string) (string, error) {
-	path := strings.TrimLeft(strings.ReplaceAll(address, "/", `\`), `\`)
-	name, found := strings.CutPrefix(strings.TrimPrefix(path, `.\`), `pipe\`)
-	if !found || name == "" {
+	path := strings.TrimLeft(withBackslashes(address), `\`)
+	folder, name, _ := strings.Cut(strings.TrimPrefix(path, `.\`), `\`)
+	if !strings.EqualFold(folder, "pipe") || name == "" {
 		return "", errors.New("it must name a local pipe, as in npipe:////./pipe/containerd-containerd")
 	}
 	return pipePrefix + name, nil
 }
+
+func withBackslashes(path string) string { return strings.ReplaceAll(path, "/", `\`) }

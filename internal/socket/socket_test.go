@@ -1,6 +1,7 @@
 package socket
 
 import (
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -25,9 +26,21 @@ func TestParseFindsTheSocketsPath(t *testing.T) {
 }
 
 func TestPipePath(t *testing.T) {
-	for _, address := range []string{"////./pipe/cri", "//./pipe/cri", "///pipe/cri", `\\.\pipe\cri`, `//\\.\pipe\cri`} {
+	for _, address := range []string{"////./pipe/cri", "//./pipe/cri", "///pipe/cri", "//./PIPE/cri", `\\.\pipe\cri`, `//\\.\pipe\cri`} {
 		path, err := pipePath(address)
 		require.NoError(t, err, address)
 		assert.Equal(t, `\\.\pipe\cri`, path)
+	}
+}
+
+func TestABarePipeIsNotTakenForASocket(t *testing.T) {
+	for _, endpoint := range []string{"//./pipe/scratch", `\\.\pipe\scratch`, `\\.\PIPE/scratch`} {
+		address, err := Parse(endpoint)
+		if runtime.GOOS != "windows" {
+			require.ErrorIs(t, err, errNoPipes, endpoint)
+			continue
+		}
+		require.NoError(t, err, endpoint)
+		assert.Equal(t, Address{Path: `\\.\pipe\scratch`, Pipe: true}, address)
 	}
 }

@@ -3,6 +3,7 @@
 package endpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"time"
 
 	"github.com/plegkit/plegkit/internal/socket"
 )
@@ -23,6 +25,9 @@ const (
 
 // DefaultConfigFile is where crictl's config is, except on Windows.
 const DefaultConfigFile = "/etc/crictl.yaml"
+
+// probeTimeout keeps a doctor that has to look for the runtime within its 4 s.
+const probeTimeout = 500 * time.Millisecond
 
 // Endpoint is a runtime's address, and where that came from.
 type Endpoint struct {
@@ -48,12 +53,20 @@ type Finder struct {
 	Sockets []string
 }
 
-// SystemFinder looks where crictl does.
+// SystemFinder looks where crictl does, and then where the distributions that
+// bring their own containerd put its socket.
 func SystemFinder() Finder {
 	finder := Finder{
 		Getenv:      os.Getenv,
 		ConfigFiles: []string{DefaultConfigFile},
-		Sockets:     []string{"unix:///run/containerd/containerd.sock", "unix:///run/crio/crio.sock", "unix:///var/run/cri-dockerd.sock"},
+		Sockets:     []string{
+			"unix:///run/containerd/containerd.sock",
+			"unix:///run/crio/crio.sock",
+			"unix:///var/run/cri-dockerd.sock",
+			"unix:///run/k3s/containerd/containerd.sock", // k3s and RKE2
+			"unix:///run/k0s/containerd.sock",
+			"unix:///var/snap/microk8s/common/run/containerd.sock",
+		},
 	}
 	if runtime.GOOS == "windows" {
 		finder.ConfigFiles = []string{filepath.Join(os.Getenv("USERPROFILE"), ".crictl", "crictl.yaml")}
@@ -112,24 +125,31 @@ func (f Finder) fromConfig(named string) (Endpoint, error) {
 	return Endpoint{}, nil
 }
 
+// probe takes the first socket that may have a CRI runtime behind it. One that
+// hangs or is starting counts: a later socket must not hide the node's problem.
 func (f Finder) probe(ctx context.Context) (Endpoint, error) {
-	// Prefer the error of a socket that exists but refuses to that of a missing one.
-	var refused error
+	var refused, withoutCRI error
 	for _, address := range f.Sockets {
 		candidate, err := newEndpoint(address, "the usual sockets")
 		if err != nil {
 			return Endpoint{}, err
 		}
-		err = candidate.Reach(ctx)
+		if err := candidate.Reach(ctx); err != nil {
+			if !errors.Is(err, fs.ErrNotExist) {
+				refused = cmp.Or(refused, err)
+			}
+			continue
+		}
+		err = candidate.Greet(ctx, probeTimeout)
 		if err == nil {
 			return candidate, nil
 		}
-		if refused == nil && !errors.Is(err, fs.ErrNotExist) {
-			refused = err
-		}
+		withoutCRI = cmp.Or(withoutCRI, err)
 	}
-	if refused != nil {
-		return Endpoint{}, refused
+	// A socket without CRI is usually Docker's containerd, so one that refuses
+	// is more likely to be the node's runtime.
+	if err := cmp.Or(refused, withoutCRI); err != nil {
+		return Endpoint{}, err
 	}
 	return Endpoint{}, &UnreachableError{
 		Cause:  "no container runtime found at " + strings.Join(f.Sockets, ", "),

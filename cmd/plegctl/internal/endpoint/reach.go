@@ -1,16 +1,22 @@
 package endpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/connection"
+	"github.com/plegkit/plegkit/internal/socket"
 )
 
 // UnreachableError says why there is no runtime to talk to, and what to do.
@@ -23,25 +29,38 @@ type UnreachableError struct {
 func (e *UnreachableError) Error() string { return e.Cause + "; " + e.Remedy }
 func (e *UnreachableError) Unwrap() error { return e.err }
 
-// A local socket accepts or refuses at once.
-const reachTimeout = 500 * time.Millisecond
+// A local socket accepts or refuses at once. A pipe can be busy.
+const reachTimeout = 250 * time.Millisecond
+
+// Connect returns a connection, which connects on its first call.
+func (e Endpoint) Connect() (*connection.Conn, error) {
+	return connection.New(e.socket.Dial)
+}
 
 // Reach checks that something listens at the endpoint. gRPC would keep only the
 // text of the error, which is not enough to choose a remedy.
 func (e Endpoint) Reach(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
 	defer cancel()
+	conn, err := e.socket.Dial(ctx)
+	if err == nil {
+		return conn.Close()
+	}
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil // The pipe is busy, or we are short of CPU. The calls will tell.
+	}
 	path := e.socket.Path
-	info, err := os.Stat(path)
-	if err == nil && !e.socket.Pipe {
-		var conn net.Conn
-		if conn, err = e.socket.Dial(ctx); err == nil {
-			return conn.Close()
-		}
+	var info fs.FileInfo
+	// A stat of a pipe would connect to it, and fail while it is busy.
+	if !e.socket.Pipe {
+		var statErr error
+		info, statErr = os.Stat(path)
+		err = cmp.Or(statErr, err)
 	}
 	switch {
-	case err == nil:
-		return nil
+	case errors.Is(err, socket.ErrStaleMount):
+		cause := path + " is a mount of a socket file that the runtime has since deleted"
+		return e.unreachable(cause, "mount the socket's directory instead of the file, as the runtime makes a new one at each start", err)
 	case errors.Is(err, fs.ErrNotExist):
 		return e.unreachable("no socket at "+path, "start the runtime, or name its socket with --runtime-endpoint", err)
 	case errors.Is(err, fs.ErrPermission):
@@ -54,6 +73,27 @@ func (e Endpoint) Reach(ctx context.Context) error {
 	}
 }
 
+// Greet checks that what listens could be a CRI runtime. One that hangs passes, as
+// does one that answers with an error of its own, like containerd while it starts.
+func (e Endpoint) Greet(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	conn, err := e.Connect()
+	if err != nil {
+		return err
+	}
+	// Closing can wait seconds on a peer that reads nothing.
+	defer func() { go conn.Close() }() //nolint:errcheck // It fails only if it is closed already.
+
+	// The peer is filled in once the call has been sent, so only if the other side speaks gRPC.
+	var server peer.Peer
+	_, err = runtimeapi.NewRuntimeServiceClient(conn).Version(ctx, &runtimeapi.VersionRequest{}, grpc.Peer(&server))
+	if code := status.Code(err); code == codes.Unimplemented || code == codes.Unavailable && server.Addr == nil {
+		return e.Explain(err)
+	}
+	return nil
+}
+
 // Explain gives the remedy for a first CRI call that failed.
 func (e Endpoint) Explain(err error) error {
 	path := e.socket.Path
@@ -61,7 +101,7 @@ func (e Endpoint) Explain(err error) error {
 		return e.unreachable(path+" does not serve CRI v1", `take "cri" out of containerd's disabled_plugins, or upgrade the runtime`, err)
 	}
 	cause := fmt.Sprintf("the CRI call to %s failed: %s", path, status.Convert(err).Message())
-	return e.unreachable(cause, "check that it is a CRI runtime's socket, and that the runtime has finished starting", err)
+	return e.unreachable(cause, "check that it is a CRI runtime's socket, and read the runtime's log", err)
 }
 
 func (e Endpoint) unreachable(cause, remedy string, err error) error {

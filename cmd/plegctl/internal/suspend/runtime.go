@@ -4,88 +4,35 @@
 package suspend
 
 import (
-	"context"
 	"errors"
-	"sync"
-
-	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/cri"
-	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/internal/connection"
 )
 
-var errSuspended = errors.New("plegctl closed the stream while it was suspended")
+var errSuspended = errors.New("plegctl closed the connection while it was suspended")
 
-// Runtime has its event stream on a connection of its own. Cancelling a stream
-// only queues a frame, which a stopped process might never send, whereas closing
-// the socket takes effect at once.
+// Runtime is a client that can close its socket for a while. Cancelling the event
+// stream only queues a frame, which a stopped process might never send, whereas
+// closing the socket takes effect at once.
+//
+// The stream shares that socket with the other calls. On one of its own it could
+// be back first after an outage, and tell of containers that cannot be read yet.
 type Runtime struct {
 	*cri.Client
-	endpoint string
-
-	// mu is held for as long as the process is suspended.
-	mu     sync.Mutex
-	events *cri.Client
+	conn *connection.Conn
 }
 
-// NewRuntime takes over a client of the runtime at endpoint.
-func NewRuntime(client *cri.Client, endpoint string) *Runtime {
-	return &Runtime{Client: client, endpoint: endpoint}
-}
-
-// GetContainerEvents opens the stream, but not during [Runtime.WithoutStream].
-func (r *Runtime) GetContainerEvents(ctx context.Context) (pleg.EventStream, error) {
-	client, err := r.connect()
+// NewRuntime returns a client that takes over conn.
+func NewRuntime(conn *connection.Conn) (*Runtime, error) {
+	client, err := cri.New(conn, cri.Options{})
 	if err != nil {
 		return nil, err
 	}
-	opened, err := client.GetContainerEvents(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return stream{opened, r, client}, nil
+	return &Runtime{Client: client, conn: conn}, nil
 }
 
-func (r *Runtime) connect() (client *cri.Client, err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.events == nil {
-		r.events, err = cri.Dial(r.endpoint)
-	}
-	return r.events, err
-}
-
-// WithoutStream closes the stream's connection, and keeps it closed while f runs.
-func (r *Runtime) WithoutStream(f func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.events != nil {
-		_ = r.events.Close() // It fails only if it is closed already.
-		r.events = nil
-	}
-	f()
-}
-
-// Close closes both connections.
+// Close closes the connection.
 func (r *Runtime) Close() {
-	r.WithoutStream(func() { _ = r.Client.Close() })
-}
-
-// stream reports errSuspended, and not a runtime error, when WithoutStream closed it.
-type stream struct {
-	pleg.EventStream
-	runtime *Runtime
-	client  *cri.Client
-}
-
-func (s stream) Recv() (*runtimeapi.ContainerEventResponse, error) {
-	event, err := s.EventStream.Recv()
-	if err != nil {
-		s.runtime.mu.Lock()
-		defer s.runtime.mu.Unlock()
-		if s.runtime.events != s.client {
-			return nil, errSuspended
-		}
-	}
-	return event, err
+	_ = r.conn.Close() // It fails only if it is closed already.
 }

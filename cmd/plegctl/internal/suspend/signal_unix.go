@@ -9,7 +9,7 @@ import (
 	"syscall"
 )
 
-// HandleCtrlZ has SIGTSTP close the stream before it stops the process, until
+// HandleCtrlZ has SIGTSTP close the socket before it stops the process, until
 // ctx ends. The generator opens the stream again when the process goes on.
 func (r *Runtime) HandleCtrlZ(ctx context.Context) {
 	stops, resumes := make(chan os.Signal, 1), make(chan os.Signal, 1)
@@ -24,7 +24,7 @@ func (r *Runtime) HandleCtrlZ(ctx context.Context) {
 				return
 			case <-resumes: // Discard the SIGCONT that ends someone else's SIGSTOP.
 			case <-stops:
-				r.WithoutStream(func() { stopProcess(ctx, stops, resumes) })
+				r.conn.WhileDisconnected(errSuspended, func() { stopProcess(ctx, stops, resumes) })
 			}
 		}
 	}()
@@ -32,7 +32,7 @@ func (r *Runtime) HandleCtrlZ(ctx context.Context) {
 
 // stopProcess returns once the process has been stopped and resumed.
 func stopProcess(ctx context.Context, stops, resumes <-chan os.Signal) {
-	// A second Ctrl-Z, typed while the stream was closing, asks for the same stop.
+	// A second Ctrl-Z, typed while the socket was closing, asks for the same stop.
 	select {
 	case <-stops:
 	default:

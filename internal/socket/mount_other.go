@@ -1,0 +1,5 @@
+//go:build !unix
+
+package socket
+
+func isStaleMount(string) bool { return false }

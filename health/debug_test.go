@@ -39,7 +39,9 @@ func fullReport() pleg.Report {
 			{Reason: pleg.ReasonListFailing, Since: ago(30), Call: pleg.CallListContainers, Err: errBroken},
 			{Reason: pleg.ReasonStatusStuck, Since: ago(9), Pod: pod, Container: container, Call: pleg.CallContainerStatus, Err: pleg.ErrStuck},
 		},
-		Census: pleg.Census{Pods: 1, RunningPods: 2, CreatedContainers: 3, RunningContainers: 4, ExitedContainers: 5, UnknownContainers: 6},
+		RuntimeName: "containerd", RuntimeVersion: "v2.4.2",
+		Processes: pleg.ProcessReport{Enabled: true, Watched: 3, Unwatched: []pleg.UnwatchedReport{{Reason: pleg.UnwatchedDenied, Count: 1, Err: errBroken}}},
+		Census:    pleg.Census{Pods: 1, RunningPods: 2, CreatedContainers: 3, RunningContainers: 4, ExitedContainers: 5, UnknownContainers: 6},
 		Lists: pleg.ListReport{
 			Period: time.Second, LastGood: ago(200), RunningSince: ago(4), RunningCall: pleg.CallListContainers,
 			Recent: []pleg.ListTiming{{Start: ago(200), Duration: time.Second}, {Start: ago(30), Duration: 2 * time.Second, Err: errBroken}},
@@ -72,6 +74,8 @@ func TestDebugPage(t *testing.T) {
 	assert.Regexp(t, `StatusStuck.*shop/db-0.*postgres.*(0123456789abcdef){4}`, page)
 	assert.Regexp(t, `(?s)"good".*height="20".*"failed".*height="40".*"running".*height="80"`, page)
 	assert.Regexp(t, `(?s)ContainerDied.*exit 0 \(Completed\).*PodSync`, page)
+	assert.Contains(t, page, "<dt>Runtime<dd>containerd v2.4.2\n")
+	assert.Contains(t, page, "<dd>3 watched through the kernel; 1 not (Denied: "+errBroken.Error()+")\n")
 	assert.NotRegexp(t, `<script|<link|src=|url\(|https?:`, page, "it must load nothing")
 }
 

@@ -27,6 +27,10 @@ type DiagnoseOptions struct {
 	// containerd that takes the events kept for the next subscriber.
 	Events bool
 
+	// AllowSharedStream lets Events open a stream that gives each event to one
+	// subscriber only, as on containerd 1.7, and so take events from the kubelet.
+	AllowSharedStream bool
+
 	// Clock is the source of all times and timers. The default is the real one.
 	Clock clock.Clock
 }
@@ -54,6 +58,9 @@ type Diagnosis struct {
 
 	// Stream is [pleg.StreamOff] unless [DiagnoseOptions.Events] is set.
 	Stream pleg.StreamState
+	// StreamErr is why the stream ended or was left closed. For a shared one it
+	// matches [pleg.ErrStreamShared].
+	StreamErr error
 }
 
 // ListResult describes one list call.
@@ -71,10 +78,10 @@ type ListResult struct {
 // once. It returns within the timeout however much hangs, even if the runtime
 // ignores its context, and has at most 128 status calls out at a time.
 //
-// It also uses two methods that package cri's client has, if the runtime has
-// them. Version names the runtime. ListContainerStats takes no container's
-// lock, so when ListContainers hangs it still yields the ids among which to
-// find the culprit.
+// It also uses the other methods of package cri's client, if the runtime has them
+// or wraps such a client. Version names the runtime. On containerd,
+// ListContainerStats takes no container's lock, so when ListContainers hangs it
+// still yields the ids among which to find the culprit.
 //
 // A broken runtime is a result. The error is for a nil runtime, an option that
 // makes no sense, or a context that ended first.

@@ -4,22 +4,14 @@ import (
 	"context"
 	"errors"
 
-	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/extras"
 	"github.com/plegkit/plegkit/internal/guard"
 	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/pleg"
 )
-
-type versioner interface {
-	Version(ctx context.Context) (*runtimeapi.VersionResponse, error)
-}
-
-type statsLister interface {
-	ListContainerStats(ctx context.Context, filter *runtimeapi.ContainerStatsFilter) ([]*runtimeapi.ContainerStats, error)
-}
 
 // The timeout is divided into ticks, which are 100ms by default.
 const (
@@ -30,24 +22,44 @@ const (
 	streamTick = 10
 )
 
+// stage is how far a step has come that is taken once.
+type stage int
+
+const (
+	notBegun stage = iota
+	begun
+	ended
+)
+
 // diagnoser makes the calls of one diagnosis. Only the goroutine in run touches
 // it: each call has a goroutine of its own and hands back a function that records
 // its answer, so a call that never returns holds nothing up.
 type diagnoser struct {
 	runtime pleg.Runtime
+	finder  *extras.Finder
 	options DiagnoseOptions
 	answers chan func()
 
-	result    Diagnosis
-	statuses  statusCalls
-	streamErr error
-	// awaited counts the version and list calls that have not answered yet.
+	result   Diagnosis
+	statuses statusCalls
+	// pods names the pod of each sandbox id.
+	pods map[string]pleg.PodRef
+	// relistFailure is of a list that was sent to confirm a status call's failure.
+	relistFailure *pleg.Problem
+
+	traits  runtimes.Traits
+	version stage
+	stats   stage
+
+	tick int
+	// awaited counts the calls other than statuses that have not answered yet.
 	awaited int
 }
 
 func newDiagnoser(runtime pleg.Runtime, options DiagnoseOptions) *diagnoser {
 	return &diagnoser{
 		runtime: runtime,
+		finder:  extras.NewFinder(runtime),
 		options: options,
 		answers: make(chan func()),
 		result: Diagnosis{
@@ -57,6 +69,8 @@ func newDiagnoser(runtime pleg.Runtime, options DiagnoseOptions) *diagnoser {
 			Stream:        pleg.StreamOff,
 		},
 		statuses: statusCalls{known: map[pleg.ContainerRef]bool{}},
+		pods:     map[string]pleg.PodRef{},
+		traits:   runtimes.Of(nil),
 	}
 }
 
@@ -70,29 +84,43 @@ func (d *diagnoser) run(ctx context.Context) error {
 	defer ticker.Stop()
 
 	d.askVersion(ctx)
-	d.listSandboxes(ctx)
-	d.listContainers(ctx)
+	d.listBoth(ctx)
 	if d.options.Events {
 		d.openStream(ctx)
 	}
-	for tick := 0; d.awaited > 0 || d.statuses.busy() || tick < streamTick && d.tryingStream(); {
+	for d.awaited > 0 || d.statuses.busy() || d.tick < streamTick && d.tryingStream() {
 		select {
 		case record := <-d.answers:
 			record()
 		case <-ticker.C():
 			ticker.Reset(tickLength)
+			d.tick++
 			d.statuses.makeRoom(d.options.Clock.Now(), tickLength)
-			if tick++; tick == statsTick && errors.Is(d.result.ContainerList.Err, errUnanswered) {
-				d.listStats(ctx)
-			}
+			d.confirmFailures(ctx)
 		case <-deadline.C():
 			return ctx.Err()
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		d.sendStatusCalls(ctx)
+		d.advance(ctx)
 	}
 	return ctx.Err()
+}
+
+// advance begins each step whose time has come.
+func (d *diagnoser) advance(ctx context.Context) {
+	d.askVersion(ctx)
+	d.sendStatusCalls(ctx)
+	if d.statuses.settled() {
+		d.confirmFailures(ctx)
+	}
+	if d.version != begun && d.containerListBlocked() {
+		d.listStats(ctx)
+	}
+}
+
+func (d *diagnoser) containerListBlocked() bool {
+	return d.tick >= statsTick && errors.Is(d.result.ContainerList.Err, errUnanswered)
 }
 
 // report hands record to the goroutine in run, unless that has left.
@@ -115,78 +143,41 @@ func (d *diagnoser) await(ctx context.Context, call func() (record func())) {
 	}()
 }
 
+// askVersion asks once. Behind a wrapper, it can only after the sandbox list is sent.
 func (d *diagnoser) askVersion(ctx context.Context) {
-	runtime, ok := d.runtime.(versioner)
-	if !ok {
+	runtime, ok := extras.Find[extras.Versioner](d.finder)
+	if !ok || d.version != notBegun {
 		return
 	}
+	d.version = begun
 	d.await(ctx, func() func() {
 		// If it fails, the lists will say what is wrong.
 		version, _ := guard.Result(func() (*runtimeapi.VersionResponse, error) { return runtime.Version(ctx) })
 		return func() {
+			d.version, d.traits = ended, runtimes.Of(version)
 			d.result.RuntimeName, d.result.RuntimeVersion = version.GetRuntimeName(), version.GetRuntimeVersion()
 		}
 	})
 }
 
-func (d *diagnoser) listSandboxes(ctx context.Context) {
-	list(ctx, d, &d.result.SandboxList, d.runtime.ListPodSandbox, func(sandbox *runtimeapi.PodSandbox) {
-		d.statuses.add(reply.PodOfSandbox(sandbox), pleg.ContainerRef{ID: sandbox.GetId(), Sandbox: true})
-	})
-}
-
-func (d *diagnoser) listContainers(ctx context.Context) {
-	list(ctx, d, &d.result.ContainerList, d.runtime.ListContainers, func(container *runtimeapi.Container) {
-		d.addContainer(container)
-	})
-}
-
-func list[Filter any, Item proto.Message](ctx context.Context, d *diagnoser, result *ListResult,
-	call func(context.Context, *Filter) ([]Item, error), found func(Item),
-) {
-	start := d.result.Start
-	d.await(ctx, func() func() {
-		items, err := guard.Result(func() ([]Item, error) { return call(ctx, nil) })
-		took := d.options.Clock.Since(start)
-		size := 0
-		for _, item := range items {
-			size += protowire.SizeTag(1) + protowire.SizeBytes(proto.Size(item))
-		}
-		return func() {
-			*result = ListResult{Call: result.Call, Duration: took, Items: len(items), Bytes: size, Err: err}
-			for _, item := range items {
-				found(item)
-			}
-		}
-	})
-}
-
+// listStats finds the containers of a node whose container list is blocked.
 func (d *diagnoser) listStats(ctx context.Context) {
-	runtime, ok := d.runtime.(statsLister)
-	if !ok {
+	runtime, ok := extras.Find[extras.StatsLister](d.finder)
+	if !ok || !d.traits.LockBlocksLists || d.stats != notBegun {
 		return
 	}
+	d.stats = begun
 	go func() {
 		// If it fails, the culprit goes unnamed.
-		all, _ := guard.Result(func() ([]*runtimeapi.ContainerStats, error) { return runtime.ListContainerStats(ctx, nil) })
+		all, _ := guard.Result(func() ([]*runtimeapi.ContainerStats, error) {
+			return runtime.ListContainerStats(ctx, &runtimeapi.ContainerStatsFilter{})
+		})
 		d.report(ctx, func() {
 			for _, stats := range all {
-				d.addContainer(stats.GetAttributes())
+				d.statuses.add(containerSubject(stats.GetAttributes(), ""))
 			}
 		})
 	}()
-}
-
-// listedContainer is what a list of containers and a list of stats share.
-type listedContainer interface {
-	GetId() string
-	GetMetadata() *runtimeapi.ContainerMetadata
-	GetLabels() map[string]string
-}
-
-func (d *diagnoser) addContainer(container listedContainer) {
-	pod := reply.PodOfLabels(container.GetLabels())
-	d.statuses.add(pod, pleg.ContainerRef{ID: container.GetId(), Name: container.GetMetadata().GetName()})
 }
 
 func (d *diagnoser) sendStatusCalls(ctx context.Context) {
@@ -201,44 +192,4 @@ func (d *diagnoser) sendStatusCalls(ctx context.Context) {
 			d.report(ctx, func() { d.statuses.answered(call, took, err) })
 		}()
 	}
-}
-
-func (d *diagnoser) tryingStream() bool {
-	return d.result.Stream == pleg.StreamConnecting || d.result.Stream == pleg.StreamConnected
-}
-
-func (d *diagnoser) openStream(ctx context.Context) {
-	runtime, ok := d.runtime.(pleg.EventRuntime)
-	if !ok {
-		d.result.Stream = pleg.StreamUnsupported
-		return
-	}
-	d.result.Stream = pleg.StreamConnecting
-	go func() {
-		state, err := drain(ctx, runtime, func() {
-			d.report(ctx, func() { d.result.Stream = pleg.StreamConnected })
-		})
-		d.report(ctx, func() { d.result.Stream, d.streamErr = state, err })
-	}()
-}
-
-// drain reads the stream until it ends, since one that is left unread can hang
-// containerd, and says what that end means.
-func drain(ctx context.Context, runtime pleg.EventRuntime, opened func()) (pleg.StreamState, error) {
-	stream, err := guard.Result(func() (pleg.EventStream, error) { return runtime.GetContainerEvents(ctx) })
-	if err == nil && stream == nil {
-		err = pleg.ErrInvalidReply
-	}
-	if err == nil {
-		opened()
-	}
-	worked := false
-	for err == nil && ctx.Err() == nil {
-		_, err = guard.Result(stream.Recv)
-		worked = worked || err == nil
-	}
-	if reply.StreamUnsupported(err, worked) {
-		return pleg.StreamUnsupported, nil
-	}
-	return pleg.StreamLost, err
 }

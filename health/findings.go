@@ -27,25 +27,25 @@ const (
 func (d *diagnoser) conclude() Diagnosis {
 	found := d.result
 	found.Duration = d.options.Clock.Since(found.Start)
-	found.Backlog = len(d.statuses.waiting)
+	found.Backlog = d.statuses.backlog()
 	for _, list := range []*ListResult{&found.SandboxList, &found.ContainerList} {
 		if errors.Is(list.Err, errUnanswered) {
 			list.Duration = found.Duration
 		}
 	}
-	for _, call := range d.statuses.sent {
-		if !call.done {
-			call.Duration, call.Err = found.Start.Add(found.Duration).Sub(call.Start), errUnanswered
-		}
+	calls := d.finishedCalls(found.Start.Add(found.Duration))
+	for _, call := range calls {
 		found.Inspections = append(found.Inspections, call.InspectTiming)
 	}
-	slices.SortStableFunc(found.Inspections, func(a, b pleg.InspectTiming) int { return cmp.Compare(b.Duration, a.Duration) })
 
 	// With the default timeout, slow is the default InspectTimeout.
 	slow := d.options.Timeout * 2 / 3
-	ofContainers, late := statusProblems(found.Inspections, slow)
+	ofContainers, late := statusProblems(calls, slow, quickestList(found))
 	ofNode := listProblems(found, slow)
-	if pods := podsIfNoneAnswered(found.Inspections); pods >= severalPods {
+	if failure := d.relistFailure; failure != nil && len(ofNode) == 0 {
+		ofNode = append(ofNode, *failure)
+	}
+	if pods := podsIfNoneAnswered(calls, ofContainers); pods >= severalPods {
 		err := fmt.Errorf("no ContainerStatus call succeeded, in %d pods", pods)
 		ofNode = slices.Insert(ofNode, 0, pleg.Problem{Reason: pleg.ReasonNoStatusAnswers, Since: found.Start, Call: pleg.CallContainerStatus, Err: err})
 	} else {
@@ -56,10 +56,32 @@ func (d *diagnoser) conclude() Diagnosis {
 		err := fmt.Errorf("%d of %d status calls were not answered in time", late, len(found.Inspections)+found.Backlog)
 		found.Problems = append(found.Problems, pleg.Problem{Reason: pleg.ReasonBacklog, Since: found.Start, Err: err})
 	}
-	if d.streamErr != nil {
-		found.Problems = append(found.Problems, pleg.Problem{Reason: pleg.ReasonStreamLost, Since: found.Start, Call: pleg.CallGetContainerEvents, Err: d.streamErr})
+	if found.Stream == pleg.StreamLost {
+		found.Problems = append(found.Problems, pleg.Problem{Reason: pleg.ReasonStreamLost, Since: found.Start, Call: pleg.CallGetContainerEvents, Err: found.StreamErr})
 	}
 	return found
+}
+
+// finishedCalls returns the status calls as they stand at the end, the slowest first.
+func (d *diagnoser) finishedCalls(end time.Time) []*statusCall {
+	calls := slices.Clone(d.statuses.sent)
+	for _, call := range calls {
+		if !call.done {
+			call.Duration, call.Err = end.Sub(call.Start), errUnanswered
+		}
+		call.Pod = d.podOf(call.subject)
+	}
+	slices.SortStableFunc(calls, func(a, b *statusCall) int { return cmp.Compare(b.Duration, a.Duration) })
+	return calls
+}
+
+// podOf names an unlabelled container's pod by its own sandbox. It cannot go by
+// the UID, which the pods that crictl makes may lack or share.
+func (d *diagnoser) podOf(s subject) pleg.PodRef {
+	if pod, ok := d.pods[s.sandboxID]; ok && s.pod.Name == "" {
+		return pod
+	}
+	return s.pod
 }
 
 func listProblems(d Diagnosis, slow time.Duration) []pleg.Problem {
@@ -92,13 +114,18 @@ func listProblems(d Diagnosis, slow time.Duration) []pleg.Problem {
 
 // statusProblems blames the containers that failed or were far slower than their
 // peers, and counts the other calls that were late.
-func statusProblems(slowestFirst []pleg.InspectTiming, slow time.Duration) (problems []pleg.Problem, late int) {
-	usual := usualDurations(slowestFirst)
+func statusProblems(slowestFirst []*statusCall, slow, quickestList time.Duration) (problems []pleg.Problem, late int) {
+	usual := usualDurations(slowestFirst, quickestList)
 	for _, call := range slowestFirst {
 		problem := pleg.Problem{Reason: pleg.ReasonStatusStuck, Since: call.Start, Pod: call.Pod, Container: call.Container, Call: call.Call, Err: call.Err}
 		unanswered := errors.Is(call.Err, errUnanswered)
 		switch {
-		case call.Err != nil && !unanswered:
+		case call.failure == failureUnconfirmed || call.failure == failureConfirming:
+			late++
+			continue
+		case call.failure == failureOfNode:
+			continue
+		case call.failure == failureConfirmed:
 			problem.Reason = pleg.ReasonStatusFailing
 		case call.Err == nil && call.Duration < slow:
 			continue
@@ -117,34 +144,47 @@ func answeredLate(took time.Duration) error {
 	return fmt.Errorf("%w for %s", pleg.ErrStuck, view.Duration(took))
 }
 
-// usualDurations is the median of each kind of call that several have answered.
-func usualDurations(sorted []pleg.InspectTiming) map[pleg.Call]time.Duration {
-	answers := map[pleg.Call][]time.Duration{}
-	for _, call := range sorted {
-		if call.Err == nil {
-			answers[call.Call] = append(answers[call.Call], call.Duration)
+// usualDurations says how long each kind of status call takes on this node: the
+// median of its kind if several have answered, or else of both kinds, or else the
+// time of a list. A runtime that is slow at all of these has no call that hangs.
+func usualDurations(sorted []*statusCall, quickestList time.Duration) map[pleg.Call]time.Duration {
+	median := func(fallback time.Duration, kinds ...pleg.Call) time.Duration {
+		answered := slices.DeleteFunc(slices.Clone(sorted), func(call *statusCall) bool {
+			return call.Err != nil || !slices.Contains(kinds, call.Call)
+		})
+		if len(answered) < severalPods {
+			return fallback
 		}
+		return answered[len(answered)/2].Duration
 	}
-	medians := map[pleg.Call]time.Duration{}
-	for call, durations := range answers {
-		if len(durations) >= severalPods {
-			medians[call] = durations[len(durations)/2]
-		}
+	ofBoth := median(quickestList, pleg.CallContainerStatus, pleg.CallPodSandboxStatus)
+	return map[pleg.Call]time.Duration{
+		pleg.CallContainerStatus:  median(ofBoth, pleg.CallContainerStatus),
+		pleg.CallPodSandboxStatus: median(ofBoth, pleg.CallPodSandboxStatus),
 	}
-	return medians
 }
 
-// podsIfNoneAnswered counts the pods tried, or is 0 if a ContainerStatus succeeded.
-func podsIfNoneAnswered(calls []pleg.InspectTiming) int {
-	pods := map[string]bool{}
-	for _, call := range calls {
-		if call.Call != pleg.CallContainerStatus {
-			continue
+// quickestList is the time of the quicker list that succeeded, or 0.
+func quickestList(d Diagnosis) (quickest time.Duration) {
+	for _, list := range []ListResult{d.SandboxList, d.ContainerList} {
+		if list.Err == nil && (quickest == 0 || list.Duration < quickest) {
+			quickest = max(list.Duration, time.Nanosecond)
 		}
-		if call.Err == nil {
-			return 0
+	}
+	return quickest
+}
+
+// podsIfNoneAnswered counts the pods with a container that is blamed, or is 0 if a
+// ContainerStatus succeeded. A call that was only sent late does not count.
+func podsIfNoneAnswered(calls []*statusCall, problems []pleg.Problem) int {
+	if slices.ContainsFunc(calls, func(call *statusCall) bool { return call.Call == pleg.CallContainerStatus && call.Err == nil }) {
+		return 0
+	}
+	pods := map[pleg.PodRef]bool{}
+	for _, problem := range problems {
+		if problem.Call == pleg.CallContainerStatus {
+			pods[problem.Pod] = true
 		}
-		pods[call.Pod.UID] = true
 	}
 	return len(pods)
 }

@@ -10,17 +10,20 @@ import (
 // The keys in this file are public: add to them, but never rename or drop one.
 
 type reportJSON struct {
-	Time        time.Time        `json:"time"`
-	State       pleg.HealthState `json:"state"`
-	Healthy     bool             `json:"healthy"`
-	Error       string           `json:"error,omitempty"`
-	Problems    []view.Problem   `json:"problems"`
-	Census      censusJSON       `json:"census"`
-	Lists       listsJSON        `json:"lists"`
-	Inspections inspectionsJSON  `json:"inspections"`
-	Stream      streamJSON       `json:"stream"`
-	Events      eventsJSON       `json:"events"`
-	UpdateCuts  uint64           `json:"updateCuts,omitempty"`
+	Time           time.Time        `json:"time"`
+	State          pleg.HealthState `json:"state"`
+	Healthy        bool             `json:"healthy"`
+	Error          string           `json:"error,omitempty"`
+	Problems       []view.Problem   `json:"problems"`
+	RuntimeName    string           `json:"runtimeName,omitempty"`
+	RuntimeVersion string           `json:"runtimeVersion,omitempty"`
+	Census         censusJSON       `json:"census"`
+	Lists          listsJSON        `json:"lists"`
+	Inspections    inspectionsJSON  `json:"inspections"`
+	Stream         streamJSON       `json:"stream"`
+	Events         eventsJSON       `json:"events"`
+	Processes      *view.Processes  `json:"processes,omitempty"`
+	UpdateCuts     uint64           `json:"updateCuts,omitempty"`
 }
 
 type censusJSON struct {
@@ -76,13 +79,15 @@ type subscriberJSON struct {
 
 func newReportJSON(report pleg.Report) reportJSON {
 	return reportJSON{
-		Time:     report.Time.UTC(),
-		State:    report.State,
-		Healthy:  report.Err == nil,
-		Error:    view.Message(report.Err),
-		Problems: view.NewProblems(report.Problems, report.Time),
-		Census:   censusJSON(report.Census),
-		Lists:    newListsJSON(report.Lists, report.Time),
+		Time:           report.Time.UTC(),
+		State:          report.State,
+		Healthy:        report.Err == nil,
+		Error:          view.Message(report.Err),
+		Problems:       view.NewProblems(report.Problems, report.Time),
+		RuntimeName:    report.RuntimeName,
+		RuntimeVersion: report.RuntimeVersion,
+		Census:         censusJSON(report.Census),
+		Lists:          newListsJSON(report.Lists, report.Time),
 		Inspections: inspectionsJSON{
 			Backlog:   report.Inspections.Backlog,
 			InFlight:  report.Inspections.InFlight,
@@ -108,6 +113,7 @@ func newReportJSON(report pleg.Report) reportJSON {
 			}),
 			Recent: view.Map(report.Events.Recent, view.NewEvent),
 		},
+		Processes:  view.NewProcesses(report.Processes),
 		UpdateCuts: report.UpdateCuts,
 	}
 }

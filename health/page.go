@@ -43,6 +43,8 @@ func writePage(w io.Writer, report pleg.Report) error {
 		"container": view.ContainerName,
 		"cause":     view.Cause,
 		"details":   view.EventDetails,
+		"runtime":   view.RuntimeName,
+		"unwatched": view.Unwatched,
 		"text":      printable.Text,
 		"short":     printable.ShortID,
 	}).Parse(pageSource)

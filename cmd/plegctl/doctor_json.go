@@ -22,6 +22,7 @@ type findingsJSON struct {
 	Advice          []string          `json:"advice"`
 	Lists           []listJSON        `json:"lists"`
 	Stream          pleg.StreamState  `json:"stream"`
+	StreamError     string            `json:"streamError,omitempty"`
 	Backlog         int               `json:"backlog"`
 	Inspections     []view.Inspection `json:"inspections"`
 }
@@ -55,6 +56,7 @@ func newFindingsJSON(found findings) findingsJSON {
 			}
 		}),
 		Stream:      found.Stream,
+		StreamError: view.Message(found.StreamErr),
 		Backlog:     found.Backlog,
 		Inspections: view.Map(found.Inspections, view.NewInspection),
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -71,13 +70,16 @@ func runtimeLines(found findings) []string {
 		stream = "not tried (--events tries it)"
 	case pleg.StreamUnsupported:
 		stream += ", so a PLEG polls"
+		if errors.Is(found.StreamErr, pleg.ErrStreamShared) {
+			stream = "not opened: " + view.Cause(found.StreamErr)
+		}
 	}
 	calls := fmt.Sprintf("%d sent", len(found.Inspections))
 	if found.Backlog > 0 {
 		calls += fmt.Sprintf(", and no time for %d more", found.Backlog)
 	}
 	return []string{
-		"Runtime:\t" + printable.Text(cmp.Or(strings.TrimSpace(found.RuntimeName+" "+found.RuntimeVersion), "unknown")),
+		"Runtime:\t" + view.RuntimeName(found.RuntimeName, found.RuntimeVersion),
 		"Endpoint:\t" + printable.Text(found.endpoint),
 		"Event stream:\t" + stream,
 		"Status calls:\t" + calls,

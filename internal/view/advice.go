@@ -13,6 +13,7 @@ func Reasons() []pleg.Reason {
 		pleg.ReasonListBlocked, pleg.ReasonListFailing, pleg.ReasonListTooLarge, pleg.ReasonListSlow,
 		pleg.ReasonBacklog, pleg.ReasonStreamLost,
 		pleg.ReasonStatusStuck, pleg.ReasonStatusFailing, pleg.ReasonUpdateCut,
+		pleg.ReasonProcessGone, pleg.ReasonShimStuck,
 	}
 }
 
@@ -53,6 +54,10 @@ func adviceFor(problem pleg.Problem) string {
 		return "Search the runtime's log for the id. If the container has exited, removing it ends the errors."
 	case pleg.ReasonUpdateCut:
 		return "The node goes on and the resize is retried. Look for a runc update that does not finish, or a frozen cgroup, in the container named."
+	case pleg.ReasonProcessGone:
+		return "The runtime has missed an exit, so nothing restarts the container. Check that the pod's shim runs, and search the runtime's log for the id."
+	case pleg.ReasonShimStuck:
+		return "Exits in that pod go unseen. Find its shim by the sandbox's id: resume it if it is stopped, or else kill it, which restarts the pod."
 	default:
 		return "" // ListStale always comes with its cause, which has the advice.
 	}

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -41,6 +42,11 @@ func Summary(problem pleg.Problem) string {
 		cause = string(problem.Call) + ": " + cause
 	}
 	return string(problem.Reason) + ": " + cause
+}
+
+// RuntimeName returns a printable name and version.
+func RuntimeName(name, version string) string {
+	return printable.Text(cmp.Or(strings.TrimSpace(name+" "+version), "unknown"))
 }
 
 // PodName returns a printable namespace/name, or the best there is instead.

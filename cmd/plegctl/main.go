@@ -3,6 +3,7 @@
 //
 //	plegctl watch [--mode evented|relist] [-o table|json] [--listen ADDR]
 //	plegctl doctor [-o table|json] [--events]
+//	plegctl version
 //
 // It finds the runtime as crictl does. With --demo it needs none.
 package main

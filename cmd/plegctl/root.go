@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -67,7 +66,7 @@ It only reads.
 It finds the runtime as crictl does: --runtime-endpoint, then
 CONTAINER_RUNTIME_ENDPOINT, then crictl's config file, then the usual sockets.`,
 		Example: "  plegctl watch --demo\n  sudo plegctl doctor",
-		Version: version(),
+		Version: thisBuild().Version,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return cmd.Help()
@@ -80,15 +79,8 @@ CONTAINER_RUNTIME_ENDPOINT, then crictl's config file, then the usual sockets.`,
 
 	target := &target{finder: sys.finder}
 	target.addFlags(root.PersistentFlags())
-	root.AddCommand(newWatchCommand(sys, target), newDoctorCommand(sys, target))
+	root.AddCommand(newWatchCommand(sys, target), newDoctorCommand(sys, target), newVersionCommand(sys))
 	return root
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
 
 // choice is a flag that takes one of a few words.

@@ -10,18 +10,22 @@ import (
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/suspend"
 )
 
-// target holds the flags that choose the runtime.
+// target holds the flags that choose the runtime, and say what may be asked of it.
 type target struct {
 	finder   endpoint.Finder
 	endpoint string
 	config   string
 	demo     bool
+	// allowSharedStream is for watch, and for doctor --events.
+	allowSharedStream bool
 }
 
 func (t *target) addFlags(flags *pflag.FlagSet) {
 	flags.StringVarP(&t.endpoint, "runtime-endpoint", "r", "", "the runtime's `socket`, such as unix:///run/containerd/containerd.sock")
 	flags.StringVarP(&t.config, "config", "c", "", "crictl's config `file` (default $"+endpoint.ConfigEnv+", then "+endpoint.DefaultConfigFile+")")
 	flags.BoolVar(&t.demo, "demo", false, "use a built-in fake node, with a container that hangs")
+	flags.BoolVar(&t.allowSharedStream, "allow-shared-stream", false,
+		"open the event stream even on containerd 1.7 or CRI-O up to 1.27, where that takes events from the kubelet")
 }
 
 func (t *target) validate() error {

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,12 +14,15 @@ import (
 	"github.com/plegkit/plegkit/health"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/procwatch"
 	"github.com/plegkit/plegkit/relist"
 )
 
 const (
 	modeEvented = "evented"
 	modeRelist  = "relist"
+
+	processWatcherFlag = "process-watcher"
 
 	// greetTimeout is how long watch waits to learn that the socket is not CRI's.
 	greetTimeout = 2 * time.Second
@@ -32,6 +37,8 @@ type watchCommand struct {
 	output *choice
 	listen string
 	debug  bool
+	// processWatcher is by default on in the evented mode only.
+	processWatcher bool
 }
 
 func newWatchCommand(sys system, target *target) *cobra.Command {
@@ -47,11 +54,18 @@ frozen cgroup leave it open and unread, which can hang containerd. Use
 --mode relist with those.`,
 		Example: "  plegctl watch --demo\n  sudo plegctl watch -o json --listen 127.0.0.1:9464",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return w.run(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !cmd.Flags().Changed(processWatcherFlag) {
+				w.processWatcher = w.mode.value == modeEvented
+			}
+			return w.run(cmd.Context())
+		},
 	}
 	w.mode = addChoice(cmd, "mode", "", "follow the event stream, or only poll", modeEvented, modeRelist)
 	w.output = addOutputFlag(cmd)
 	cmd.Flags().StringVar(&w.listen, "listen", "", "serve /healthz, /metrics and /debug/pleg at this `host:port`, with no authentication")
+	cmd.Flags().BoolVar(&w.processWatcher, processWatcherFlag, false,
+		"also hear of exits from the Linux kernel (default true with --mode evented; turn it off with =false)")
 	cmd.Flags().BoolVarP(&w.debug, "debug", "D", false, "log every list and transition")
 	return cmd
 }
@@ -77,6 +91,7 @@ func (w *watchCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	adviseOnSharedStream(ctx, gen)
 	if w.listen != "" {
 		stop, err := serve(ctx, w.listen, gen)
 		if err != nil {
@@ -121,10 +136,30 @@ func (w *watchCommand) open(ctx context.Context) (runtime pleg.EventRuntime, clo
 }
 
 func (w *watchCommand) newGenerator(runtime pleg.EventRuntime) (pleg.Generator, error) {
-	if w.mode.value == modeRelist {
-		return relist.New(runtime, pleg.Options{})
+	options := pleg.Options{AllowSharedStream: w.target.allowSharedStream}
+	// The demo's containers have no processes.
+	if w.processWatcher && !w.target.demo {
+		var err error
+		if options.ProcessWatcher, err = procwatch.New(procwatch.Options{}); err != nil {
+			return nil, err
+		}
 	}
-	return evented.New(runtime, pleg.Options{})
+	if w.mode.value == modeRelist {
+		return relist.New(runtime, options)
+	}
+	return evented.New(runtime, options)
+}
+
+// adviseOnSharedStream adds the flag's name, once, to the generator's own log of why it polls.
+func adviseOnSharedStream(ctx context.Context, gen pleg.Generator) {
+	advise := sync.OnceFunc(func() {
+		klog.FromContext(ctx).Info("If nothing else on this node subscribes to the shared event stream, pass --allow-shared-stream")
+	})
+	gen.Observe(ctx, pleg.Observer{StreamChanged: func(stream pleg.StreamReport) {
+		if errors.Is(stream.Err, pleg.ErrStreamShared) {
+			advise()
+		}
+	}})
 }
 
 // subscribe returns the function that prints until the subscription closes.

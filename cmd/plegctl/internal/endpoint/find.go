@@ -59,7 +59,7 @@ func SystemFinder() Finder {
 	finder := Finder{
 		Getenv:      os.Getenv,
 		ConfigFiles: []string{DefaultConfigFile},
-		Sockets:     []string{
+		Sockets: []string{
 			"unix:///run/containerd/containerd.sock",
 			"unix:///run/crio/crio.sock",
 			"unix:///var/run/cri-dockerd.sock",

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/plegkit/plegkit/fake"
+	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/clitest"
+)
+
+func TestWatchLeavesASharedStreamAloneAndSaysWhy(t *testing.T) {
+	for _, profile := range []fake.Profile{fake.Containerd17, fake.CRIO127} {
+		t.Run(string(profile), func(t *testing.T) {
+			t.Parallel()
+			node := fake.New(fake.Options{Profile: profile})
+			app := node.AddPods(1, 1)[0].Container("app")
+			s := startPlegctl(t, "watch", "-r", clitest.Serve(t, node))
+
+			s.stderr.Await(t, "polling instead.*would take events from the kubelet")
+			s.stderr.Await(t, "pass --allow-shared-stream")
+			s.stdout.Await(t, "ContainerStarted +default/pod-1 +app")
+			app.Exit(7)
+			s.stdout.Await(t, "ContainerDied.*exit 7")
+			assert.Zero(t, node.Calls(pleg.CallGetContainerEvents).Total)
+		})
+	}
+}
+
+func TestWatchOpensASharedStreamWhenAllowed(t *testing.T) {
+	node := fake.New(fake.Options{Profile: fake.Containerd17})
+	s := startPlegctl(t, "watch", "--allow-shared-stream", "-r", clitest.Serve(t, node))
+
+	clitest.Eventually(t, func() bool { return node.Calls(pleg.CallGetContainerEvents).InFlight == 1 }, "the stream opens")
+	assert.NotContains(t, s.stderr.String(), "shared")
+}
+
+func TestTheProcessWatcherFollowsTheModeUnlessSet(t *testing.T) {
+	for args, want := range map[string]bool{
+		"--mode evented":                         true,
+		"--mode evented --process-watcher=false": false,
+		"--mode relist":                          false,
+		"--mode relist --process-watcher":        true,
+	} {
+		t.Run(args, func(t *testing.T) {
+			address := clitest.Serve(t, fake.New(fake.Options{}))
+			s := startPlegctl(t, append([]string{"watch", "--listen", "127.0.0.1:0", "-r", address}, strings.Fields(args)...)...)
+			s.stdout.Await(t, `\[Healthy\]`)
+
+			_, body := clitest.Get(t, s.stderr.Await(t, `http://[\d.:]+`)+"/debug/pleg")
+			report := decode(t, body)
+			require.Equal(t, "Healthy", report["state"])
+			assert.Equal(t, want, report["processes"] != nil, body)
+		})
+	}
+}

@@ -129,3 +129,94 @@ tests:
           - exp_labels: {instance: a, reason: UpdateCut, severity: warning}
             exp_annotations:
               summary: 2 container(s) on a cannot be resized without stalling the node.
+
+  - name: An exit that the runtime goes on missing fires, and one that it sees late does not
+    interval: 1m
+    input_series:
+      - {series: 'plegkit_problems{instance="a", reason="ProcessGone"}', values: 0 2 2 0}
+      - {series: 'plegkit_problems{instance="b", reason="ProcessGone"}', values: 0 1 0 0}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: PLEGProcessGone, exp_alerts: []}
+      - eval_time: 2m
+        alertname: PLEGProcessGone
+        exp_alerts:
+          - exp_labels: {instance: a, reason: ProcessGone, severity: warning}
+            exp_annotations:
+              summary: 2 container(s) on a have died, and the runtime says that they run.
+      - {eval_time: 3m, alertname: PLEGProcessGone, exp_alerts: []}
+
+  - name: A stuck shim must last
+    interval: 1m
+    input_series:
+      - {series: 'plegkit_problems{instance="a", reason="ShimStuck"}', values: 0 1 1}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: PLEGShimStuck, exp_alerts: []}
+      - eval_time: 2m
+        alertname: PLEGShimStuck
+        exp_alerts:
+          - exp_labels: {instance: a, reason: ShimStuck, severity: warning}
+            exp_annotations:
+              summary: The shim of 1 pod(s) on a does not answer.
+
+  - name: A lack of descriptors fires, and a lack of the host's PIDs does not
+    interval: 1m
+    input_series:
+      - {series: 'plegkit_unwatched_containers{instance="a", reason="NoDescriptors"}', values: 4x20}
+      - {series: 'plegkit_unwatched_containers{instance="b", reason="NotVisible"}', values: 90x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: PLEGOutOfDescriptors, exp_alerts: []}
+      - eval_time: 15m
+        alertname: PLEGOutOfDescriptors
+        exp_alerts:
+          - exp_labels: {instance: a, reason: NoDescriptors, severity: info}
+            exp_annotations:
+              summary: The process watcher on a lacks file descriptors for 4 container(s).
+
+  - name: A node that loses its watcher fires, and a new pod, a removed node or a node that never had one does not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kubelet", node="evicted"}', values: 1x20}
+      - {series: 'up{job="plegkit", node="evicted", instance="a"}', values: 1x4 stale}
+      - {series: 'plegkit_health_state{job="plegkit", node="evicted", instance="a", state="Healthy"}', values: 1x4 stale}
+      # A patched kubelet has the same metrics, but is another watcher.
+      - {series: 'plegkit_health_state{job="kubelet", node="evicted", state="Healthy"}', values: 1x20}
+
+      - {series: 'up{job="plegkit", node="crashing", instance="b"}', values: 1x4 0x6 1x8}
+      - {series: 'plegkit_health_state{job="plegkit", node="crashing", instance="b", state="Healthy"}', values: 1x4 stale _x6 1x8}
+
+      - {series: 'up{job="kubelet", node="upgraded"}', values: 1x20}
+      - {series: 'plegkit_health_state{job="plegkit", node="upgraded", instance="old", state="Healthy"}', values: 1x4 stale}
+      - {series: 'plegkit_health_state{job="plegkit", node="upgraded", instance="new", state="Healthy"}', values: _x7 1x13}
+
+      - {series: 'up{job="kubelet", node="removed"}', values: 1x4 stale}
+      - {series: 'plegkit_health_state{job="plegkit", node="removed", instance="c", state="Healthy"}', values: 1x4 stale}
+
+      - {series: 'up{job="kubelet", node="never"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: PLEGWatcherVanished, exp_alerts: []}
+      - eval_time: 10m
+        alertname: PLEGWatcherVanished
+        exp_alerts:
+          - &evicted
+            exp_labels: {job: plegkit, node: evicted, severity: warning}
+            exp_annotations:
+              summary: The PLEG on evicted no longer gives metrics.
+          - exp_labels: {job: plegkit, node: crashing, severity: warning}
+            exp_annotations:
+              summary: The PLEG on crashing no longer gives metrics.
+      - {eval_time: 20m, alertname: PLEGWatcherVanished, exp_alerts: [*evicted]}
+
+  - name: With no node label, a watcher that is down fires, and another program does not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="agents", instance="a"}', values: 1x4 0x15}
+      - {series: 'plegkit_health_state{job="agents", instance="a", state="Healthy"}', values: 1x4 stale}
+      - {series: 'up{job="agents", instance="b"}', values: 1x4 0x15}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: PLEGWatcherVanished, exp_alerts: []}
+      - eval_time: 10m
+        alertname: PLEGWatcherVanished
+        exp_alerts:
+          - exp_labels: {job: agents, instance: a, severity: warning}
+            exp_annotations:
+              summary: The PLEG on a no longer gives metrics.

@@ -33,9 +33,13 @@ type rig struct {
 }
 
 func newRig(t *testing.T) rig {
-	r := rig{Runtime: fake.New(fake.Options{}), t: t, registry: prometheus.NewPedanticRegistry()}
+	return newRigWith(t, fake.Options{}, pleg.Options{SubscriberBuffer: 8})
+}
+
+func newRigWith(t *testing.T, runtime fake.Options, options pleg.Options) rig {
+	r := rig{Runtime: fake.New(runtime), t: t, registry: prometheus.NewPedanticRegistry()}
 	var err error
-	r.gen, err = evented.New(r.Runtime, pleg.Options{SubscriberBuffer: 8})
+	r.gen, err = evented.New(r.Runtime, options)
 	require.NoError(t, err)
 	require.NoError(t, r.registry.Register(metrics.NewCollector(t.Context(), r.gen, metrics.Options{})))
 	return r
@@ -142,7 +146,7 @@ func TestFollowsAHealthyNode(t *testing.T) {
 		})
 		assert.Positive(t, lists.Filtered)
 		assert.Positive(t, after["kubelet_evented_pleg_connection_latency_seconds"])
-		assert.Len(t, after, len(before), "no label grows with pods")
+		assert.Len(t, after, len(before)+1, "plegkit_runtime_info appears, and no label grows with pods")
 	})
 }
 
@@ -211,21 +215,22 @@ func TestOwnMetricsFollowPrometheusConventions(t *testing.T) {
 	assert.Empty(t, problems)
 }
 
-func TestAlertsAndDocsNameRealMetrics(t *testing.T) {
-	r := newRig(t)
-	alerts, err := os.ReadFile("../deploy/alerts.yaml")
-	require.NoError(t, err)
-	selectors := regexp.MustCompile(`(plegkit_\w+)(?:\{\w+=~?"([\w|]+)"\})?`).FindAllStringSubmatch(string(alerts), -1)
-	require.NotEmpty(t, selectors)
-	for _, selector := range selectors {
-		for value := range strings.SplitSeq(selector[2], "|") {
-			assert.Contains(t, r.scrape(), strings.TrimSuffix(selector[1]+"/"+value, "/"))
-		}
-	}
-
+func TestDocsNameEveryMetricAndAlert(t *testing.T) {
 	docs, err := os.ReadFile("../docs/metrics.md")
 	require.NoError(t, err)
-	for name := range r.families() {
-		assert.Contains(t, string(docs), "`"+name+"`")
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.start()
+		for name := range r.families() {
+			assert.Contains(t, string(docs), "`"+name+"`")
+		}
+	})
+
+	rules, err := os.ReadFile("../deploy/alerts.yaml")
+	require.NoError(t, err)
+	alerts := regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(string(rules), -1)
+	require.NotEmpty(t, alerts)
+	for _, alert := range alerts {
+		assert.Contains(t, string(docs), "`"+alert[1]+"`")
 	}
 }

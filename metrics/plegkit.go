@@ -5,6 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/plegkit/plegkit/internal/printable"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -14,6 +15,8 @@ import (
 func (c *collector) addPlegkitMetrics() pleg.Observer {
 	c.addHealthMetrics()
 	c.addLoadMetrics()
+	c.addProcessMetrics()
+	c.addRuntimeInfo()
 
 	// From a quick status call on a local socket to the default CallTimeout.
 	buckets := []float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2, 5, 10, 30, 120}
@@ -98,6 +101,18 @@ func (c *collector) addLoadMetrics() {
 		func(r *pleg.Report) uint64 { return r.Events.Folded })
 	c.gauge("plegkit_subscriber_lag_seconds", "How long the oldest event not yet read by a subscriber has waited.",
 		func(r *pleg.Report) float64 { return view.LongestLag(r.Events).Seconds() })
+}
+
+func (c *collector) addRuntimeInfo() {
+	// A label must be valid UTF-8, and a scraper may refuse a long one.
+	const maxLength = 64
+	label := func(text string) string { return printable.Truncate(printable.Text(text), maxLength) }
+	c.gaugeBy("plegkit_runtime_info", "1, with the name and version that the runtime has told.", []string{"runtime", "version"},
+		func(r *pleg.Report, emit emitFunc) {
+			if r.RuntimeName != "" || r.RuntimeVersion != "" {
+				emit(1, label(r.RuntimeName), label(r.RuntimeVersion))
+			}
+		})
 }
 
 func emitOneOf[State ~string](emit emitFunc, present State, all ...State) {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/procfs"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -30,6 +31,11 @@ type DiagnoseOptions struct {
 	// AllowSharedStream lets Events open a stream that gives each event to one
 	// subscriber only, as on containerd 1.7, and so take events from the kubelet.
 	AllowSharedStream bool
+
+	// Processes also asks Linux whether each running container still has its
+	// process, at the cost of a verbose status each. It takes the host's PIDs:
+	// without them it blames nobody, and [Diagnosis.Processes] says why.
+	Processes bool
 
 	// Clock is the source of all times and timers. The default is the real one.
 	Clock clock.Clock
@@ -56,6 +62,11 @@ type Diagnosis struct {
 	// Backlog is how many status calls there was no time or room to send.
 	Backlog int
 
+	// Shims is how many sandboxes' shims were asked for statistics.
+	Shims int
+	// Processes counts as watched the containers whose process was checked.
+	Processes pleg.ProcessReport
+
 	// Stream is [pleg.StreamOff] unless [DiagnoseOptions.Events] is set.
 	Stream pleg.StreamState
 	// StreamErr is why the stream ended or was left closed. For a shared one it
@@ -76,16 +87,21 @@ type ListResult struct {
 
 // Diagnose times both lists and the status call of every container and sandbox,
 // once. It returns within the timeout however much hangs, even if the runtime
-// ignores its context, and has at most 128 status calls out at a time.
+// ignores its context, and has at most 128 calls of each kind out at a time.
 //
 // It also uses the other methods of package cri's client, if the runtime has them
 // or wraps such a client. Version names the runtime. On containerd,
 // ListContainerStats takes no container's lock, so when ListContainers hangs it
-// still yields the ids among which to find the culprit.
+// still yields the ids among which to find the culprit. It also shows which
+// sandbox's shim does not answer.
 //
 // A broken runtime is a result. The error is for a nil runtime, an option that
 // makes no sense, or a context that ended first.
 func Diagnose(ctx context.Context, runtime pleg.Runtime, options DiagnoseOptions) (Diagnosis, error) {
+	return diagnose(ctx, runtime, options, procfs.Default)
+}
+
+func diagnose(ctx context.Context, runtime pleg.Runtime, options DiagnoseOptions, proc procfs.FS) (Diagnosis, error) {
 	if err := cmp.Or(guard.Runtime(runtime), guard.Duration("Timeout", options.Timeout)); err != nil {
 		return Diagnosis{}, err
 	}
@@ -94,7 +110,7 @@ func Diagnose(ctx context.Context, runtime pleg.Runtime, options DiagnoseOptions
 		options.Clock = clock.RealClock{}
 	}
 
-	d := newDiagnoser(runtime, options)
+	d := newDiagnoser(runtime, options, proc)
 	if err := d.run(ctx); err != nil {
 		return Diagnosis{}, err
 	}

@@ -27,7 +27,11 @@ func (d *diagnoser) listSandboxes(ctx context.Context) listing {
 		return d.runtime.ListPodSandbox(d.finder.Context(ctx), &runtimeapi.PodSandboxFilter{})
 	})
 	return newListing(pleg.CallListPodSandbox, d.options.Clock.Since(start), sandboxes, err, func(sandbox *runtimeapi.PodSandbox) subject {
-		return subject{pod: reply.PodOfSandbox(sandbox), ref: pleg.ContainerRef{ID: sandbox.GetId(), Sandbox: true}}
+		return subject{
+			pod:     reply.PodOfSandbox(sandbox),
+			ref:     pleg.ContainerRef{ID: sandbox.GetId(), Sandbox: true},
+			running: reply.SandboxState(sandbox.GetState()) == pleg.StateRunning,
+		}
 	})
 }
 
@@ -37,7 +41,10 @@ func (d *diagnoser) listContainers(ctx context.Context) listing {
 		return d.runtime.ListContainers(ctx, &runtimeapi.ContainerFilter{})
 	})
 	return newListing(pleg.CallListContainers, d.options.Clock.Since(start), containers, err, func(container *runtimeapi.Container) subject {
-		return containerSubject(container, container.GetPodSandboxId())
+		listed := containerSubject(container)
+		listed.sandboxID = container.GetPodSandboxId()
+		listed.running = reply.ContainerState(container.GetState()) == pleg.StateRunning
+		return listed
 	})
 }
 
@@ -57,11 +64,10 @@ type listedContainer interface {
 	GetLabels() map[string]string
 }
 
-func containerSubject(container listedContainer, sandboxID string) subject {
+func containerSubject(container listedContainer) subject {
 	return subject{
-		pod:       reply.PodOfLabels(container.GetLabels()),
-		ref:       pleg.ContainerRef{ID: container.GetId(), Name: container.GetMetadata().GetName()},
-		sandboxID: sandboxID,
+		pod: reply.PodOfLabels(container.GetLabels()),
+		ref: pleg.ContainerRef{ID: container.GetId(), Name: container.GetMetadata().GetName()},
 	}
 }
 
@@ -73,6 +79,7 @@ func (d *diagnoser) listBoth(ctx context.Context) {
 			for _, sandbox := range answer.subjects {
 				d.statuses.add(sandbox)
 				if sandbox.ref.ID != "" {
+					d.sandboxes = append(d.sandboxes, sandbox)
 					d.pods[sandbox.ref.ID] = sandbox.pod
 				}
 			}
@@ -84,6 +91,9 @@ func (d *diagnoser) listBoth(ctx context.Context) {
 			d.result.ContainerList = answer.ListResult
 			for _, container := range answer.subjects {
 				d.statuses.add(container)
+				if container.running {
+					d.occupied[container.sandboxID] = true
+				}
 			}
 		}
 	})

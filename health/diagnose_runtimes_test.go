@@ -14,38 +14,15 @@ import (
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/health"
-	"github.com/plegkit/plegkit/internal/extras"
 	"github.com/plegkit/plegkit/pleg"
 )
-
-// versioned is a fake with another version, which offers itself as package cri's client does.
-type versioned struct {
-	*fake.Runtime
-	name, version string
-}
-
-func (v versioned) Version(context.Context) (*runtimeapi.VersionResponse, error) {
-	return &runtimeapi.VersionResponse{RuntimeName: v.name, RuntimeVersion: v.version}, nil
-}
-
-func (v versioned) ListPodSandbox(ctx context.Context, filter *runtimeapi.PodSandboxFilter) ([]*runtimeapi.PodSandbox, error) {
-	defer extras.Offer(ctx, v)
-	return v.Runtime.ListPodSandbox(ctx, filter)
-}
-
-func (v versioned) GetContainerEvents(ctx context.Context) (pleg.EventStream, error) {
-	if err := extras.CheckStream(ctx, v); err != nil {
-		return nil, err
-	}
-	return v.Runtime.GetContainerEvents(ctx)
-}
 
 // wrapper hides all but the released interface.
 type wrapper struct{ pleg.EventRuntime }
 
 func TestDiagnoseLeavesASharedStreamClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		old := versioned{fake.New(fake.Options{}), "containerd", "v1.7.32"}
+		old := fake.New(fake.Options{Profile: fake.Containerd17})
 		for _, runtime := range []pleg.Runtime{old, wrapper{old}} {
 			d := diagnose(t, runtime, health.DiagnoseOptions{Events: true})
 			assert.Empty(t, d.Problems)
@@ -61,25 +38,25 @@ func TestDiagnoseLeavesASharedStreamClosed(t *testing.T) {
 
 func TestDiagnoseFindsTheClientBehindAWrapper(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		runtime := versioned{fake.New(fake.Options{}), "containerd", "v2.4.2"}
+		runtime := fake.New(fake.Options{})
 		defer runtime.AddPods(2, 1)[1].Container("app").HoldLock()()
 
 		d := diagnose(t, wrapper{runtime}, health.DiagnoseOptions{})
 
-		assert.Equal(t, "v2.4.2", d.RuntimeVersion)
+		assert.Equal(t, "containerd", d.RuntimeName)
 		assert.Equal(t, "default/pod-2: ListBlocked: ListContainers hangs behind app", d.Verdict())
 	})
 }
 
 func TestDiagnoseSpendsNoStatisticsWhereTheyCannotHelp(t *testing.T) {
-	for _, name := range []string{"docker", "cri-o", "unheard-of"} {
+	for _, profile := range []fake.Profile{fake.CRIDockerd, fake.CRIO} {
 		synctest.Test(t, func(t *testing.T) {
-			runtime := versioned{fake.New(fake.Options{}), name, "1.37.0"}
+			runtime := fake.New(fake.Options{Profile: profile})
 			runtime.AddPods(3, 1)
 			assert.Empty(t, diagnose(t, runtime, health.DiagnoseOptions{}).Problems)
 			runtime.Inject(listContainers, fake.Fault{Hang: true})
 			assert.Equal(t, "ListBlocked: ListContainers hangs", diagnose(t, runtime, health.DiagnoseOptions{}).Verdict())
-			assert.Zero(t, runtime.Calls(pleg.CallListContainerStats).Total, name)
+			assert.Zero(t, runtime.Calls(pleg.CallListContainerStats).Total, profile)
 		})
 	}
 }

@@ -45,7 +45,7 @@ func TestDiagnoseHealthyNode(t *testing.T) {
 		assert.Equal(t, "OK: both lists and 750 status calls answered", d.Verdict())
 		assert.Equal(t, fake.Counts{Total: 750, Peak: 32}, all())
 		assert.Zero(t, runtime.Calls(pleg.CallGetContainerEvents).Total, "subscribing would take containerd's backlog")
-		assert.Zero(t, runtime.Calls("ListContainerStats").Total)
+		assert.Equal(t, fake.Counts{Total: 250, Filtered: 250, Peak: 16}, runtime.Calls(pleg.CallListContainerStats), "one for each shim")
 		assert.NotEmpty(t, d.RuntimeName)
 		assert.NotEmpty(t, d.RuntimeVersion)
 
@@ -159,6 +159,7 @@ func TestDiagnoseNamesTheListWhenItCannotLearnIDs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		runtime := fake.New(fake.Options{})
 		defer runtime.AddPods(2, 1)[0].Container("app").HoldLock()()
+		runtime.Inject(fake.Match{Calls: []pleg.Call{pleg.CallListContainerStats}}, fake.Fault{Err: status.Error(codes.Unimplemented, "none")})
 
 		d := diagnose(t, struct{ pleg.Runtime }{runtime}, health.DiagnoseOptions{Events: true})
 

@@ -3,11 +3,13 @@ package health
 import (
 	"context"
 	"errors"
+	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/extras"
 	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/procfs"
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/pleg"
@@ -18,17 +20,10 @@ const (
 	timeoutTicks = 30
 	// statsTick is when to stop waiting for ListContainers and take the ids from stats.
 	statsTick = 5
+	// processTick is when to check the processes with some statuses still out.
+	processTick = 8
 	// streamTick is when a stream that has stayed open counts as working.
 	streamTick = 10
-)
-
-// stage is how far a step has come that is taken once.
-type stage int
-
-const (
-	notBegun stage = iota
-	begun
-	ended
 )
 
 // diagnoser makes the calls of one diagnosis. Only the goroutine in run touches
@@ -38,29 +33,40 @@ type diagnoser struct {
 	runtime pleg.Runtime
 	finder  *extras.Finder
 	options DiagnoseOptions
+	proc    procfs.FS
 	answers chan func()
 
-	result   Diagnosis
-	statuses statusCalls
-	// pods names the pod of each sandbox id.
-	pods map[string]pleg.PodRef
+	result    Diagnosis
+	statuses  statusCalls
+	sandboxes []subject
+	// pods names the pod of each sandbox id, and occupied has those with a running container.
+	pods          map[string]pleg.PodRef
+	occupied      map[string]bool
+	stuckShims    []pleg.Problem
+	goneProcesses []pleg.Problem
 	// relistFailure is of a list that was sent to confirm a status call's failure.
 	relistFailure *pleg.Problem
 
-	traits  runtimes.Traits
-	version stage
-	stats   stage
+	// traits are those of no version until the runtime has told its own.
+	traits          runtimes.Traits
+	awaitingVersion bool
+
+	// Each of these steps is taken once.
+	askedVersion, listedStats, askedShims, checkedProcesses bool
 
 	tick int
+	// delayed is how long the diagnosis was kept from running.
+	delayed time.Duration
 	// awaited counts the calls other than statuses that have not answered yet.
 	awaited int
 }
 
-func newDiagnoser(runtime pleg.Runtime, options DiagnoseOptions) *diagnoser {
+func newDiagnoser(runtime pleg.Runtime, options DiagnoseOptions, proc procfs.FS) *diagnoser {
 	return &diagnoser{
 		runtime: runtime,
 		finder:  extras.NewFinder(runtime),
 		options: options,
+		proc:    proc,
 		answers: make(chan func()),
 		result: Diagnosis{
 			Start:         options.Clock.Now(),
@@ -68,16 +74,19 @@ func newDiagnoser(runtime pleg.Runtime, options DiagnoseOptions) *diagnoser {
 			ContainerList: ListResult{Call: pleg.CallListContainers, Err: errUnanswered},
 			Stream:        pleg.StreamOff,
 		},
-		statuses: statusCalls{known: map[pleg.ContainerRef]bool{}},
+		statuses: statusCalls{known: map[pleg.ContainerRef]*statusCall{}},
 		pods:     map[string]pleg.PodRef{},
+		occupied: map[string]bool{},
 		traits:   runtimes.Of(nil),
 	}
 }
 
+func (d *diagnoser) tickLength() time.Duration { return d.options.Timeout / timeoutTicks }
+
 func (d *diagnoser) run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	tickLength := d.options.Timeout / timeoutTicks
+	tickLength := d.tickLength()
 	deadline := d.options.Clock.NewTimer(d.options.Timeout)
 	defer deadline.Stop()
 	ticker := d.options.Clock.NewTimer(tickLength)
@@ -92,12 +101,18 @@ func (d *diagnoser) run(ctx context.Context) error {
 		select {
 		case record := <-d.answers:
 			record()
-		case <-ticker.C():
+		case fired := <-ticker.C():
+			d.noteDelay(fired)
 			ticker.Reset(tickLength)
 			d.tick++
 			d.statuses.makeRoom(d.options.Clock.Now(), tickLength)
 			d.confirmFailures(ctx)
 		case <-deadline.C():
+			select {
+			case fired := <-ticker.C():
+				d.noteDelay(fired)
+			default:
+			}
 			return ctx.Err()
 		case <-ctx.Done():
 			return ctx.Err()
@@ -114,13 +129,18 @@ func (d *diagnoser) advance(ctx context.Context) {
 	if d.statuses.settled() {
 		d.confirmFailures(ctx)
 	}
-	if d.version != begun && d.containerListBlocked() {
+
+	listed := d.result.ContainerList.Err == nil
+	blocked := d.tick >= statsTick && errors.Is(d.result.ContainerList.Err, errUnanswered)
+	if !d.awaitingVersion && blocked {
 		d.listStats(ctx)
 	}
-}
-
-func (d *diagnoser) containerListBlocked() bool {
-	return d.tick >= statsTick && errors.Is(d.result.ContainerList.Err, errUnanswered)
+	if !d.awaitingVersion && (listed || blocked) && d.result.SandboxList.Err == nil {
+		d.askShims(ctx)
+	}
+	if listed && !d.statuses.busy() || (listed || blocked) && d.statuses.settled() && d.tick >= processTick {
+		d.checkProcesses(ctx)
+	}
 }
 
 // report hands record to the goroutine in run, unless that has left.
@@ -146,50 +166,33 @@ func (d *diagnoser) await(ctx context.Context, call func() (record func())) {
 // askVersion asks once. Behind a wrapper, it can only after the sandbox list is sent.
 func (d *diagnoser) askVersion(ctx context.Context) {
 	runtime, ok := extras.Find[extras.Versioner](d.finder)
-	if !ok || d.version != notBegun {
+	if !ok || d.askedVersion {
 		return
 	}
-	d.version = begun
+	d.askedVersion, d.awaitingVersion = true, true
 	d.await(ctx, func() func() {
 		// If it fails, the lists will say what is wrong.
 		version, _ := guard.Result(func() (*runtimeapi.VersionResponse, error) { return runtime.Version(ctx) })
 		return func() {
-			d.version, d.traits = ended, runtimes.Of(version)
+			d.awaitingVersion, d.traits = false, runtimes.Of(version)
 			d.result.RuntimeName, d.result.RuntimeVersion = version.GetRuntimeName(), version.GetRuntimeVersion()
 		}
 	})
-}
-
-// listStats finds the containers of a node whose container list is blocked.
-func (d *diagnoser) listStats(ctx context.Context) {
-	runtime, ok := extras.Find[extras.StatsLister](d.finder)
-	if !ok || !d.traits.LockBlocksLists || d.stats != notBegun {
-		return
-	}
-	d.stats = begun
-	go func() {
-		// If it fails, the culprit goes unnamed.
-		all, _ := guard.Result(func() ([]*runtimeapi.ContainerStats, error) {
-			return runtime.ListContainerStats(ctx, &runtimeapi.ContainerStatsFilter{})
-		})
-		d.report(ctx, func() {
-			for _, stats := range all {
-				d.statuses.add(containerSubject(stats.GetAttributes(), ""))
-			}
-		})
-	}()
 }
 
 func (d *diagnoser) sendStatusCalls(ctx context.Context) {
 	for call := range d.statuses.due(d.options.Clock.Now()) {
 		container, start := call.Container, call.Start
 		go func() {
-			_, err := reply.ReadStatus(ctx, d.runtime, container)
-			if reply.NotFound(err) {
+			state := pleg.StateUnknown
+			status, err := reply.ReadStatus(ctx, d.runtime, container)
+			if err == nil {
+				state = status.State()
+			} else if reply.NotFound(err) {
 				err = nil // It was removed after the list.
 			}
 			took := d.options.Clock.Since(start)
-			d.report(ctx, func() { d.statuses.answered(call, took, err) })
+			d.report(ctx, func() { d.statuses.answered(call, took, state, err) })
 		}()
 	}
 }

@@ -33,14 +33,20 @@ func (d *diagnoser) conclude() Diagnosis {
 			list.Duration = found.Duration
 		}
 	}
-	calls := d.finishedCalls(found.Start.Add(found.Duration))
+	end := found.Start.Add(found.Duration)
+	calls := d.finishedCalls(end)
 	for _, call := range calls {
 		found.Inspections = append(found.Inspections, call.InspectTiming)
 	}
 
 	// With the default timeout, slow is the default InspectTimeout.
 	slow := d.options.Timeout * 2 / 3
-	ofContainers, late := statusProblems(calls, slow, quickestList(found))
+	usual := usualDurations(calls, quickestList(found))
+	ofContainers, late := statusProblems(calls, slow, usual)
+	// On a runtime that is slow at everything, a shim's silence is no sign.
+	stuckShims := slices.DeleteFunc(d.stuckShims, func(p pleg.Problem) bool {
+		return end.Sub(p.Since) < outlierFactor*usual[pleg.CallPodSandboxStatus]
+	})
 	ofNode := listProblems(found, slow)
 	if failure := d.relistFailure; failure != nil && len(ofNode) == 0 {
 		ofNode = append(ofNode, *failure)
@@ -51,7 +57,7 @@ func (d *diagnoser) conclude() Diagnosis {
 	} else {
 		nameCulprit(ofNode, ofContainers)
 	}
-	found.Problems = slices.Concat(ofNode, ofContainers)
+	found.Problems = slices.Concat(ofNode, ofContainers, d.goneProcesses, stuckShims)
 	if late += found.Backlog; late > 0 {
 		err := fmt.Errorf("%d of %d status calls were not answered in time", late, len(found.Inspections)+found.Backlog)
 		found.Problems = append(found.Problems, pleg.Problem{Reason: pleg.ReasonBacklog, Since: found.Start, Err: err})
@@ -59,6 +65,7 @@ func (d *diagnoser) conclude() Diagnosis {
 	if found.Stream == pleg.StreamLost {
 		found.Problems = append(found.Problems, pleg.Problem{Reason: pleg.ReasonStreamLost, Since: found.Start, Call: pleg.CallGetContainerEvents, Err: found.StreamErr})
 	}
+	found.Problems = d.excuseIfStarved(found)
 	return found
 }
 
@@ -114,8 +121,7 @@ func listProblems(d Diagnosis, slow time.Duration) []pleg.Problem {
 
 // statusProblems blames the containers that failed or were far slower than their
 // peers, and counts the other calls that were late.
-func statusProblems(slowestFirst []*statusCall, slow, quickestList time.Duration) (problems []pleg.Problem, late int) {
-	usual := usualDurations(slowestFirst, quickestList)
+func statusProblems(slowestFirst []*statusCall, slow time.Duration, usual map[pleg.Call]time.Duration) (problems []pleg.Problem, late int) {
 	for _, call := range slowestFirst {
 		problem := pleg.Problem{Reason: pleg.ReasonStatusStuck, Since: call.Start, Pod: call.Pod, Container: call.Container, Call: call.Call, Err: call.Err}
 		unanswered := errors.Is(call.Err, errUnanswered)

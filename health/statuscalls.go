@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"iter"
 	"time"
 
@@ -19,6 +20,7 @@ type subject struct {
 	pod       pleg.PodRef
 	ref       pleg.ContainerRef
 	sandboxID string
+	running   bool
 }
 
 // failure is what is known of a status call's error. Runtimes disagree on the code
@@ -40,6 +42,7 @@ const (
 type statusCall struct {
 	pleg.InspectTiming
 	subject  subject
+	state    pleg.State
 	failure  failure
 	done     bool
 	inWindow bool
@@ -48,7 +51,7 @@ type statusCall struct {
 // statusCalls paces the status calls of a diagnosis, so that those that hang do
 // not crowd out the rest, and a runtime that is only slow is not buried.
 type statusCalls struct {
-	known map[pleg.ContainerRef]bool
+	known map[pleg.ContainerRef]*statusCall
 	sent  []*statusCall
 	// The two kinds take turns, so that a slow runtime has time for some of each.
 	waitingSandboxes  []*statusCall
@@ -63,11 +66,16 @@ type statusCalls struct {
 }
 
 func (s *statusCalls) add(listed subject) {
-	if listed.ref.ID == "" || s.known[listed.ref] {
+	if listed.ref.ID == "" {
 		return
 	}
-	s.known[listed.ref] = true
+	if call := s.known[listed.ref]; call != nil {
+		// The statistics of the whole node do not tell a container's sandbox.
+		call.subject.sandboxID = cmp.Or(call.subject.sandboxID, listed.sandboxID)
+		return
+	}
 	call := &statusCall{InspectTiming: pleg.InspectTiming{Container: listed.ref, Call: reply.StatusCall(listed.ref)}, subject: listed}
+	s.known[listed.ref] = call
 	if listed.ref.Sandbox {
 		s.waitingSandboxes = append(s.waitingSandboxes, call)
 	} else {
@@ -108,8 +116,8 @@ func (s *statusCalls) due(now time.Time) iter.Seq[*statusCall] {
 	}
 }
 
-func (s *statusCalls) answered(call *statusCall, took time.Duration, err error) {
-	call.done, call.Duration, call.Err = true, took, err
+func (s *statusCalls) answered(call *statusCall, took time.Duration, state pleg.State, err error) {
+	call.done, call.Duration, call.state, call.Err = true, took, state, err
 	if err != nil {
 		call.failure = failureUnconfirmed
 	}

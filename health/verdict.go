@@ -67,6 +67,17 @@ func symptom(problem pleg.Problem) string {
 			return call + " hangs"
 		}
 		return call + " fails"
+	case pleg.ReasonProcessGone:
+		var gone *pleg.ProcessGoneError
+		if errors.As(problem.Err, &gone) && gone.Exit.CodeKnown {
+			return fmt.Sprintf("%s exited %d, but is called running", problem.Container.Name, gone.Exit.Code)
+		}
+		return problem.Container.Name + " exited, but is called running"
+	case pleg.ReasonShimStuck:
+		if view.HasSubject(problem) {
+			return "its shim does not answer"
+		}
+		return call + " hangs"
 	case pleg.ReasonListTooLarge:
 		return call + " is past the limit on its size"
 	default:

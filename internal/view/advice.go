@@ -6,7 +6,10 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// Reasons returns every reason code, the gravest first.
+// ReasonStarved is exported by package health. No generator gives it.
+const ReasonStarved pleg.Reason = "Starved"
+
+// Reasons returns every reason code of a generator, the gravest first.
 func Reasons() []pleg.Reason {
 	return []pleg.Reason{
 		pleg.ReasonListStale, pleg.ReasonNoStatusAnswers,
@@ -56,7 +59,12 @@ func adviceFor(problem pleg.Problem) string {
 		return "The node goes on and the resize is retried. Look for a runc update that does not finish, or a frozen cgroup, in the container named."
 	case pleg.ReasonProcessGone:
 		return "The runtime has missed an exit, so nothing restarts the container. Check that the pod's shim runs, and search the runtime's log for the id."
+	case ReasonStarved:
+		return "This says nothing of the runtime. Raise the CPU limit under which the check runs to 200m or more, and run it again."
 	case pleg.ReasonShimStuck:
+		if !HasSubject(problem) {
+			return "Look for a containerd-shim process that is stopped or in state D."
+		}
 		return "Exits in that pod go unseen. Find its shim by the sandbox's id: resume it if it is stopped, or else kill it, which restarts the pod."
 	default:
 		return "" // ListStale always comes with its cause, which has the advice.

@@ -4,6 +4,7 @@ package view
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -44,6 +45,8 @@ type Problem struct {
 	*Container
 	Call  pleg.Call `json:"call,omitempty"`
 	Error string    `json:"error"`
+	// ExitCode is that of a process that has gone, where the kernel tells.
+	ExitCode *int32 `json:"exitCode,omitempty"`
 }
 
 // NewProblems converts problems as they stand at now.
@@ -56,6 +59,11 @@ func NewProblems(problems []pleg.Problem, now time.Time) []Problem {
 			Container:  newContainer(problem.Container),
 			Call:       problem.Call,
 			Error:      Message(problem.Err),
+		}
+		var gone *pleg.ProcessGoneError
+		if errors.As(problem.Err, &gone) && gone.Exit.CodeKnown {
+			code := gone.Exit.Code
+			out.ExitCode = &code
 		}
 		if HasSubject(problem) {
 			pod := Pod(problem.Pod)

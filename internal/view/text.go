@@ -27,7 +27,22 @@ func Cause(err error) string {
 	if errors.As(err, &inspectErr) && inspectErr.Error() == err.Error() {
 		err = inspectErr.Err
 	}
+	var gone *pleg.ProcessGoneError
+	if errors.As(err, &gone) && gone.Error() == err.Error() {
+		return goneCause(gone)
+	}
 	return printable.Text(Message(err))
+}
+
+func goneCause(gone *pleg.ProcessGoneError) string {
+	cause := "its process exited"
+	if !gone.ExitedAt.IsZero() {
+		cause += " at " + gone.ExitedAt.UTC().Format(time.RFC3339)
+	}
+	if gone.Exit.CodeKnown {
+		cause += fmt.Sprintf(" with code %d", gone.Exit.Code)
+	}
+	return cause + ", and the runtime says that it runs"
 }
 
 // HasSubject reports whether the problem names a pod or a container.

@@ -1,0 +1,98 @@
+package health
+
+import (
+	"context"
+	"time"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/extras"
+	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/liveness"
+	"github.com/plegkit/plegkit/internal/shims"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// This file holds the steps that see past the lists and the statuses.
+
+// timeLeft leaves a step half a tick in which to hand in what it found.
+func (d *diagnoser) timeLeft() time.Duration {
+	return d.options.Timeout - d.options.Clock.Since(d.result.Start) - d.tickLength()/2
+}
+
+// listStats finds the containers of a node whose container list is blocked. Unlike
+// askShims it finds those of stopped sandboxes too, but any stuck shim hangs it.
+func (d *diagnoser) listStats(ctx context.Context) {
+	runtime, ok := extras.Find[extras.StatsLister](d.finder)
+	if !ok || !d.traits.LockBlocksLists || d.listedStats {
+		return
+	}
+	d.listedStats = true
+	go func() {
+		all, _ := guard.Result(func() ([]*runtimeapi.ContainerStats, error) {
+			return runtime.ListContainerStats(ctx, &runtimeapi.ContainerStatsFilter{})
+		})
+		d.report(ctx, func() {
+			for _, stats := range all {
+				d.statuses.add(containerSubject(stats.GetAttributes()))
+			}
+		})
+	}()
+}
+
+// askShims names the shims that do not answer, and finds the containers of the others.
+func (d *diagnoser) askShims(ctx context.Context) {
+	stats, ok := extras.Find[extras.StatsLister](d.finder)
+	if !ok || !d.traits.StatsCallShims || d.askedShims {
+		return
+	}
+	d.askedShims = true
+	timeout := d.timeLeft()
+	if timeout < d.options.Timeout/2 {
+		return // A shorter silence would prove nothing.
+	}
+	var sandboxes []shims.Sandbox
+	for _, sandbox := range d.sandboxes {
+		// Only a running container's statistics come from its shim.
+		occupied := d.occupied[sandbox.ref.ID]
+		if sandbox.running && (occupied || d.result.ContainerList.Err != nil) {
+			sandboxes = append(sandboxes, shims.Sandbox{ID: sandbox.ref.ID, Pod: sandbox.pod, HasContainers: occupied})
+		}
+	}
+	d.result.Shims = len(sandboxes)
+	found := func(containers []shims.Container) {
+		d.report(ctx, func() {
+			if d.result.ContainerList.Err == nil {
+				return // What the list lacks is newer than the diagnosis.
+			}
+			for _, container := range containers {
+				d.statuses.add(subject{pod: container.Pod, ref: container.Ref, sandboxID: container.SandboxID})
+			}
+		})
+	}
+	d.await(ctx, func() func() {
+		answers := shims.Ask(ctx, stats, sandboxes, shims.AskOptions{Timeout: timeout, Clock: d.options.Clock, Found: found})
+		return func() { d.stuckShims = answers.Problems }
+	})
+}
+
+// checkProcesses asks the kernel about each container whose status said running.
+func (d *diagnoser) checkProcesses(ctx context.Context) {
+	reader, ok := extras.Find[extras.ProcessReader](d.finder)
+	if !ok || !d.options.Processes || d.checkedProcesses {
+		return
+	}
+	d.checkedProcesses = true
+	var running []shims.Container
+	for _, call := range d.statuses.sent {
+		if call.state == pleg.StateRunning && !call.Container.Sandbox {
+			running = append(running, shims.Container{Ref: call.Container, Pod: d.podOf(call.subject), SandboxID: call.subject.sandboxID})
+		}
+	}
+	checker := liveness.Checker{Runtime: d.runtime, Processes: reader, Proc: d.proc, Clock: d.options.Clock, Grace: d.options.Timeout / 2}
+	timeout := d.timeLeft()
+	d.await(ctx, func() func() {
+		report, problems := checker.Check(ctx, timeout, running)
+		return func() { d.result.Processes, d.goneProcesses = report, problems }
+	})
+}

@@ -1,0 +1,13 @@
+package health
+
+import (
+	"context"
+
+	"github.com/plegkit/plegkit/internal/procfs"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// DiagnoseWithProc is Diagnose on a machine whose /proc the test has made up.
+func DiagnoseWithProc(ctx context.Context, runtime pleg.Runtime, proc procfs.FS) (Diagnosis, error) {
+	return diagnose(ctx, runtime, DiagnoseOptions{Processes: true}, proc)
+}

@@ -20,12 +20,12 @@ const (
 
 // findingsText lays the findings out for a person.
 func findingsText(found findings) string {
-	sections := [][]string{{found.Verdict()}, problemLines(found.Problems)}
+	sections := [][]string{{found.verdict()}, problemLines(found.Problems), evidenceLines(found.evidence)}
 	if found.reached {
 		sections = append(sections, runtimeLines(found), listLines(found), callLines(found))
 	}
-	if len(found.advice) > 0 {
-		sections = append(sections, append([]string{"What to try next:"}, view.Map(found.advice, indent)...))
+	if advice := found.advice(); len(advice) > 0 {
+		sections = append(sections, append([]string{"What to try next:"}, view.Map(advice, indent)...))
 	}
 
 	var paragraphs []string
@@ -71,19 +71,27 @@ func runtimeLines(found findings) []string {
 	case pleg.StreamUnsupported:
 		stream += ", so a PLEG polls"
 		if errors.Is(found.StreamErr, pleg.ErrStreamShared) {
-			stream = "not opened: " + view.Cause(found.StreamErr)
+			stream = "not opened: " + view.Cause(found.StreamErr) + " (--allow-shared-stream opens it)"
 		}
 	}
 	calls := fmt.Sprintf("%d sent", len(found.Inspections))
 	if found.Backlog > 0 {
 		calls += fmt.Sprintf(", and no time for %d more", found.Backlog)
 	}
-	return []string{
+	lines := []string{
 		"Runtime:\t" + view.RuntimeName(found.RuntimeName, found.RuntimeVersion),
 		"Endpoint:\t" + printable.Text(found.endpoint),
 		"Event stream:\t" + stream,
 		"Status calls:\t" + calls,
 	}
+	if found.Shims > 0 {
+		lines = append(lines, fmt.Sprintf("Shims:\t%d asked", found.Shims))
+	}
+	if processes := found.Processes; processes.Enabled {
+		counts := append([]string{fmt.Sprintf("%d checked", processes.Watched)}, view.Map(processes.Unwatched, view.Unwatched)...)
+		lines = append(lines, "Processes:\t"+strings.Join(counts, "; "))
+	}
+	return lines
 }
 
 func listLines(found findings) []string {

@@ -47,7 +47,7 @@ func TestDoctorNamesTheHungContainerWithin4Seconds(t *testing.T) {
 		report := decode(t, plegctl(t, "doctor", "--demo", "-o", "json").stdout.String())
 		assert.Equal(t, s.firstLine(), report["verdict"])
 		keys := func(object any) string { return strings.Join(slices.Sorted(maps.Keys(object.(map[string]any))), " ") }
-		assert.Equal(t, "advice backlog durationSeconds endpoint inspections lists ok problems runtimeName runtimeVersion stream time verdict", keys(report))
+		assert.Equal(t, "advice backlog durationSeconds endpoint evidence inspections lists ok problems runtimeName runtimeVersion shims stream time verdict", keys(report))
 		assert.Equal(t, "bytes call durationSeconds items limitBytes start", keys(report["lists"].([]any)[0]))
 	})
 }
@@ -75,7 +75,7 @@ func TestDoctorOnAListNearAndPastTheLimit(t *testing.T) {
 		node := fake.New(fake.Options{})
 		grow := func(mebibytes int) string {
 			node.AddPod(fake.PodSpec{Unlabelled: true, Annotations: map[string]string{"big": strings.Repeat("x", mebibytes<<20)}})
-			found, err := new(doctorCommand).diagnose(t.Context(), node, "fake")
+			found, err := (&doctorCommand{target: &target{}}).diagnose(t.Context(), node, "fake", false)
 			require.NoError(t, err)
 			return findingsText(found)
 		}
@@ -105,4 +105,27 @@ func TestNodeProblemDetectorConfig(t *testing.T) {
 		assert.Equal(t, exitProblem, s.code)
 		assert.Regexp(t, "^shop/db-0.{1,71}\n$", s.stdout.String())
 	})
+}
+
+func TestDoctorLeavesASharedStreamClosedAndSaysWhy(t *testing.T) {
+	node := fake.New(fake.Options{Profile: fake.Containerd17})
+	address := clitest.Serve(t, node)
+
+	s := plegctl(t, "doctor", "--events", "-r", address)
+	assert.Equal(t, exitOK, s.code)
+	assert.Regexp(t, "Event stream: +not opened: containerd .*is shared.*--allow-shared-stream", s.stdout.String())
+	assert.Contains(t, decode(t, plegctl(t, "doctor", "--events", "-o", "json", "-r", address).stdout.String())["streamError"], "is shared")
+	assert.Zero(t, node.Calls(pleg.CallGetContainerEvents).Total)
+
+	assert.Regexp(t, "Event stream: +Connected", plegctl(t, "doctor", "--events", "--allow-shared-stream", "-r", address).stdout.String())
+}
+
+func TestDoctorSaysOKOfCRIDockerdsLeftovers(t *testing.T) {
+	node := fake.New(fake.Options{Profile: fake.CRIDockerd})
+	node.AddPods(2, 1)[0].Sandbox().RemoveLeavingCheckpoint()
+
+	s := plegctl(t, "doctor", "-r", clitest.Serve(t, node))
+
+	assert.Equal(t, "OK: both lists and 2 status calls answered", s.firstLine())
+	assert.Zero(t, node.Calls(pleg.CallListContainerStats).Total)
 }

@@ -47,9 +47,10 @@
 //
 // # What it does not model
 //
-//   - Images, exec, attach, port forwarding, logs, container checkpoints, the
-//     figures in stats, and all of a verbose status but a container's PID and
-//     cgroup path. Any image name will do.
+//   - Exec, attach, port forwarding, logs, container checkpoints, the figures in
+//     stats, and all of a verbose status but a container's PID and cgroup path.
+//   - Pulling and removing images. Any image name will do, and the node's images
+//     are those of its containers.
 //   - Time. Nothing exits by itself, a call takes no time unless a fault says so,
 //     and StopContainer kills at once, with exit code 137.
 //   - Half-done work. Each step and each list is atomic, a list and a status never

@@ -9,9 +9,11 @@ import (
 	"sync"
 
 	"google.golang.org/grpc"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-// Server serves a [Runtime] as CRI's RuntimeService over gRPC.
+// Server serves a [Runtime] over gRPC: CRI's RuntimeService, and enough of its
+// ImageService for crictl.
 type Server struct {
 	grpc     *grpc.Server
 	endpoint string
@@ -59,6 +61,7 @@ func (r *Runtime) Serve(listener net.Listener, options ...grpc.ServerOption) *Se
 	}, options...)...)
 	service := &service{runtime: r, closed: s.closed}
 	s.grpc.RegisterService(service.describe(), service)
+	runtimeapi.RegisterImageServiceServer(s.grpc, imageService{service: service})
 	go func() {
 		defer close(s.served)
 		// Serve fails only when the listener does, which clients see for themselves.

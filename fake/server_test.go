@@ -215,3 +215,23 @@ func TestDownDropsConnections(t *testing.T) {
 		assert.NoError(t, err)
 	})
 }
+
+func TestImagesAreThoseOfTheContainers(t *testing.T) {
+	ctx, rt := t.Context(), fake.New(fake.Options{})
+	pod := rt.AddPod(fake.PodSpec{Containers: []fake.ContainerSpec{{Image: "web:1"}, {Image: "db:2"}, {Image: "web:1"}}})
+	client, _ := serve(t, rt)
+	images := runtimeapi.NewImageServiceClient(client.conn)
+	_, err := images.ImageFsInfo(ctx, &runtimeapi.ImageFsInfoRequest{})
+	require.NoError(t, err)
+
+	web, db := pod.Container("app").Status(), pod.Container("app-2").Status()
+	list, err := images.ListImages(ctx, &runtimeapi.ListImagesRequest{})
+	require.NoError(t, err)
+	assert.Equal(t, []string{db.GetImageId(), web.GetImageId()}, ids(list.GetImages()))
+
+	for name, want := range map[string]string{"web:1": web.GetImageId(), db.GetImageRef(): db.GetImageId(), "web:2": "", "": ""} {
+		reply, err := images.ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: name}})
+		require.NoError(t, err)
+		assert.Equal(t, want, reply.GetImage().GetId(), name)
+	}
+}

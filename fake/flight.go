@@ -27,8 +27,6 @@ type request struct {
 	announces bool
 	// locks is true of a call that holds its container's lock while it runs.
 	locks bool
-	// lists is true of a call that lists containers before it does anything else.
-	lists bool
 }
 
 // flight is one call on its way through the runtime's faults.
@@ -172,7 +170,8 @@ func (f *flight) waitOut(ctx context.Context, h hit) error {
 func (f *flight) awaitLocks(ctx context.Context) error {
 	r := f.runtime
 	return f.waitWhile(ctx, &r.unlocked, func() bool {
-		lists := f.lists || f.call == pleg.CallListContainers
+		// To make an event is to list containers, and a sandbox's removal can begin with that.
+		lists := f.call == pleg.CallListContainers || (f.call == "RemovePodSandbox" && !r.traits.announcesRemovalLate)
 		return (f.container != nil && f.container.locks > 0 && !f.holdsLock) || (lists && r.nodeLocked())
 	})
 }

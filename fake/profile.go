@@ -72,7 +72,8 @@ type traits struct {
 	// eventsNeedSandbox: an event is dropped unless its sandbox is visible, which
 	// it is not during its own creation and removal.
 	eventsNeedSandbox bool
-	// announcesRemovalLate: a sandbox's last event is made once its status is gone.
+	// announcesRemovalLate: a sandbox's last event is made after its removal, and
+	// so has no status of it.
 	announcesRemovalLate bool
 	// eventsSpanPod: an event carries the containers of all the pod's sandboxes.
 	eventsSpanPod bool

@@ -38,7 +38,7 @@ func (s *service) StopPodSandbox(ctx context.Context, req *runtimeapi.StopPodSan
 }
 
 func (s *service) RemovePodSandbox(ctx context.Context, req *runtimeapi.RemovePodSandboxRequest) (*runtimeapi.RemovePodSandboxResponse, error) {
-	call := request{call: "RemovePodSandbox", id: req.GetPodSandboxId(), announces: true, lists: true}
+	call := request{call: "RemovePodSandbox", id: req.GetPodSandboxId(), announces: true}
 	find := func(id string) (*Sandbox, error) {
 		delete(s.runtime.checkpoints, id)
 		return s.runtime.findSandbox(id)

@@ -48,6 +48,7 @@ for tool; do
 	case $tool in
 	node)
 		CGO_ENABLED=0 go -C hack/tools/containerd build -tags no_btrfs,no_devmapper,no_zfs -o "$bin/containerd/" tool
+		CGO_ENABLED=0 go -C hack/tools/containerd-1.7 build -tags no_btrfs,no_devmapper,no_zfs,no_aufs -o "$bin/containerd-1.7/" tool
 		unpack_debian runc containernetworking-plugins busybox-static containerd
 		;;
 	cluster)

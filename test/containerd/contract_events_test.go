@@ -73,6 +73,10 @@ func eventsFollowTheLifecycle(t *testing.T, s subject) {
 	require.NoError(t, s.RemovePod(ctx, pod))
 	expectEvent(t, stream, deletedEvent, late)
 	last := expectEvent(t, stream, deletedEvent, pod.SandboxID).GetPodSandboxStatus()
+	if s.release == release17 {
+		assert.Nil(t, last, "the event is made after the sandbox has gone")
+		return
+	}
 	assert.Equal(t, pod.UID, last.GetMetadata().GetUid(), "the event is made before the sandbox goes")
 	assert.Equal(t, notReady, last.GetState())
 }

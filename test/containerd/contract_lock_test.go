@@ -32,16 +32,26 @@ func heldLockHangsCreateStartAndRemove(t *testing.T, s subject) {
 		"RunPodSandbox":    inBackground(func() error { _, err := s.RunPod(ctx, realnode.PodSpec{Name: "new"}); return err }),
 		"RemovePodSandbox": inBackground(func() error { return s.RemovePod(ctx, stoppedPod) }),
 	}
-	require.EventuallyWithT(t, func(t *assert.CollectT) {
+	// 2.4 makes the event of a sandbox's removal first, and 1.7 last.
+	wantListed := []string{"stuck", "other", "new"}
+	if s.release == release24 {
+		wantListed = append(wantListed, "stopped")
+	}
+	tookEffect := func(t assert.TestingT) {
 		started, _ := s.tryContainerStatus(ctx, toStart)
 		assert.Equal(t, running, started.GetState())
 		_, err := s.tryContainerStatus(ctx, toRemove)
 		assert.Equal(t, codes.NotFound, status.Code(err))
 		sandboxes, _ := s.Runtime.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
-		assert.Len(t, sandboxes.GetItems(), 4)
-	}, patience, tick, "the calls take effect before they hang")
+		var listed []string
+		for _, sandbox := range sandboxes.GetItems() {
+			listed = append(listed, sandbox.GetMetadata().GetName())
+		}
+		assert.ElementsMatch(t, wantListed, listed)
+	}
+	require.EventuallyWithT(t, func(t *assert.CollectT) { tookEffect(t) }, patience, tick, "the calls take effect before they hang")
 	time.Sleep(silence)
-	assert.Contains(t, ids(s.sandboxes(t, nil)), stoppedPod.SandboxID, "but for a sandbox's removal")
+	tookEffect(t)
 	for name, result := range hung {
 		require.Empty(t, result, "%s should hang", name)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/test/wiretest"
 )
 
@@ -45,7 +47,7 @@ func idsAndTheirErrors(t *testing.T, s subject) {
 	}
 }
 
-// listFilters holds the unary and the streamed lists to the same answers.
+// listFilters holds the unary lists, and the streamed ones of 2.4, to the same answers.
 func listFilters(t *testing.T, s subject) {
 	web, job := runPod(t, s.Pods, "web"), runPod(t, s.Pods, "job")
 	app, idle := runContainer(t, s.Pods, web, "app"), createContainer(t, s.Pods, web, "idle")
@@ -71,6 +73,9 @@ func listFilters(t *testing.T, s subject) {
 		{&runtimeapi.ContainerFilter{LabelSelector: ofNobody}, nil},
 	} {
 		assert.ElementsMatch(t, test.want, ids(s.containers(t, test.filter)), "ListContainers(%v)", test.filter)
+		if s.release != release24 {
+			continue
+		}
 		stream, err := wiretest.StreamContainers(patient(t), s.Conn, test.filter)
 		require.NoError(t, err)
 		got := receiveAll(t, stream, (*runtimeapi.ListContainersResponse).GetContainers)
@@ -89,6 +94,9 @@ func listFilters(t *testing.T, s subject) {
 		{&runtimeapi.PodSandboxFilter{LabelSelector: ofNobody}, nil},
 	} {
 		assert.ElementsMatch(t, test.want, ids(s.sandboxes(t, test.filter)), "ListPodSandbox(%v)", test.filter)
+		if s.release != release24 {
+			continue
+		}
 		stream, err := wiretest.StreamPodSandboxes(patient(t), s.Conn, test.filter)
 		require.NoError(t, err)
 		got := receiveAll(t, stream, (*runtimeapi.ListPodSandboxResponse).GetItems)
@@ -110,18 +118,28 @@ func receiveAll[Batch, Item any](t *testing.T, stream grpc.ServerStreamingClient
 	}
 }
 
-// streamsAreUnimplemented pins that the error comes from the first receive.
-func streamsAreUnimplemented(t *testing.T, s subject) {
-	containers, err := wiretest.StreamContainers(patient(t), s.Conn, nil)
+// versionTellsTheStreams pins that a missing stream's error comes from the first receive.
+func versionTellsTheStreams(t *testing.T, s subject) {
+	version, err := s.Runtime.Version(patient(t), &runtimeapi.VersionRequest{})
 	require.NoError(t, err)
-	_, err = containers.Recv()
-	assert.Equal(t, codes.Unimplemented, status.Code(err))
+	assert.Equal(t, "containerd", version.GetRuntimeName())
+	assert.Regexp(t, `^v?`+regexp.QuoteMeta(s.release.name)+`\.\d`, version.GetRuntimeVersion())
+	assert.Equal(t, "v1", version.GetRuntimeApiVersion())
+	assert.Equal(t, s.release == release17, runtimes.Of(version).SharedStream)
 
-	sandboxes, err := wiretest.StreamPodSandboxes(patient(t), s.Conn, nil)
-	require.NoError(t, err)
-	_, err = sandboxes.Recv()
-	assert.Equal(t, codes.Unimplemented, status.Code(err))
+	if s.release != release24 {
+		containers, err := wiretest.StreamContainers(patient(t), s.Conn, nil)
+		require.NoError(t, err)
+		_, err = containers.Recv()
+		assert.Equal(t, codes.Unimplemented, status.Code(err))
 
-	_, err = s.subscribe(t).Recv()
-	assert.Equal(t, codes.Unimplemented, status.Code(err))
+		sandboxes, err := wiretest.StreamPodSandboxes(patient(t), s.Conn, nil)
+		require.NoError(t, err)
+		_, err = sandboxes.Recv()
+		assert.Equal(t, codes.Unimplemented, status.Code(err))
+	}
+	if s.release == release16 {
+		_, err = s.subscribe(t).Recv()
+		assert.Equal(t, codes.Unimplemented, status.Code(err))
+	}
 }

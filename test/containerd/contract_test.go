@@ -20,56 +20,86 @@ import (
 // gRPC, but for the faults that CRI cannot cause, and cannot tell which it is.
 type subject struct {
 	*realnode.Pods
+	release release
 	// holdLock leaves a container as a stuck resize does.
 	holdLock func(containerID string) (release func())
 	// holdUpdates has the container's updates hang. Reached waits until one does.
 	holdUpdates func(containerID string) (reached, release func())
 	// down stops the runtime, and leaves its containers running.
 	down func() (up func())
+	// stopShim returns once the pod's shim has stopped.
+	stopShim func(*realnode.Pod) (resume func())
+	// runExitable runs a container, and gives a way to end it with no CRI call.
+	runExitable func(pod *realnode.Pod, name string) (id string, exit func(code int))
 }
 
-// TestContract runs each clause on the fake and on the containerd it imitates.
+// release is a release of containerd, and the fake that imitates it.
+type release struct {
+	name string
+	real realnode.Options
+	fake fake.Options
+}
+
+var (
+	release24 = release{name: "2.4"}
+	release17 = release{name: "1.7", real: realnode.Options{Containerd17: true}, fake: fake.Options{Profile: fake.Containerd17}}
+	release16 = release{
+		name: "1.6",
+		real: realnode.Options{OldContainerd: true},
+		fake: fake.Options{Version: "1.6.20", NoListStreams: true, NoEventStream: true},
+	}
+)
+
+// TestContract runs each clause on the fake and on each containerd that it imitates.
 func TestContract(t *testing.T) {
+	all, withStream := []release{release24, release17, release16}, []release{release24, release17}
 	for _, clause := range []struct {
-		name  string
-		check func(*testing.T, subject)
-		old   bool
+		name     string
+		check    func(*testing.T, subject)
+		releases []release
 	}{
-		{name: "container lifecycle", check: containerLifecycle},
-		{name: "sandbox lifecycle", check: sandboxLifecycle},
-		{name: "host network", check: hostNetworkHasNoIP},
-		{name: "refused steps", check: refusedSteps},
-		{name: "resize", check: resizeShowsInStatus},
-		{name: "ids", check: idsAndTheirErrors},
-		{name: "filters", check: listFilters},
-		{name: "event order", check: eventsFollowTheLifecycle},
-		{name: "event backlog", check: firstSubscriberTakesTheBacklog},
-		{name: "unread stream", check: unreadStreamHangsTheRuntime},
-		{name: "held lock", check: heldLockBlocksListsAndEvents},
-		{name: "held lock and writes", check: heldLockHangsCreateStartAndRemove},
-		{name: "cancelled update", check: cancellingAnUpdateEndsItsLock},
-		{name: "restart", check: restartKeepsStateAndEndsStreams},
-		{name: "1.6 container lifecycle", check: containerLifecycle, old: true},
-		{name: "1.6 has no streams", check: streamsAreUnimplemented, old: true},
+		{"container lifecycle", containerLifecycle, all},
+		{"sandbox lifecycle", sandboxLifecycle, withStream},
+		{"host network", hostNetworkHasNoIP, withStream},
+		{"refused steps", refusedSteps, withStream},
+		{"resize", resizeShowsInStatus, withStream},
+		{"ids", idsAndTheirErrors, withStream},
+		{"filters", listFilters, withStream},
+		{"version and streams", versionTellsTheStreams, all},
+		{"verbose status", verboseStatusHasTheProcess, all},
+		{"event order", eventsFollowTheLifecycle, withStream},
+		{"event backlog", firstSubscriberTakesTheBacklog, []release{release24}},
+		{"unread stream", unreadStreamHangsTheRuntime, []release{release24}},
+		{"shared stream", subscribersShareTheStream, []release{release17}},
+		{"full queue", fullQueueDropsEvents, []release{release17}},
+		{"held lock", heldLockBlocksListsAndEvents, withStream},
+		{"held lock and writes", heldLockHangsCreateStartAndRemove, withStream},
+		{"cancelled update", cancellingAnUpdateEndsItsLock, withStream},
+		{"stopped shim", stoppedShimHidesAnExit, all},
+		{"restart", restartKeepsStateAndEndsStreams, withStream},
 	} {
-		t.Run(clause.name, func(t *testing.T) {
-			t.Parallel()
-			t.Run("fake", func(t *testing.T) { clause.check(t, fakeSubject(t, clause.old)) })
-			t.Run("containerd", func(t *testing.T) { clause.check(t, realSubject(t, clause.old)) })
-		})
+		for _, release := range clause.releases {
+			t.Run(release.name+" "+clause.name, func(t *testing.T) {
+				t.Parallel()
+				t.Run("fake", func(t *testing.T) { clause.check(t, fakeSubject(t, release)) })
+				t.Run("containerd", func(t *testing.T) { clause.check(t, realSubject(t, release)) })
+			})
+		}
 	}
 }
 
-func fakeSubject(t *testing.T, old bool) subject {
-	runtime := fake.New(fake.Options{Profile: fake.Containerd, NoListStreams: old, NoEventStream: old})
+func fakeSubject(t *testing.T, release release) subject {
+	runtime := fake.New(release.fake)
 	listener := bufconn.Listen(1 << 16)
 	t.Cleanup(runtime.Serve(listener).Close)
 	conn, err := realnode.Connect("passthrough:///fake",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, conn.Close()) })
+	pods := realnode.NewPods(conn)
 	return subject{
-		Pods:     realnode.NewPods(conn),
+		Pods:     pods,
+		release:  release,
 		holdLock: func(id string) func() { return runtime.Container(id).HoldLock() },
 		holdUpdates: func(id string) (reached, release func()) {
 			updates := fake.Match{Calls: []pleg.Call{pleg.CallUpdateContainerResources}, ID: id}
@@ -77,14 +107,21 @@ func fakeSubject(t *testing.T, old bool) subject {
 			reached = func() { require.Eventually(t, func() bool { return count().InFlight > 0 }, patience, tick) }
 			return reached, runtime.Inject(updates, fake.Fault{Hang: true})
 		},
-		down: runtime.Down,
+		down:     runtime.Down,
+		stopShim: func(pod *realnode.Pod) func() { return runtime.Pod(pod.UID).Sandbox().StopShim() },
+		runExitable: func(pod *realnode.Pod, name string) (string, func(int)) {
+			container := runtime.Container(runContainer(t, pods, pod, name))
+			container.SetProcess(pleg.Process{PID: 4242, CgroupPath: "/pods/" + container.ID()})
+			return container.ID(), func(code int) { container.Exit(int32(code)) }
+		},
 	}
 }
 
-func realSubject(t *testing.T, old bool) subject {
-	node := realnode.ForTest(t, realnode.Options{OldContainerd: old})
+func realSubject(t *testing.T, release release) subject {
+	node := realnode.ForTest(t, release.real)
 	return subject{
-		Pods: node.Pods,
+		Pods:    node.Pods,
+		release: release,
 		holdLock: func(id string) func() {
 			release, err := node.HoldUpdate(patient(t), id)
 			require.NoError(t, err)
@@ -98,6 +135,15 @@ func realSubject(t *testing.T, old bool) subject {
 		down: func() func() {
 			node.KillContainerd()
 			return func() { require.NoError(t, node.StartContainerd(patient(t))) }
+		},
+		stopShim: func(pod *realnode.Pod) func() {
+			resume, err := node.StopShim(patient(t), pod)
+			require.NoError(t, err)
+			return func() { require.NoError(t, resume()) }
+		},
+		runExitable: func(pod *realnode.Pod, name string) (string, func(int)) {
+			container := runExitable(t, node, pod, name)
+			return container.ID, func(code int) { require.NoError(t, container.Exit(patient(t), code)) }
 		},
 	}
 }

@@ -60,7 +60,7 @@ root = '%[1]s/root'
 )
 
 func (n *Node) containerdConfig() string {
-	if n.options.OldContainerd {
+	if n.options.OldContainerd || n.options.Containerd17 {
 		return fmt.Sprintf(oldConfig, n.dir, Image, n.programs.cniDir)
 	}
 	var images, runtime string

@@ -23,6 +23,10 @@ func ownSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: tru
 
 func makeFIFO(path string) error { return unix.Mkfifo(path, 0o600) }
 
+func stopProcess(p *os.Process) error { return p.Signal(unix.SIGSTOP) }
+
+func resumeProcess(p *os.Process) error { return p.Signal(unix.SIGCONT) }
+
 // inNamespace calls f on a thread that is in one namespace of another process.
 func inNamespace(pid int, kind string, f func() error) error {
 	result := make(chan error)

@@ -42,6 +42,10 @@ type Options struct {
 	// streamed lists.
 	OldContainerd bool
 
+	// Containerd17 runs containerd 1.7, which gives each event to only one of its
+	// subscribers, and has no streamed lists.
+	Containerd17 bool
+
 	// NoStatsCollection puts off the current containerd's own polling of shims
 	// and snapshots for an hour, so that its CPU time is what its clients cause.
 	NoStatsCollection bool

@@ -31,8 +31,13 @@ func findPrograms(options Options) (programs, error) {
 		runc:          filepath.Join(bin, "debian/runc/usr/sbin/runc"),
 		busybox:       filepath.Join(bin, "debian/busybox-static/bin/busybox"),
 	}
-	if options.OldContainerd {
+	switch {
+	case options.OldContainerd && options.Containerd17:
+		return programs{}, errors.New("a node runs one containerd: set OldContainerd or Containerd17, not both")
+	case options.OldContainerd:
 		found.containerdDir = filepath.Join(bin, "debian/containerd/usr/bin")
+	case options.Containerd17:
+		found.containerdDir = filepath.Join(bin, "containerd-1.7")
 	}
 	for _, path := range []string{filepath.Join(found.containerdDir, "containerd"), found.cniDir, found.runc, found.busybox} {
 		if _, err := os.Stat(path); err != nil {

@@ -1,7 +1,7 @@
 // Command plegctl watches the pods of a container runtime, and says what is
 // wrong with one that stalls.
 //
-//	plegctl watch [--mode evented|relist] [-o table|json] [--listen ADDR]
+//	plegctl watch [--mode evented|relist] [-o table|json] [-n NAMESPACE] [--pod NAME] [-l SELECTOR] [--listen ADDR]
 //	plegctl doctor [-o table|json] [--events]
 //	plegctl version
 //

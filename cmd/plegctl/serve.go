@@ -38,16 +38,16 @@ func validateListen(address string) error {
 	return nil
 }
 
-// serve serves gen's health and metrics at address until stop is called.
-func serve(ctx context.Context, address string, gen pleg.Generator) (stop func(), err error) {
+// serve serves gen's health and metrics, and the readiness check, at address until stop is called.
+func serve(ctx context.Context, address string, gen pleg.Generator, ready readyCheck) (stop func(), err error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w; give --listen a free port on an address of this host", err)
 	}
 	logger := klog.FromContext(ctx)
-	logger.Info("Serving /healthz, /metrics and /debug/pleg", "url", "http://"+listener.Addr().String())
+	logger.Info("Serving /healthz, /readyz, /metrics and /debug/pleg", "url", "http://"+listener.Addr().String())
 
-	server := &http.Server{Handler: newMux(ctx, gen), ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout}
+	server := &http.Server{Handler: newMux(ctx, gen, ready), ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			logger.Error(err, "The HTTP server stopped")
@@ -56,7 +56,7 @@ func serve(ctx context.Context, address string, gen pleg.Generator) (stop func()
 	return func() { _ = server.Close() }, nil
 }
 
-func newMux(ctx context.Context, gen pleg.Generator) *http.ServeMux {
+func newMux(ctx context.Context, gen pleg.Generator, ready readyCheck) *http.ServeMux {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		metrics.NewCollector(ctx, gen, metrics.Options{}),
@@ -67,8 +67,21 @@ func newMux(ctx context.Context, gen pleg.Generator) *http.ServeMux {
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /healthz", checker.HealthzHandler())
+	mux.Handle("GET /readyz", ready)
 	mux.Handle("GET /debug/pleg", checker.DebugHandler())
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.Handle("GET /{$}", http.RedirectHandler("/debug/pleg", http.StatusFound))
 	return mux
+}
+
+// readyCheck answers 200 while it returns nil, and otherwise 503 with the cause.
+type readyCheck func(*http.Request) error
+
+func (check readyCheck) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	if err := check(request); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = w.Write([]byte("ok\n")) // An error means that the client has gone.
 }

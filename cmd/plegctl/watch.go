@@ -10,8 +10,10 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/demo"
+	"github.com/plegkit/plegkit/cmd/plegctl/internal/feed"
 	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/health"
+	"github.com/plegkit/plegkit/informer"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/procwatch"
@@ -30,11 +32,18 @@ const (
 	flushTimeout = 250 * time.Millisecond
 )
 
+// watchedRuntime is a client, or the demo's node.
+type watchedRuntime interface {
+	pleg.EventRuntime
+	informer.ProcessReader
+}
+
 type watchCommand struct {
 	system
 	target *target
 	mode   *choice
 	output *choice
+	pods   podFlags
 	listen string
 	debug  bool
 	// processWatcher is by default on in the evented mode only.
@@ -52,7 +61,7 @@ now. The table also shows each change of health. Logs go to stderr.
 Ctrl-Z is safe: it closes the event stream first. SIGSTOP, a debugger or a
 frozen cgroup leave it open and unread, which can hang containerd. Use
 --mode relist with those.`,
-		Example: "  plegctl watch --demo\n  sudo plegctl watch -o json --listen 127.0.0.1:9464",
+		Example: "  plegctl watch --demo\n  sudo plegctl watch -n shop -l app=web\n  sudo plegctl watch -o json --listen 127.0.0.1:9464",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !cmd.Flags().Changed(processWatcherFlag) {
@@ -63,7 +72,8 @@ frozen cgroup leave it open and unread, which can hang containerd. Use
 	}
 	w.mode = addChoice(cmd, "mode", "", "follow the event stream, or only poll", modeEvented, modeRelist)
 	w.output = addOutputFlag(cmd)
-	cmd.Flags().StringVar(&w.listen, "listen", "", "serve /healthz, /metrics and /debug/pleg at this `host:port`, with no authentication")
+	w.pods.addFlags(cmd.Flags())
+	cmd.Flags().StringVar(&w.listen, "listen", "", "serve /healthz, /readyz, /metrics and /debug/pleg at this `host:port`, with no authentication")
 	cmd.Flags().BoolVar(&w.processWatcher, processWatcherFlag, false,
 		"also hear of exits from the Linux kernel (default true with --mode evented; turn it off with =false)")
 	cmd.Flags().BoolVarP(&w.debug, "debug", "D", false, "log every list and transition")
@@ -75,6 +85,10 @@ func (w *watchCommand) run(ctx context.Context) error {
 		return err
 	}
 	if err := validateListen(w.listen); err != nil {
+		return err
+	}
+	filter, err := w.pods.filter()
+	if err != nil {
 		return err
 	}
 	logs := newLogWriter(w.stderr)
@@ -92,8 +106,17 @@ func (w *watchCommand) run(ctx context.Context) error {
 		return err
 	}
 	adviseOnSharedStream(ctx, gen)
+	options := feed.Options{Filter: filter}
+	// The table has no PIDs, so it spares the runtime the calls.
+	if w.output.value == outputJSON {
+		options.Processes = runtime
+	}
+	lines, err := feed.New(ctx, gen, options)
+	if err != nil {
+		return err
+	}
 	if w.listen != "" {
-		stop, err := serve(ctx, w.listen, gen)
+		stop, err := serve(ctx, w.listen, gen, lines.Check)
 		if err != nil {
 			return err
 		}
@@ -101,7 +124,7 @@ func (w *watchCommand) run(ctx context.Context) error {
 	}
 
 	// Printing has a goroutine of its own, which a blocked stdout may keep for good.
-	printAll := w.subscribe(ctx, gen)
+	printAll := w.printer(ctx, gen, lines)
 	printed := make(chan error, 1)
 	go func() {
 		printed <- printAll()
@@ -118,7 +141,7 @@ func (w *watchCommand) run(ctx context.Context) error {
 	}
 }
 
-func (w *watchCommand) open(ctx context.Context) (runtime pleg.EventRuntime, closeRuntime func(), err error) {
+func (w *watchCommand) open(ctx context.Context) (runtime watchedRuntime, closeRuntime func(), err error) {
 	if w.target.demo {
 		node := demo.New()
 		go node.Play(ctx)
@@ -162,19 +185,13 @@ func adviseOnSharedStream(ctx context.Context, gen pleg.Generator) {
 	}})
 }
 
-// subscribe returns the function that prints until the subscription closes.
-func (w *watchCommand) subscribe(ctx context.Context, gen pleg.Generator) func() error {
-	events := gen.Subscribe(ctx)
-	if w.output.value != outputJSON {
-		reports := health.New(gen).Watch(ctx)
-		return func() error { return printTable(w.stdout, events, reports) }
-	}
-	return func() error {
-		for event := range events {
-			if err := view.WriteJSONLine(w.stdout, view.NewEvent(event)); err != nil {
-				return err
-			}
+// printer returns the function that prints until the generator stops.
+func (w *watchCommand) printer(ctx context.Context, gen pleg.Generator, lines *feed.Feed) func() error {
+	if w.output.value == outputJSON {
+		return func() error {
+			return lines.Run(ctx, func(line feed.Line) error { return view.WriteJSONLine(w.stdout, line) })
 		}
-		return nil
 	}
+	reports := health.New(gen).Watch(ctx)
+	return func() error { return printTable(ctx, w.stdout, lines, reports) }
 }

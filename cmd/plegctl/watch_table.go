@@ -1,13 +1,18 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/plegkit/plegkit/cmd/plegctl/internal/feed"
 	"github.com/plegkit/plegkit/internal/printable"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
@@ -19,37 +24,68 @@ type row [6]string
 // maxColumn keeps one absurd name from pushing every later row off the screen.
 const maxColumn = 48
 
-// printTable prints events and changes of health until events closes.
-func printTable(out io.Writer, events <-chan pleg.Event, reports <-chan pleg.Report) error {
+// table writes rows as they come, from any goroutine.
+type table struct {
+	mu  sync.Mutex
+	out io.Writer
 	// Rows cannot wait for one another, so a column starts wide and only grows.
-	widths := [len(row{})]int{12, 16, 20, 10, 13}
-	last := pleg.Report{State: pleg.HealthStarting}
-	rows := []row{{"TIME", "EVENT", "POD", "CONTAINER", "ID", "DETAILS"}}
-	for {
-		for _, cells := range rows {
-			var line strings.Builder
-			for i, cell := range cells {
-				widths[i] = max(widths[i], min(utf8.RuneCountInString(cell), maxColumn))
-				fmt.Fprintf(&line, "%-*s  ", widths[i], cell)
-			}
-			if _, err := fmt.Fprintln(out, strings.TrimRight(line.String(), " ")); err != nil {
-				return err
-			}
+	widths [len(row{})]int
+}
+
+func (t *table) write(rows ...row) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, cells := range rows {
+		var line strings.Builder
+		for i, cell := range cells {
+			t.widths[i] = max(t.widths[i], min(utf8.RuneCountInString(cell), maxColumn))
+			fmt.Fprintf(&line, "%-*s  ", t.widths[i], cell)
 		}
-		select {
-		case event, open := <-events:
-			if !open {
-				return nil
-			}
-			rows = []row{newRow(event.Time, string(event.Type), event.Pod.PodRef, event.Container, view.EventDetails(event))}
-		case report, open := <-reports:
-			if !open || report.State == pleg.HealthStopped {
-				rows, reports = nil, nil
-				continue
-			}
-			rows, last = healthRows(last, report), report
+		if _, err := fmt.Fprintln(t.out, strings.TrimRight(line.String(), " ")); err != nil {
+			return err
 		}
 	}
+	return nil
+}
+
+// printTable prints events and changes of health until the generator stops.
+func printTable(ctx context.Context, out io.Writer, lines *feed.Feed, reports <-chan pleg.Report) error {
+	t := &table{out: out, widths: [...]int{12, 16, 20, 10, 13, 0}}
+	if err := t.write(row{"TIME", "EVENT", "POD", "CONTAINER", "ID", "DETAILS"}); err != nil {
+		return err
+	}
+	printers, ctx := errgroup.WithContext(ctx)
+	printers.Go(func() error {
+		return lines.Run(ctx, func(line feed.Line) error { return t.write(eventRow(line)) })
+	})
+	printers.Go(func() error { return t.printHealth(ctx, reports) })
+	return printers.Wait()
+}
+
+func (t *table) printHealth(ctx context.Context, reports <-chan pleg.Report) error {
+	last := pleg.Report{State: pleg.HealthStarting}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case report, open := <-reports:
+			if !open || report.State == pleg.HealthStopped {
+				return nil
+			}
+			if err := t.write(healthRows(last, report)...); err != nil {
+				return err
+			}
+			last = report
+		}
+	}
+}
+
+func eventRow(line feed.Line) row {
+	details := line.Details()
+	if line.Initial {
+		details = strings.TrimSpace(details + " [initial]")
+	}
+	return newRow(line.Time, string(line.Type), pleg.PodRef(line.Pod), line.ContainerRef(), details)
 }
 
 func newRow(at time.Time, what string, pod pleg.PodRef, container pleg.ContainerRef, details string) row {

@@ -3,7 +3,11 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"math"
 	"net/http"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -44,11 +48,45 @@ func TestDemoLeavesNothingBehindEachRound(t *testing.T) {
 	})
 }
 
+func TestWatchPrintsOnlyTheChosenPods(t *testing.T) {
+	for args, want := range map[string][]string{
+		"--namespace shop":                           {"shop/db-0", "shop/report-1", "shop/web-7d9f8"},
+		"-n bank":                                    nil,
+		"--pod db-0":                                 {"shop/db-0"},
+		"--pod shop/db-0 -n shop":                    {"shop/db-0"},
+		"--pod bank/db-0":                            nil,
+		"--selector io.kubernetes.pod.name=db-0":     {"shop/db-0"},
+		"-l io.kubernetes.pod.name!=db-0 --pod db-0": nil,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := plegctlFor(t, 19*time.Second, append([]string{"watch", "--demo", "-o", "json"}, strings.Fields(args)...)...)
+			require.Equal(t, exitOK, s.code, s.stderr.String())
+			pods := map[string]bool{}
+			for line := range strings.Lines(s.stdout.String()) {
+				event := decode(t, line)
+				pods[fmt.Sprint(event["namespace"], "/", event["pod"])] = true
+			}
+			assert.Equal(t, want, slices.Sorted(maps.Keys(pods)), args)
+		})
+	}
+}
+
+func TestTheTableMarksOpeningEvents(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		out := plegctlFor(t, 15*time.Second, "watch", "--demo").stdout.String()
+		assert.Regexp(t, `ContainerStarted +shop/db-0 +\(sandbox\) +\w{13} +[\d.]+ \[initial\]\n`, out)
+		assert.Equal(t, 4, strings.Count(out, "[initial]"), "two sandboxes and two containers")
+	})
+}
+
 func TestWatchJSON(t *testing.T) {
 	for _, mode := range []string{modeEvented, modeRelist} {
 		t.Run(mode, func(t *testing.T) {
 			node := fake.New(fake.Options{})
-			pod := node.AddPod(fake.PodSpec{UID: "u", Name: hostileName, IPs: []string{"10.0.0.7"}, Containers: []fake.ContainerSpec{{}}})
+			pod := node.AddPod(fake.PodSpec{UID: "u", Name: hostileName, IPs: []string{"10.0.0.7"}, Containers: []fake.ContainerSpec{{Image: "web:1"}}})
+			app := pod.Container("app")
+			// No process can have this PID, so the process watcher finds none.
+			app.SetProcess(pleg.Process{PID: math.MaxInt32})
 			s := startPlegctl(t, "watch", "-o", "json", "--mode", mode, "-r", clitest.Serve(t, node))
 			expect := func(pattern string, want map[string]any) {
 				got := decode(t, s.stdout.Await(t, ".*"+pattern+".*\n"))
@@ -56,9 +94,16 @@ func TestWatchJSON(t *testing.T) {
 				require.NoError(t, err)
 				want["time"], want["podUID"], want["namespace"], want["pod"] = got["time"], "u", "default", hostileName
 				want["podIPs"] = []any{"10.0.0.7"}
+				want["initial"] = want["type"] == "ContainerStarted"
+				if want["sandbox"] == false {
+					want["image"], want["attempt"] = "web:1", 0.0
+					// A line waits only a second for its PID, which a loaded machine can miss.
+					if got["pid"] != nil || want["type"] == "ContainerRemoved" {
+						want["pid"] = float64(math.MaxInt32)
+					}
+				}
 				assert.Equal(t, want, got)
 			}
-			app := pod.Container("app")
 
 			expect(`"sandbox":true`, map[string]any{"type": "ContainerStarted", "containerID": pod.Sandbox().ID(), "container": "", "sandbox": true})
 			expect(`"sandbox":false`, map[string]any{"type": "ContainerStarted", "containerID": app.ID(), "container": "app", "sandbox": false})
@@ -89,8 +134,13 @@ func TestWatchTableKeepsNamesTextAndServes(t *testing.T) {
 	assert.Regexp(t, `^[ -~\nµ]*$`, s.stdout.String()+s.stderr.String())
 
 	url := s.stderr.Await(t, `http://[\d.:]+`)
+	clitest.Eventually(t, func() bool {
+		code, _ := clitest.Get(t, url+"/readyz")
+		return code == http.StatusOK
+	}, "a failing status does not hold readiness up")
 	for path, want := range map[string]string{
 		"/healthz":    "Degraded\n",
+		"/readyz":     "ok\n",
 		"/metrics":    `plegkit_problems{reason="StatusFailing"} 1`,
 		"/debug/pleg": `"containerID": "` + pod.Container("app").ID(),
 	} {
@@ -109,8 +159,12 @@ func TestWatchGoesOnWithARuntimeThatOnlyHangs(t *testing.T) {
 	lift := node.Inject(fake.Match{}, fake.Fault{Hang: true})
 	s := startPlegctl(t, "watch", "--listen", "127.0.0.1:0", "-r", clitest.Serve(t, node))
 
-	code, _ := clitest.Get(t, s.stderr.Await(t, `http://[\d.:]+`)+"/healthz")
+	url := s.stderr.Await(t, `http://[\d.:]+`)
+	code, _ := clitest.Get(t, url+"/healthz")
 	assert.Equal(t, http.StatusServiceUnavailable, code)
+	code, body := clitest.Get(t, url+"/readyz")
+	assert.Equal(t, http.StatusServiceUnavailable, code)
+	assert.Contains(t, body, "has not synced")
 	lift()
 	s.stdout.Await(t, `\[Healthy\]`)
 }

@@ -41,18 +41,38 @@ func NewEvent(event pleg.Event) Event {
 	return out
 }
 
-// EventDetails returns the printable remainder of an event: how a container
-// ended, or the addresses that a pod has got.
-func EventDetails(event pleg.Event) string {
-	if shown := NewEvent(event); shown.ExitCode != nil {
-		details := fmt.Sprintf("exit %d", *shown.ExitCode)
-		if shown.Reason != "" {
-			details += " (" + printable.Text(shown.Reason) + ")"
-		}
-		return details
+// ContainerRef returns the event's container, which is zero if it has none.
+func (e Event) ContainerRef() pleg.ContainerRef {
+	if e.Container == nil {
+		return pleg.ContainerRef{}
 	}
-	if event.Type == pleg.PodSync || event.Type == pleg.ContainerStarted && event.Container.Sandbox {
-		return printable.Text(strings.Join(event.Pod.IPs, ", "))
+	return pleg.ContainerRef{ID: e.ContainerID, Name: e.ContainerName, Sandbox: e.Sandbox}
+}
+
+// EventDetails is [Event.Details] for a generator's event.
+func EventDetails(event pleg.Event) string { return NewEvent(event).Details() }
+
+// Details returns the printable remainder of an event: how a container ended, or
+// the addresses that a pod has got.
+func (e Event) Details() string {
+	container := e.ContainerRef()
+	switch {
+	case e.Type == pleg.PodSync && container.ID == "", e.Type == pleg.ContainerStarted && container.Sandbox:
+		return printable.Text(strings.Join(e.PodIPs, ", "))
+	case e.Type == pleg.PodSync, e.Type == pleg.ContainerDied && !container.Sandbox:
+		return e.exitDetails()
+	default:
+		return ""
 	}
-	return ""
+}
+
+func (e Event) exitDetails() string {
+	details := "exit unknown"
+	if e.ExitCode != nil {
+		details = fmt.Sprintf("exit %d", *e.ExitCode)
+	}
+	if e.Reason != "" {
+		details += " (" + printable.Text(e.Reason) + ")"
+	}
+	return details
 }

@@ -20,19 +20,23 @@ import (
 // builtPlegctl is the path of the program.
 type builtPlegctl string
 
-func TestPlegctlConnections(t *testing.T) {
-	realnode.SkipUnlessOptedIn(t)
-	t.Parallel()
+func buildPlegctl(t *testing.T) builtPlegctl {
 	plegctl := builtPlegctl(filepath.Join(t.TempDir(), "plegctl"))
 	output, err := exec.CommandContext(t.Context(), "go", "build", "-o", string(plegctl), "../../cmd/plegctl").CombinedOutput()
 	require.NoError(t, err, "%s", output)
+	return plegctl
+}
 
+func TestPlegctlConnections(t *testing.T) {
+	realnode.SkipUnlessOptedIn(t)
+	t.Parallel()
+	plegctl := buildPlegctl(t)
 	t.Run("an outage is the node's problem only", plegctl.testOutage)
 	t.Run("a stopped runtime is replaced", plegctl.testReplacedRuntime)
 	t.Run("the socket file is mounted", plegctl.testMountedSocket)
 }
 
-// watch runs until the test ends, and returns the table.
+// watch runs until the test ends, and returns its stdout.
 func (p builtPlegctl) watch(t *testing.T, node *realnode.Node, args ...string) *clitest.Output {
 	table := new(clitest.Output)
 	cmd := exec.CommandContext(t.Context(), string(p), append([]string{"watch", "-r", node.Endpoint()}, args...)...)

@@ -1,0 +1,193 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/plegkit/plegkit/fake"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+func TestAnOrdinaryLifeHasThreeLines(t *testing.T) {
+	inBothModes(t, func(t *testing.T, s setup) {
+		node, pod, _ := nodeWithApp()
+		w := s.settled(t, node)
+		job := pod.RunContainer(fake.ContainerSpec{Name: "job"})
+		advance(time.Minute)
+		job.Exit(3)
+		advance(time.Minute)
+		job.Remove()
+		advance(time.Minute)
+		assert.Equal(t, "Started, Died exit 3 (Error), Removed", w.story(job))
+	})
+}
+
+func TestAContainerThatHasGoneGetsTheStreamsExitCode(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node, _, app := nodeWithApp()
+		w := setup{}.settled(t, node)
+		node.Inject(fake.Match{}, fake.Fault{Delay: 10 * time.Millisecond})
+		app.Exit(42)
+		app.Remove()
+		advance(time.Minute)
+		assert.Equal(t, "initial Started, Died exit 42 (Error), Removed", w.story(app))
+	})
+}
+
+func TestAnExitThatNothingCarriedIsUnknown(t *testing.T) {
+	inBothModes(t, func(t *testing.T, s setup) {
+		node, _, app := nodeWithApp()
+		w := s.settled(t, node)
+		node.InjectStream(fake.StreamFault{Drop: 1})
+		app.Exit(42)
+		app.Remove()
+		advance(time.Minute)
+		require.Equal(t, "initial Started, Died exit unknown, Removed", w.story(app))
+		assert.Nil(t, w.linesOf(app.ID())[1].ExitCode)
+	})
+}
+
+func TestALateExitCodeIsPrintedWithItsContainer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node, _, app := nodeWithApp()
+		w := setup{}.settled(t, node)
+		release := node.InjectStream(fake.StreamFault{Hold: true})
+		app.Exit(42)
+		app.Remove()
+		for len(w.linesOf(app.ID())) < 3 {
+			advance(100 * time.Millisecond)
+		}
+		release()
+		advance(time.Minute)
+		assert.Equal(t, "initial Started, Died exit unknown, Removed, PodSync exit 42 (Error)", w.story(app))
+	})
+}
+
+func TestALateOOMReasonIsPrintedWithItsContainer(t *testing.T) {
+	for _, restartsFirst := range []bool{false, true} {
+		t.Run(fmt.Sprint("restarts first: ", restartsFirst), func(t *testing.T) {
+			inBothModes(t, func(t *testing.T, s setup) {
+				node, _, app := nodeWithApp()
+				w := s.settled(t, node)
+				app.Exit(137)
+				for len(w.linesOf(app.ID())) < 2 {
+					advance(10 * time.Millisecond)
+				}
+				app.SetReason("OOMKilled")
+				if restartsFirst {
+					app.Restart()
+				}
+				advance(time.Minute)
+				assert.Equal(t, "initial Started, Died exit 137 (Error), PodSync exit 137 (OOMKilled)", w.story(app))
+			})
+		})
+	}
+}
+
+func TestAContainerThatCameAndWentWhileWatchWasDownIsReported(t *testing.T) {
+	// The runtime tells of it only once, so even a watch that is soon stopped must.
+	for _, runsFor := range []time.Duration{100 * time.Millisecond, time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			node, pod, _ := nodeWithApp()
+			job := pod.RunContainer(fake.ContainerSpec{Name: "job", Image: "jobs:1"})
+			job.Exit(42)
+			job.Remove()
+
+			w := setup{}.start(t, node)
+			advance(runsFor)
+			w.stop()
+			require.Regexp(t, `^Died exit 42 \(Error\)(, Removed)?$`, w.story(job), runsFor)
+			died := w.linesOf(job.ID())[0]
+			assert.Equal(t, []string{"pod-1", "job", "jobs:1"}, []string{died.Name, died.ContainerName, died.Image})
+			if runsFor == time.Minute {
+				assert.Len(t, w.linesOf(job.ID()), 2)
+			}
+		})
+	}
+}
+
+func TestAnExitIsToldWithin30SecondsAndOnceThoughItsStatusFails(t *testing.T) {
+	inBothModes(t, func(t *testing.T, s setup) {
+		node, _, app := nodeWithApp()
+		w := s.settled(t, node)
+		lift := node.Inject(fake.Match{ID: app.ID()}, fake.Fault{Err: errors.New("unreadable")})
+		app.Exit(42)
+		advance(30 * time.Second)
+		told, later := "initial Started, Died exit 42 (Error)", ""
+		if s.relist {
+			told, later = "initial Started, Died exit unknown", ", PodSync exit 42 (Error)"
+		}
+		assert.Equal(t, told, w.story(app))
+
+		lift()
+		advance(time.Minute)
+		app.Remove()
+		advance(time.Minute)
+		assert.Equal(t, told+later+", Removed", w.story(app))
+	})
+}
+
+// kernel is a process watcher whose one process exits when the channel is closed.
+type kernel chan struct{}
+
+func (k kernel) Watch(ctx context.Context, _ string, _ pleg.Process, exited func(pleg.ProcessExit)) error {
+	go func() {
+		select {
+		case <-k:
+			exited(pleg.ProcessExit{Code: 42, CodeKnown: true})
+		case <-ctx.Done():
+		}
+	}()
+	return nil
+}
+
+func TestTheKernelsWordAloneMakesNoLine(t *testing.T) {
+	inBothModes(t, func(t *testing.T, s setup) {
+		node, pod, app := nodeWithApp()
+		app.SetProcess(pleg.Process{PID: 4242})
+		exits := make(kernel)
+		s.generator.ProcessWatcher = exits
+		w := s.settled(t, node)
+		resume := pod.Sandbox().StopShim()
+		app.Exit(42)
+		close(exits)
+		advance(5 * time.Minute)
+		require.NotEmpty(t, w.gen.Health().Problems, "the kernel was heard")
+		assert.Equal(t, "initial Started", w.story(app))
+
+		resume()
+		advance(time.Minute)
+		assert.Equal(t, "initial Started, Died exit 42 (Error)", w.story(app))
+	})
+}
+
+func TestBlockedOutputLosesAndRepeatsNoExit(t *testing.T) {
+	inBothModes(t, func(t *testing.T, s setup) {
+		node, pod, _ := nodeWithApp()
+		s.generator.SubscriberBuffer = 16
+		w := s.settled(t, node)
+		unblock := w.blockOutput()
+		jobs := make([]*fake.Container, 40)
+		for i := range jobs {
+			jobs[i] = pod.RunContainer(fake.ContainerSpec{Name: fmt.Sprint("job-", i)})
+			advance(2 * time.Second)
+			jobs[i].Exit(int32(i + 1))
+			advance(2 * time.Second)
+			jobs[i].Remove()
+		}
+		advance(time.Minute)
+		require.NotZero(t, w.gen.Health().Events.Vanished)
+		unblock()
+		advance(time.Minute)
+		for i, job := range jobs {
+			assert.Regexp(t, fmt.Sprintf(`^(Started, )?Died exit %d \(Error\), Removed$`, i+1), w.story(job))
+		}
+	})
+}

@@ -1,0 +1,180 @@
+package feed
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/plegkit/plegkit/fake"
+	"github.com/plegkit/plegkit/informer"
+	"github.com/plegkit/plegkit/internal/selector"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+func TestOpeningEventsAreMarked(t *testing.T) {
+	inBothModes(t, func(t *testing.T, s setup) {
+		node, pod, crashed := nodeWithApp()
+		crashed.Exit(1)
+		running := crashed.Restart()
+		w := s.settled(t, node)
+		running.Exit(2)
+		advance(time.Minute)
+
+		assert.Equal(t, "initial Died exit 1 (Error)", w.story(crashed))
+		assert.Equal(t, "initial Started, Died exit 2 (Error)", w.story(running))
+		assert.True(t, w.linesOf(pod.Sandbox().ID())[0].Initial)
+	})
+}
+
+func TestALineHasTheImageAttemptAndPID(t *testing.T) {
+	inBothModes(t, func(t *testing.T, s setup) {
+		node := fake.New(fake.Options{})
+		pod := node.AddPod(fake.PodSpec{Containers: []fake.ContainerSpec{{Image: "web:1"}}})
+		node.Inject(fake.Match{}, fake.Fault{Delay: 10 * time.Millisecond})
+		s.feed.Processes = node
+		w := s.settled(t, node)
+		pod.Container("app").Exit(1)
+		second := pod.Container("app").Restart()
+		second.SetProcess(pleg.Process{PID: 4242})
+		advance(time.Minute)
+		second.Exit(1)
+		advance(time.Minute)
+		second.Remove()
+		advance(time.Minute)
+
+		lines := w.linesOf(second.ID())
+		require.Len(t, lines, 3)
+		for _, line := range lines {
+			assert.Equal(t, "web:1", line.Image, line.Type)
+			assert.EqualValues(t, 1, *line.Attempt, line.Type)
+			assert.Equal(t, 4242, line.PID, line.Type)
+		}
+	})
+}
+
+type hungProcesses struct{}
+
+func (hungProcesses) ContainerProcess(ctx context.Context, _ string) (pleg.Process, error) {
+	<-ctx.Done()
+	return pleg.Process{}, ctx.Err()
+}
+
+func TestPIDsThatNeverComeDelayTheLinesByASecondInAll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node := fake.New(fake.Options{})
+		pods := node.AddPods(50, 1)
+		w := setup{feed: Options{Processes: hungProcesses{}}}.start(t, node)
+		advance(accountWait)
+
+		require.Len(t, w.all(), 100)
+		line := w.linesOf(pods[0].Container("app").ID())[0]
+		assert.Zero(t, line.PID)
+		assert.NotEmpty(t, line.Image)
+		assert.NotNil(t, line.Attempt)
+	})
+}
+
+func TestReadinessWaitsForEveryOpeningLine(t *testing.T) {
+	inBothModes(t, func(t *testing.T, s setup) {
+		node := fake.New(fake.Options{})
+		node.AddPods(250, 2)
+		node.Inject(fake.Match{}, fake.Fault{Delay: 50 * time.Millisecond})
+		w := s.start(t, node)
+		for start := time.Now(); w.Check(nil) != nil; advance(time.Millisecond) {
+			require.Less(t, time.Since(start), 10*time.Second)
+		}
+		assert.Len(t, w.all(), 750)
+
+		w.stop()
+		assert.ErrorIs(t, w.Check(nil), pleg.ErrStopped)
+	})
+}
+
+func TestReadinessWaitsForBlockedOutputButNotForAStuckPod(t *testing.T) {
+	inBothModes(t, func(t *testing.T, s setup) {
+		node := fake.New(fake.Options{})
+		node.AddPods(3, 1)[0].Container("app").Hang()
+		node.Inject(fake.Match{}, fake.Fault{Delay: time.Millisecond})
+		w := s.start(t, node)
+		unblock := w.blockOutput()
+		advance(time.Minute)
+		assert.Error(t, w.Check(nil))
+		unblock()
+		advance(time.Second)
+		assert.NoError(t, w.Check(nil))
+	})
+}
+
+func TestAFilterKeepsAllTheLinesOfItsPodsAndNoOthers(t *testing.T) {
+	labels := func(text string) selector.Selector {
+		parsed, err := selector.Parse(text)
+		require.NoError(t, err)
+		return parsed
+	}
+	for name, test := range map[string]struct {
+		filter Filter
+		want   []string
+	}{
+		"none":      {Filter{}, []string{"bank/web", "shop/db", "shop/web"}},
+		"namespace": {Filter{Namespace: "shop"}, []string{"shop/db", "shop/web"}},
+		"name":      {Filter{PodName: "web"}, []string{"bank/web", "shop/web"}},
+		"label":     {Filter{Labels: labels("app=db")}, []string{"shop/db"}},
+		"negation":  {Filter{Labels: labels("app!=db")}, []string{"bank/web", "shop/web"}},
+		"all three": {Filter{Namespace: "bank", PodName: "web", Labels: labels("app")}, []string{"bank/web"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBothModes(t, func(t *testing.T, s setup) {
+				node := fake.New(fake.Options{})
+				for _, ref := range [][2]string{{"shop", "web"}, {"shop", "db"}, {"bank", "web"}} {
+					node.AddPod(fake.PodSpec{Namespace: ref[0], Name: ref[1], Labels: map[string]string{"app": ref[1]}, Containers: []fake.ContainerSpec{{}}})
+				}
+				s.feed.Filter = test.filter
+				w := s.settled(t, node)
+				for _, pod := range node.Pods() {
+					w.gen.RequestReinspect(pod.UID())
+					advance(5 * time.Second)
+					pod.Remove()
+				}
+				advance(time.Minute)
+
+				counts, want := map[string]int{}, map[string]int{}
+				for _, line := range w.all() {
+					counts[line.Namespace+"/"+line.Name]++
+				}
+				for _, pod := range test.want {
+					want[pod] = 7 // A PodSync, and three each for the sandbox and the container.
+				}
+				assert.Equal(t, want, counts)
+			})
+		})
+	}
+}
+
+func TestAStoryIsForgottenOnceBothSourcesHaveEndedIt(t *testing.T) {
+	pod, ref := &pleg.PodStatus{}, pleg.ContainerRef{ID: "a"}
+	steps := []func(*stories){
+		func(told *stories) {
+			told.takeEvent(pleg.Event{Type: pleg.ContainerDied, Pod: pod, Container: ref}, nil)
+			told.takeEvent(pleg.Event{Type: pleg.ContainerRemoved, Pod: pod, Container: ref}, nil)
+			told.takeEvent(pleg.Event{Type: pleg.ContainerRemoved, Pod: pod, Container: pleg.ContainerRef{ID: "s", Sandbox: true}}, nil)
+		},
+		func(told *stories) {
+			told.takeAccount(account{container: &informer.Container{ID: ref.ID, State: pleg.StateExited}, deleted: true})
+		},
+	}
+	for range 2 {
+		told := newStories(nil, Filter{}, func(Line) error { return nil })
+		steps[0](told)
+		assert.Len(t, told.byContainer, 1)
+		steps[1](told)
+		told.tellOverdue(time.Now())
+		assert.Empty(t, told.byContainer)
+		assert.False(t, told.anyUntold())
+		slices.Reverse(steps)
+	}
+}

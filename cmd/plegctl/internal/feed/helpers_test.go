@@ -1,0 +1,130 @@
+package feed
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/klog/v2"
+
+	"github.com/plegkit/plegkit/evented"
+	"github.com/plegkit/plegkit/fake"
+	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/relist"
+)
+
+// setup says how a test's watch differs from the default.
+type setup struct {
+	relist    bool
+	generator pleg.Options
+	feed      Options
+}
+
+// watch is a running generator and feed, and the lines so far.
+type watch struct {
+	*Feed
+	stop func()
+
+	mu    sync.Mutex
+	lines []Line
+	// unblocked, if set, holds each write until it is closed.
+	unblocked chan struct{}
+}
+
+// inBothModes runs a test in fake time on each generator.
+func inBothModes(t *testing.T, test func(*testing.T, setup)) {
+	for name, s := range map[string]setup{"evented": {}, "relist": {relist: true}} {
+		t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, s) }) })
+	}
+}
+
+func (s setup) start(t *testing.T, node *fake.Runtime) *watch {
+	gen, err := evented.New(node, s.generator)
+	if s.relist {
+		gen, err = relist.New(node, s.generator)
+	}
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(klog.NewContext(t.Context(), logr.Discard()))
+	w := &watch{}
+	w.Feed, err = New(ctx, gen, s.feed)
+	require.NoError(t, err)
+
+	var running sync.WaitGroup
+	running.Go(func() { assert.NoError(t, gen.Run(ctx)) })
+	running.Go(func() { assert.NoError(t, w.Run(ctx, w.record)) })
+	w.stop = func() {
+		cancel()
+		running.Wait()
+	}
+	t.Cleanup(w.stop)
+	return w
+}
+
+// settled starts a watch, and lets it write the opening lines.
+func (s setup) settled(t *testing.T, node *fake.Runtime) *watch {
+	w := s.start(t, node)
+	advance(3 * time.Second)
+	return w
+}
+
+func (w *watch) record(line Line) error {
+	w.mu.Lock()
+	w.lines = append(w.lines, line)
+	unblocked := w.unblocked
+	w.mu.Unlock()
+	if unblocked != nil {
+		<-unblocked
+	}
+	return nil
+}
+
+func (w *watch) blockOutput() (unblock func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	unblocked := make(chan struct{})
+	w.unblocked = unblocked
+	return func() { close(unblocked) }
+}
+
+func (w *watch) all() []Line {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.lines)
+}
+
+func (w *watch) linesOf(id string) []Line {
+	return slices.DeleteFunc(w.all(), func(line Line) bool { return line.ContainerRef().ID != id })
+}
+
+// story sums up a container's lines, as in "Started, Died exit 1 (Error), Removed".
+func (w *watch) story(c *fake.Container) string {
+	var parts []string
+	for _, line := range w.linesOf(c.ID()) {
+		part := strings.TrimSpace(fmt.Sprint(strings.TrimPrefix(string(line.Type), "Container"), " ", line.Details()))
+		if line.Initial {
+			part = "initial " + part
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func advance(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// nodeWithApp returns a node with one pod and its one container.
+func nodeWithApp() (*fake.Runtime, *fake.Pod, *fake.Container) {
+	node := fake.New(fake.Options{})
+	pod := node.AddPods(1, 1)[0]
+	return node, pod, pod.Container("app")
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/plegkit/plegkit/cmd/plegctl/internal/feed"
+	"github.com/plegkit/plegkit/internal/selector"
+)
+
+// podFlags holds the flags that choose whose events watch prints.
+type podFlags struct {
+	namespace, name, selector string
+}
+
+func (p *podFlags) addFlags(flags *pflag.FlagSet) {
+	flags.StringVarP(&p.namespace, "namespace", "n", "", "print only the events of pods in this `namespace`")
+	flags.StringVar(&p.name, "pod", "", "print only the events of pods with this `name`, or namespace/name")
+	flags.StringVarP(&p.selector, "selector", "l", "", "print only the events of pods whose labels match this `selector`, as in app=web,tier!=db")
+}
+
+func (p podFlags) filter() (feed.Filter, error) {
+	labels, err := selector.Parse(p.selector)
+	if err != nil {
+		return feed.Filter{}, usageError{fmt.Errorf("--selector: %w", err)}
+	}
+	filter := feed.Filter{Namespace: p.namespace, PodName: p.name, Labels: labels}
+	// The table and doctor name a pod this way, so that is what gets pasted.
+	if namespace, name, found := strings.Cut(p.name, "/"); found {
+		if namespace == "" || name == "" || strings.Contains(name, "/") {
+			return feed.Filter{}, usageError{fmt.Errorf("--pod %q is neither a name nor namespace/name", p.name)}
+		}
+		if p.namespace != "" && p.namespace != namespace {
+			return feed.Filter{}, usageError{errors.New("--pod and --namespace name different namespaces; drop one of them")}
+		}
+		filter.Namespace, filter.PodName = namespace, name
+	}
+	return filter, nil
+}

@@ -26,6 +26,8 @@ func TestPlegctl(t *testing.T) {
 
 	t.Run("watch", func(t *testing.T) { watchReportsAroundAHeldStatus(t, plegctl) })
 	t.Run("doctor", func(t *testing.T) { doctorNamesTheCulprit(t, plegctl) })
+	t.Run("a shared stream is left alone", func(t *testing.T) { sharedStreamIsLeftAlone(t, plegctl) })
+	t.Run("a shared stream is opened on request", func(t *testing.T) { sharedStreamIsOpenedOnRequest(t, plegctl) })
 }
 
 // eventLine is a line of "plegctl watch -o json".

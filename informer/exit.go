@@ -5,6 +5,7 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -14,7 +15,6 @@ const ExitSeenByStatus pleg.ExitSource = "Status"
 // ReasonOOMKilled is the reason that runtimes give for a kill by the kernel's OOM killer.
 const ReasonOOMKilled = "OOMKilled"
 
-// unknownCode is also what CRI-O reports until it has read the real code.
 const unknownCode = -1
 
 // containerd gives this code and reason to a container that exited while it was down.
@@ -39,15 +39,16 @@ type Exit struct {
 }
 
 func exitOfStatus(status *runtimeapi.ContainerStatus, source pleg.ExitSource) Exit {
-	code, reason := status.GetExitCode(), status.GetReason()
-	lost := code == lostCode && reason == lostReason
-	exit := exitOfProcess(pleg.ProcessExit{Code: code, CodeKnown: !lost}, source)
-	exit.Reason, exit.Message = reason, status.GetMessage()
+	exit := exitOfProcess(reply.ExitOf(status), source)
+	if status.GetExitCode() == lostCode && status.GetReason() == lostReason {
+		exit = unknownExit(source)
+	}
+	exit.Reason, exit.Message = status.GetReason(), status.GetMessage()
 	return exit
 }
 
 func exitOfProcess(process pleg.ProcessExit, source pleg.ExitSource) Exit {
-	if !process.CodeKnown || process.Code == unknownCode {
+	if !process.CodeKnown {
 		return unknownExit(source)
 	}
 	return Exit{Code: process.Code, Known: true, Source: source}

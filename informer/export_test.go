@@ -1,0 +1,18 @@
+package informer
+
+// Held counts the entries in every collection but the tombstones, whose size is fixed.
+func (i *Informer) Held() int {
+	t, s := i.tracker, i.store
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	i.queue.mu.Lock()
+	defer i.queue.mu.Unlock()
+	held := len(t.records) + len(t.pods) + len(t.waiting) + len(t.unlisted) + len(t.opening) + i.queue.calls.Len() +
+		len(s.byID) + len(s.byPrefix.containers) + len(s.byPID.containers) + len(s.byPodUID.containers) + len(s.byPodName.containers)
+	if p := t.processes; p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		held += len(p.started) + len(p.unstarted)
+	}
+	return held
+}

@@ -1,0 +1,103 @@
+// Package criservice lets a generator run on cri-api's RuntimeService, the interface
+// that a kubelet or a fork of one already holds, and that k8s.io/cri-client implements.
+//
+// The service keeps its own connection, timeout and limit on a reply's size. Where a
+// socket can be dialled, prefer package cri, which decodes only what a list has changed.
+package criservice
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/extras"
+	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// kubeletAPIVersion is what the kubelet passes to Version.
+const kubeletAPIVersion = "0.1.0"
+
+// Service is the part of cri-api's RuntimeService that is read. The whole interface
+// changes between releases of Kubernetes, and this part is the same in 1.35 to 1.37.
+type Service interface {
+	Version(ctx context.Context, apiVersion string) (*runtimeapi.VersionResponse, error)
+	ListPodSandbox(ctx context.Context, filter *runtimeapi.PodSandboxFilter) ([]*runtimeapi.PodSandbox, error)
+	ListContainers(ctx context.Context, filter *runtimeapi.ContainerFilter) ([]*runtimeapi.Container, error)
+	ListContainerStats(ctx context.Context, filter *runtimeapi.ContainerStatsFilter) ([]*runtimeapi.ContainerStats, error)
+	PodSandboxStatus(ctx context.Context, podSandboxID string, verbose bool) (*runtimeapi.PodSandboxStatusResponse, error)
+	ContainerStatus(ctx context.Context, containerID string, verbose bool) (*runtimeapi.ContainerStatusResponse, error)
+	GetContainerEvents(ctx context.Context, events chan *runtimeapi.ContainerEventResponse, connected func(runtimeapi.RuntimeService_GetContainerEventsClient)) error
+}
+
+// Client is a [pleg.EventRuntime] over a [Service]. It is safe for concurrent use.
+type Client struct {
+	service Service
+}
+
+var _ pleg.EventRuntime = (*Client)(nil)
+
+// New returns a client of the service, which stays the caller's to close.
+func New(service Service) (*Client, error) {
+	if value := reflect.ValueOf(service); service == nil || value.Kind() == reflect.Pointer && value.IsNil() {
+		return nil, errors.New("the runtime service is nil")
+	}
+	return &Client{service: service}, nil
+}
+
+// Version returns the runtime's name and version.
+func (c *Client) Version(ctx context.Context) (*runtimeapi.VersionResponse, error) {
+	return c.service.Version(ctx, kubeletAPIVersion)
+}
+
+// ListPodSandbox returns the sandboxes that match the filter, or all for nil.
+func (c *Client) ListPodSandbox(ctx context.Context, filter *runtimeapi.PodSandboxFilter) ([]*runtimeapi.PodSandbox, error) {
+	extras.Offer(ctx, c)
+	return c.service.ListPodSandbox(ctx, filter)
+}
+
+// ListContainers returns the containers that match the filter, or all for nil.
+func (c *Client) ListContainers(ctx context.Context, filter *runtimeapi.ContainerFilter) ([]*runtimeapi.Container, error) {
+	return c.service.ListContainers(ctx, filter)
+}
+
+// ListContainerStats returns the resource use of the containers that match the filter.
+func (c *Client) ListContainerStats(ctx context.Context, filter *runtimeapi.ContainerStatsFilter) ([]*runtimeapi.ContainerStats, error) {
+	return c.service.ListContainerStats(ctx, filter)
+}
+
+// PodSandboxStatus returns a sandbox's status, which is not nil unless there is an error.
+func (c *Client) PodSandboxStatus(ctx context.Context, sandboxID string) (*runtimeapi.PodSandboxStatus, error) {
+	answer, err := c.service.PodSandboxStatus(ctx, sandboxID, false)
+	return required(answer.GetStatus(), err)
+}
+
+// ContainerStatus returns a container's status, which is not nil unless there is an error.
+func (c *Client) ContainerStatus(ctx context.Context, containerID string) (*runtimeapi.ContainerStatus, error) {
+	answer, err := c.service.ContainerStatus(ctx, containerID, false)
+	return required(answer.GetStatus(), err)
+}
+
+// ContainerProcess returns a container's PID and cgroup from a verbose status. The rest
+// of that reply holds the container's environment, and is dropped.
+func (c *Client) ContainerProcess(ctx context.Context, containerID string) (pleg.Process, error) {
+	answer, err := c.service.ContainerStatus(ctx, containerID, true)
+	if err != nil {
+		return pleg.Process{}, err
+	}
+	return reply.ProcessOf(answer.GetInfo())
+}
+
+func required[T any](status *T, err error) (*T, error) {
+	switch {
+	case err != nil:
+		return nil, err
+	case status == nil:
+		return nil, fmt.Errorf("%w: it holds no status", pleg.ErrInvalidReply)
+	default:
+		return status, nil
+	}
+}

@@ -1,0 +1,74 @@
+package criservice
+
+import (
+	"cmp"
+	"context"
+	"io"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/extras"
+	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// GetContainerEvents opens the event stream, which lasts until ctx ends. A failure to
+// open it shows in the first Recv.
+//
+// Keep reading the stream: a subscriber that falls far behind hangs containerd. On
+// containerd 1.7 and CRI-O up to 1.27 it takes events from other subscribers: a generator
+// and a diagnosis check for that, and a direct call does not.
+func (c *Client) GetContainerEvents(ctx context.Context) (pleg.EventStream, error) {
+	if err := extras.CheckStream(ctx, c); err != nil {
+		return nil, err
+	}
+	s := &stream{ctx: ctx, events: make(chan *runtimeapi.ContainerEventResponse), ended: make(chan struct{})}
+	// cri-client's send ignores its context, so it returns only if somebody receives.
+	stopDiscarding := context.AfterFunc(ctx, s.discard)
+	go func() {
+		defer close(s.ended)
+		defer stopDiscarding()
+		s.err = guard.Call(func() error {
+			return c.service.GetContainerEvents(ctx, s.events, func(runtimeapi.RuntimeService_GetContainerEventsClient) {})
+		})
+	}()
+	return s, nil
+}
+
+// stream turns the service's channel into Recv. The channel has no buffer, so no event
+// is left in it when the call ends.
+type stream struct {
+	ctx    context.Context
+	events chan *runtimeapi.ContainerEventResponse
+	// ended is closed once the service's call has returned err.
+	ended chan struct{}
+	err   error
+}
+
+func (s *stream) Recv() (*runtimeapi.ContainerEventResponse, error) {
+	return s.receive(s.ctx)
+}
+
+func (s *stream) receive(ctx context.Context) (*runtimeapi.ContainerEventResponse, error) {
+	for events := s.events; ; {
+		select {
+		case event, open := <-events:
+			if open {
+				return event, nil
+			}
+			events = nil // The service has closed it, and its call will say why.
+		case <-s.ended:
+			return nil, cmp.Or(s.ctx.Err(), s.err, io.EOF)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (s *stream) discard() {
+	for {
+		if _, err := s.receive(context.Background()); err != nil {
+			return
+		}
+	}
+}

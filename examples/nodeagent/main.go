@@ -1,4 +1,5 @@
-// Command nodeagent reports crashes and OOM kills, and serves health and metrics.
+// Command nodeagent reports each crash and OOM kill once, across its own restarts, and
+// serves a table of the running containers, health and metrics.
 package main
 
 import (
@@ -11,31 +12,33 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/cri"
 	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/health"
+	"github.com/plegkit/plegkit/informer"
 	"github.com/plegkit/plegkit/metrics"
 	"github.com/plegkit/plegkit/pleg"
 )
 
 func main() {
 	endpoint := flag.String("endpoint", "", "a CRI socket (default: a fake node)")
-	listen := flag.String("listen", "127.0.0.1:9464", "where to serve /healthz, /metrics and /debug/pleg")
+	listen := flag.String("listen", "127.0.0.1:9464", "where to serve /containers, /healthz, /readyz, /metrics and /debug/pleg")
+	state := flag.String("state", "", "a folder in which to remember reports (default: a temporary one)")
 	flag.Parse()
-	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt)
-	if err := run(ctx, *endpoint, *listen, os.Stdout); err != nil {
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	if err := run(ctx, *endpoint, *listen, *state, os.Stdout); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, endpoint, listen string, out io.Writer) error {
+func run(ctx context.Context, endpoint, listen, state string, out io.Writer) error {
 	runtime, err := connect(endpoint)
 	if err != nil {
 		return err
@@ -44,15 +47,38 @@ func run(ctx context.Context, endpoint, listen string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if state == "" {
+		state, err = os.MkdirTemp("", "nodeagent")
+		defer func() { _ = os.RemoveAll(state) }()
+	} else {
+		err = os.MkdirAll(state, 0o700)
+	}
+	if err != nil {
+		return err
+	}
+	crashes := reporter{dir: state, out: out}
+	containers, err := informer.New(gen, informer.Options{Handler: informer.Handler{
+		OnExit:   func(c *informer.Container, _ bool) { crashes.report(c) },
+		OnUpdate: func(_, c *informer.Container) { crashes.report(c) }, // a late code or reason
+	}})
+	if err != nil {
+		return err
+	}
 
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(metrics.NewCollector(ctx, gen, metrics.Options{}))
-	checker := health.New(gen)
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	mux.Handle("/healthz", checker.HealthzHandler())
-	mux.Handle("/debug/pleg", checker.DebugHandler())
-
+	mux.Handle("/healthz", health.New(gen).HealthzHandler())
+	mux.Handle("/debug/pleg", health.New(gen).DebugHandler())
+	mux.Handle("/readyz", containers.ReadyzHandler())
+	mux.HandleFunc("/containers", func(w http.ResponseWriter, _ *http.Request) {
+		for _, c := range containers.List() {
+			if c.State == pleg.StateRunning {
+				_, _ = fmt.Fprintf(w, "pod=%q container=%q image=%q ips=%v\n", c.Pod.Namespace+"/"+c.Pod.Name, c.Name, c.Image, c.IPs)
+			}
+		}
+	})
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", listen)
 	if err != nil {
 		return err
@@ -60,48 +86,11 @@ func run(ctx context.Context, endpoint, listen string, out io.Writer) error {
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	defer func() { _ = server.Close() }()
 	go func() { _ = server.Serve(listener) }()
-	_, _ = fmt.Fprintf(out, "see http://%s/debug/pleg\n", listener.Addr())
+	_, _ = fmt.Fprintf(out, "see http://%s/containers\n", listener.Addr())
 
-	done := make(chan error, 1)
-	go func() { done <- gen.Run(ctx) }()
-	reportCrashes(gen.Subscribe(ctx), out)
-	return <-done
-}
-
-// reportCrashes reports each bad exit once, and again if its reason changes: a
-// runtime may learn of an OOM kill after the exit, and that comes as a PodSync.
-func reportCrashes(events <-chan pleg.Event, out io.Writer) {
-	reasons := map[string]string{} // by container id
-	report := func(pod *pleg.PodStatus, status *runtimeapi.ContainerStatus) {
-		if status.GetExitCode() == 0 && status.GetReason() != "OOMKilled" {
-			return
-		}
-		if last, reported := reasons[status.GetId()]; reported && last == status.GetReason() {
-			return
-		}
-		reasons[status.GetId()] = status.GetReason()
-		what := "crash"
-		if status.GetReason() == "OOMKilled" {
-			what = "OOM kill"
-		}
-		_, _ = fmt.Fprintf(out, "%s: pod=%q container=%q exitCode=%d\n", what, pod.Name, status.GetMetadata().GetName(), status.GetExitCode())
-	}
-
-	for event := range events {
-		switch event.Type {
-		case pleg.ContainerDied:
-			report(event.Pod, event.Status)
-		case pleg.PodSync:
-			for _, container := range event.Pod.Containers {
-				if container.State == pleg.StateExited {
-					report(event.Pod, container.Status)
-				}
-			}
-		case pleg.ContainerRemoved:
-			delete(reasons, event.Container.ID)
-		default:
-		}
-	}
+	go func() { _ = gen.Run(ctx) }() // It fails only if it has been run before.
+	go crashes.prune(ctx, containers)
+	return containers.Run(ctx)
 }
 
 func connect(endpoint string) (pleg.EventRuntime, error) {

@@ -13,9 +13,11 @@ import (
 	"github.com/plegkit/plegkit/updateguard"
 )
 
-func TestTheUpdateGuardEndsTheStallForAnyClient(t *testing.T) {
+func TestTheUpdateGuardEndsTheStallForAnyClient(t *testing.T) { on24And17(t, updateGuardEndsTheStall) }
+
+func updateGuardEndsTheStall(t *testing.T, options realnode.Options) {
 	t.Parallel()
-	node := realnode.ForTest(t, realnode.Options{})
+	node := realnode.ForTest(t, options)
 	guard, err := updateguard.New(updateguard.Options{Budget: 0.5})
 	require.NoError(t, err)
 	conn, err := realnode.Connect(node.Endpoint(), grpc.WithChainUnaryInterceptor(guard.Intercept))

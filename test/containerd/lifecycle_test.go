@@ -38,11 +38,30 @@ func TestOldContainerdIsPolled(t *testing.T) {
 	})
 }
 
+func TestContainerd17IsPolled(t *testing.T) {
+	inBothModes(t, realnode.Options{Containerd17: true}, func(t *testing.T, mode mode, node *realnode.Node) {
+		w := watch(t, mode, node.Endpoint(), pleg.Options{})
+		w.awaitStream(pleg.StreamUnsupported)
+		followPodLifecycle(t, w, node)
+
+		report := w.Health()
+		assert.Equal(t, pleg.HealthHealthy, report.State, "problems: %v", report.Problems)
+		assert.Regexp(t, `^containerd v?1\.7\.`, report.RuntimeName+" "+report.RuntimeVersion)
+		if mode == eventedMode {
+			assert.ErrorIs(t, report.Stream.Err, pleg.ErrStreamShared)
+		}
+	})
+}
+
+func TestStreamAloneReportsALifecycle(t *testing.T) { on24And17(t, streamAloneReportsALifecycle) }
+
 // With an hour between lists, only the stream can lead to these events.
-func TestStreamAloneReportsALifecycle(t *testing.T) {
+func streamAloneReportsALifecycle(t *testing.T, options realnode.Options) {
 	t.Parallel()
-	node := realnode.ForTest(t, realnode.Options{})
-	w := watch(t, eventedMode, node.Endpoint(), pleg.Options{Period: time.Hour, HealthThreshold: 3 * time.Hour})
+	node := realnode.ForTest(t, options)
+	w := watch(t, eventedMode, node.Endpoint(), pleg.Options{
+		Period: time.Hour, HealthThreshold: 3 * time.Hour, AllowSharedStream: options.Containerd17,
+	})
 	w.awaitStream(pleg.StreamConnected)
 
 	pod := runPod(t, node.Pods, "web")

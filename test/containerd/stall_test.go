@@ -57,8 +57,10 @@ func TestHeldStatusStallsNoOtherContainer(t *testing.T) {
 	})
 }
 
-func TestHeldRuncUpdateIsSweptAround(t *testing.T) {
-	inBothModes(t, realnode.Options{}, func(t *testing.T, mode mode, node *realnode.Node) {
+func TestHeldRuncUpdateIsSweptAround(t *testing.T) { on24And17(t, heldRuncUpdateIsSweptAround) }
+
+func heldRuncUpdateIsSweptAround(t *testing.T, options realnode.Options) {
+	inBothModes(t, options, func(t *testing.T, mode mode, node *realnode.Node) {
 		w := watch(t, mode, node.Endpoint(), pleg.Options{})
 		stuckPod, otherPod := runPod(t, node.Pods, "resized"), runPod(t, node.Pods, "other")
 		stuck := runContainer(t, node.Pods, stuckPod, "held")

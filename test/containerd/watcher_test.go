@@ -38,6 +38,14 @@ func inBothModes(t *testing.T, options realnode.Options, test func(*testing.T, m
 	}
 }
 
+// on24And17 runs a test with the options for each of those releases of containerd.
+func on24And17(t *testing.T, test func(*testing.T, realnode.Options)) {
+	t.Parallel()
+	for _, release := range []release{release24, release17} {
+		t.Run(release.name, func(t *testing.T) { test(t, release.real) })
+	}
+}
+
 // watcher is a running generator and all the events that it has sent.
 type watcher struct {
 	pleg.Generator

@@ -35,8 +35,8 @@
 // [Containerd17] and [CRIO127] differ from those in having no streamed lists, and
 // in their event stream. Each event goes to one subscriber only, in turn, and one
 // that has left still takes the next. Events that nobody takes wait, and past
-// 1,000 they are dropped; no call ever waits for a subscriber. On containerd 1.7 a
-// sandbox's last event has no sandbox status.
+// 1,000 they are dropped; no call ever waits for a subscriber. containerd 1.7 removes
+// a sandbox before it makes the event, which therefore has no sandbox status.
 //
 // [CRIDockerd] has no event stream and no streamed lists, lists the newest first,
 // answers Unknown for an id that it does not have, and can list leftovers: see

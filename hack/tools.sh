@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Puts the programs that the checks need under bin/, and installs nothing.
 #
-# Usage: hack/tools.sh node|cluster|node-e2e|golangci-lint|apidiff|promtool...
+# Usage: hack/tools.sh node|cluster|node-e2e|crictl|golangci-lint|apidiff|promtool...
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 bin=$PWD/bin
@@ -63,6 +63,7 @@ for tool; do
 		# agnhost runs in an image with no C library. CGO_ENABLED=0 would compile client-go again.
 		in_kubernetes build -ldflags='-s -w -linkmode=external -extldflags=-static' -o "$bin/kubernetes/" k8s.io/kubernetes/test/images/agnhost
 		;;
+	crictl) CGO_ENABLED=0 go -C hack/tools/crictl build -ldflags='-s -w' -o "$bin/" tool ;;
 	golangci-lint) go -C hack/tools/golangci-lint build -o "$bin/" tool ;;
 	apidiff) go -C hack/tools/apidiff build -o "$bin/" . ;;
 	promtool)

@@ -97,6 +97,8 @@ func (c *caller) do(call step.Call) {
 		c.startStream()
 	case step.Watch:
 		c.startWatch(call.ID, call.Container.ID)
+	case step.Survey:
+		c.startSurvey(call.ID, call.Known)
 	}
 }
 
@@ -139,13 +141,17 @@ func (c *caller) list(ctx context.Context, podUID string, result *lists.Result) 
 		selector := map[string]string{reply.PodUIDLabel: podUID}
 		sandboxFilter.LabelSelector, containerFilter.LabelSelector = selector, selector
 	}
+	start := c.config.Clock.Now()
 	if result.Sandboxes, err = c.runtime.ListPodSandbox(c.finder.Context(ctx), sandboxFilter); err != nil {
 		return err
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	c.askVersionIfDue()
+	// A runtime that is saturated is spared the question.
+	if c.config.Clock.Since(start) < c.config.InspectTimeout {
+		c.askVersionIfDue()
+	}
 	c.mailbox.post(func(in *engine.Inputs) { in.SandboxesListed = append(in.SandboxesListed, result.ID) })
 	result.Containers, err = c.runtime.ListContainers(ctx, containerFilter)
 	return err

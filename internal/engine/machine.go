@@ -113,6 +113,7 @@ func (m *Machine) Step(now time.Time, in *Inputs) *step.Ready {
 func (m *Machine) take(in *Inputs) (signalsLost bool) {
 	if in.Version != nil {
 		m.version, m.traits = in.Version, runtimes.Of(in.Version)
+		m.signals.SetTraits(m.traits)
 	}
 	// Requests come before lists, so that no list proves a pod fresh whose
 	// reinspection was asked for before that list began.

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -46,10 +47,12 @@ func CheckStream(ctx context.Context, client Versioner) error {
 		return nil
 	}
 	version, err := client.Version(ctx)
-	switch {
+	switch traits := runtimes.Of(version); {
 	case err != nil && status.Code(err) != codes.Unimplemented:
 		return fmt.Errorf("asking for the runtime's version first: %w", err)
-	case runtimes.Of(version).SharedStream:
+	case traits.NoStream:
+		return fmt.Errorf("%s %.64q: %w", version.GetRuntimeName(), version.GetRuntimeVersion(), reply.ErrNoStream)
+	case traits.SharedStream:
 		return fmt.Errorf("%s %.64q: %w", version.GetRuntimeName(), version.GetRuntimeVersion(), pleg.ErrStreamShared)
 	}
 	check.passed.Store(true)

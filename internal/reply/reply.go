@@ -70,6 +70,9 @@ func ReadStatus(ctx context.Context, runtime pleg.Runtime, container pleg.Contai
 // as it is after a removal that the last list came too early for.
 func NotFound(err error) bool { return status.Code(err) == codes.NotFound }
 
+// ErrNoStream is why no stream is opened on a runtime that is known to have none.
+var ErrNoStream = status.Error(codes.Unimplemented, "it has no event stream")
+
 // StreamUnsupported reports whether the end of an event stream means that the
 // runtime has none to use. CRI-O with its events turned off ends it at once, with no error.
 func StreamUnsupported(err error, hadWorked bool) bool {

@@ -11,6 +11,8 @@ import (
 
 // Traits is how a runtime departs from plain CRI.
 type Traits struct {
+	// NoStream: there is no event stream, and no setting that would give one.
+	NoStream bool
 	// SharedStream: each event goes to one subscriber only, so a second one takes
 	// events from the kubelet.
 	SharedStream bool
@@ -35,9 +37,10 @@ func Of(version *runtimeapi.VersionResponse) Traits {
 	release := parseRelease(version.GetRuntimeVersion())
 	switch version.GetRuntimeName() {
 	case "containerd":
-		// 1.6 has no stream, and says so itself.
-		shared := release.before(2, 0) && release != majorMinor{1, 6}
-		return Traits{SharedStream: shared, LockBlocksLists: true, StatsCallShims: true}
+		noStream := release == majorMinor{1, 6}
+		return Traits{NoStream: noStream, SharedStream: release.before(2, 0) && !noStream, LockBlocksLists: true, StatsCallShims: true}
+	case "docker":
+		return Traits{NoStream: true}
 	case "cri-o":
 		return Traits{SharedStream: release.before(1, 28), SilentPodRemoval: true}
 	default:

@@ -37,7 +37,7 @@ func TestWhichStreamsAreShared(t *testing.T) {
 
 func TestAnUnknownRuntimeGetsNoWorkaround(t *testing.T) {
 	assert.Zero(t, traitsOf("frakti", "1.7.0"))
-	assert.Zero(t, traitsOf("docker", "28.1.1"))
+	assert.Equal(t, Traits{NoStream: true}, traitsOf("docker", "28.1.1"))
 }
 
 func TestARuntimeThatCannotBeAskedIsStillSwept(t *testing.T) {

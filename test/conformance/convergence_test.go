@@ -46,7 +46,7 @@ func TestConvergence(t *testing.T) {
 		"replays backwards": {Replay: true, Reverse: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onBothAndEachProfile(t, func(t *testing.T, n *node) {
+			onBoth(t, func(t *testing.T, n *node) {
 				n.settle()
 				n.inject(fake.Match{}, fake.Fault{Delay: 20 * time.Millisecond, AnswerEarly: true})
 				random := rand.New(rand.NewPCG(6, uint64(len(name))))

@@ -214,7 +214,7 @@ func TestRetriesDoNotLeakAllTheCalls(t *testing.T) {
 }
 
 func TestAHookThatLeaksEveryCallIsNamed(t *testing.T) {
-	onBoth(t, func(t *testing.T, n *node) {
+	onContainerd(t, func(t *testing.T, n *node) {
 		other := n.AddPods(1, 1)[0]
 		n.settleWith(pleg.Options{StatusHook: func(_ context.Context, pod pleg.PodRef, _ *runtimeapi.ContainerStatus) (any, error) {
 			if pod.UID != other.UID() {

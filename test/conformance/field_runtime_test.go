@@ -65,7 +65,7 @@ func TestFieldRuntimeDownFromTheStart(t *testing.T) {
 
 // containerd#9770.
 func TestFieldOneLockBlocksEveryList(t *testing.T) {
-	onBoth(t, func(t *testing.T, n *node) {
+	onEachContainerd(t, func(t *testing.T, n *node) {
 		pods := n.AddPods(10, 2)
 		n.settle()
 		held, app := pods[4].Container("app"), pods[7].Container("app")
@@ -104,7 +104,7 @@ func (n *node) addCrowd() (size int) {
 
 // k8s#131407.
 func TestFieldListPast16MiB(t *testing.T) {
-	onBoth(t, func(t *testing.T, n *node) {
+	onContainerd(t, func(t *testing.T, n *node) {
 		n.addCrowd()
 		n.overGRPC()
 		lists := n.Count(containerList)

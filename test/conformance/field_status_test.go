@@ -261,7 +261,7 @@ func TestFieldReadySandboxHasNoIPYet(t *testing.T) {
 
 // k8s#47265.
 func TestFieldStoppedSandboxLosesItsIP(t *testing.T) {
-	onBothForEach(t, map[string]fake.Fault{
+	onContainerdForEach(t, map[string]fake.Fault{
 		"plainly":       {},
 		"after a fault": {Err: errBroken, Times: 2},
 	}, func(t *testing.T, n *node, fault fake.Fault) {

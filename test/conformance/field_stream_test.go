@@ -90,7 +90,7 @@ func TestFieldAnotherSubscriberTakesHalf(t *testing.T) {
 
 // containerd#8892.
 func TestFieldOldEventsReplayOnSubscribing(t *testing.T) {
-	onBoth(t, func(t *testing.T, n *node) {
+	onContainerd(t, func(t *testing.T, n *node) {
 		pods := n.AddPods(20, 1)
 		for range 28 {
 			for _, pod := range pods {

@@ -16,7 +16,7 @@ import (
 // Guarantee 4: GetNewerThan never overstates how fresh a status is.
 
 func TestFreshStatusShowsEveryEarlierChange(t *testing.T) {
-	onBothAndEachProfile(t, func(t *testing.T, n *node) {
+	onBoth(t, func(t *testing.T, n *node) {
 		n.settle()
 		n.InjectStream(fake.StreamFault{Drop: 0.5})
 		pod := n.AddPod(fake.PodSpec{})
@@ -138,7 +138,7 @@ func TestFreshnessIncludesARequestedReinspection(t *testing.T) {
 }
 
 func TestNeitherHintsNorSweepsGrantFreshness(t *testing.T) {
-	onBoth(t, func(t *testing.T, n *node) {
+	onEachContainerd(t, func(t *testing.T, n *node) {
 		pod, app, _ := n.addPod()
 		n.settle()
 		n.inject(containerList, hang)

@@ -89,7 +89,7 @@ func TestCanariesFindTheFewPodsThatAnswer(t *testing.T) {
 }
 
 func TestHealthAnswersWhileTheLogSinkBlocks(t *testing.T) {
-	onBoth(t, func(t *testing.T, n *node) {
+	onContainerd(t, func(t *testing.T, n *node) {
 		n.inject(fake.Match{ID: n.addLoneContainer().ID()}, failure)
 		gen, err := n.newGenerator(n.watched, pleg.Options{})
 		require.NoError(t, err)

@@ -79,7 +79,7 @@ func TestListsNeverStack(t *testing.T) {
 // containerd stops every subscriber, and then itself, for one that does not read.
 func TestStreamIsDrainedWhateverElseIsStuck(t *testing.T) {
 	const pods, eventsPerPod = 200, 6
-	onBoth(t, func(t *testing.T, n *node) {
+	onContainerd(t, func(t *testing.T, n *node) {
 		n.settleWith(pleg.Options{SubscriberBuffer: 1})
 		n.subscribe()
 		n.inject(fake.Match{}, hang)

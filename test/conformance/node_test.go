@@ -48,9 +48,10 @@ func only(call pleg.Call) fake.Match { return fake.Match{Calls: []pleg.Call{call
 // node is a fake runtime and the generator that watches it, inside a bubble.
 type node struct {
 	*fake.Runtime
-	t       *testing.T
-	evented bool
-	spy     *spy
+	t *testing.T
+	// isEvented is the kind of generator, and evented whether it gets a stream.
+	isEvented, evented bool
+	spy                *spy
 	// watched is what the generator is given: the spy, unless a test says otherwise.
 	watched pleg.EventRuntime
 
@@ -66,22 +67,44 @@ type node struct {
 
 type scenario func(t *testing.T, n *node)
 
-// onBoth runs a scenario on each generator, against containerd's profile.
-func onBoth(t *testing.T, run scenario) { onBothWith(t, fake.Options{}, run) }
+// onBoth runs a scenario on each generator against containerd's profile, and on the
+// evented one against every other. Where that has no stream, it must act as relist does.
+func onBoth(t *testing.T, run scenario) {
+	onContainerd(t, run)
+	onOtherProfiles(t, run, fake.Containerd17, fake.CRIO, fake.CRIO127, fake.CRIDockerd)
+}
+
+// onContainerd is for what only the current containerd does.
+func onContainerd(t *testing.T, run scenario) { onBothWith(t, fake.Options{}, run) }
+
+// onEachContainerd is for a container's lock, which blocks no other runtime's list.
+func onEachContainerd(t *testing.T, run scenario) {
+	onContainerd(t, run)
+	onOtherProfiles(t, run, fake.Containerd17)
+}
+
+func onOtherProfiles(t *testing.T, run scenario, profiles ...fake.Profile) {
+	for _, profile := range profiles {
+		// The race detector is slow, and the profile changes no goroutine.
+		if !raceDetector {
+			t.Run(string(profile), func(t *testing.T) { inBubble(t, true, fake.Options{Profile: profile}, run) })
+		}
+	}
+}
 
 func onBothWith(t *testing.T, options fake.Options, run scenario) {
 	t.Run("relist", func(t *testing.T) { inBubble(t, false, options, run) })
 	t.Run("evented", func(t *testing.T) { inBubble(t, true, options, run) })
 }
 
-// onBothAndEachProfile is for what depends on a runtime's habits.
-func onBothAndEachProfile(t *testing.T, run scenario) {
-	for _, profile := range []fake.Profile{fake.Containerd, fake.CRIO} {
-		t.Run(string(profile), func(t *testing.T) { onBothWith(t, fake.Options{Profile: profile}, run) })
+// onContainerdForEach runs onContainerd for each named case.
+func onContainerdForEach[C any](t *testing.T, cases map[string]C, run func(t *testing.T, n *node, c C)) {
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) { onContainerd(t, func(t *testing.T, n *node) { run(t, n, c) }) })
 	}
 }
 
-// onBothForEach runs a scenario for each named case, on each generator.
+// onBothForEach runs onBoth for each named case.
 func onBothForEach[C any](t *testing.T, cases map[string]C, run func(t *testing.T, n *node, c C)) {
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) { onBoth(t, func(t *testing.T, n *node) { run(t, n, c) }) })
@@ -90,7 +113,8 @@ func onBothForEach[C any](t *testing.T, cases map[string]C, run func(t *testing.
 
 func inBubble(t *testing.T, isEvented bool, options fake.Options, run scenario) {
 	synctest.Test(t, func(t *testing.T) {
-		n := &node{Runtime: fake.New(options), t: t, evented: isEvented}
+		hasStream := slices.Contains([]fake.Profile{"", fake.Containerd, fake.CRIO}, options.Profile)
+		n := &node{Runtime: fake.New(options), t: t, isEvented: isEvented, evented: isEvented && hasStream}
 		n.spy = &spy{EventRuntime: n.Runtime, t: t, out: map[string]context.Context{}}
 		n.watched = n.spy
 		run(t, n)
@@ -98,7 +122,7 @@ func inBubble(t *testing.T, isEvented bool, options fake.Options, run scenario) 
 }
 
 func (n *node) newGenerator(runtime pleg.EventRuntime, options pleg.Options) (pleg.Generator, error) {
-	if n.evented {
+	if n.isEvented {
 		return evented.New(runtime, options)
 	}
 	return relist.New(runtime, options)

@@ -18,7 +18,7 @@ import (
 // A stall is told from slow lists, however often either comes.
 
 func TestTheThirdStallInARowIsLikeTheFirst(t *testing.T) {
-	onBothForEach(t, map[string]time.Duration{"20s": 20 * time.Second, "60s": time.Minute}, func(t *testing.T, n *node, held time.Duration) {
+	onContainerdForEach(t, map[string]time.Duration{"20s": 20 * time.Second, "60s": time.Minute}, func(t *testing.T, n *node, held time.Duration) {
 		pods := n.AddPods(10, 1)
 		n.settle()
 		culprit := pods[0].Container("app")
@@ -37,7 +37,7 @@ func TestTheThirdStallInARowIsLikeTheFirst(t *testing.T) {
 }
 
 func TestAListCompletesInEachGapOfAStall(t *testing.T) {
-	onBothForEach(t, map[string]time.Duration{
+	onContainerdForEach(t, map[string]time.Duration{
 		"shorter than CallTimeout": 115 * time.Second,
 		"ending as it cancels":     callTimeout + 100*time.Millisecond,
 	}, func(t *testing.T, n *node, held time.Duration) {
@@ -111,7 +111,7 @@ func TestListsThatAreTooSlowAreNamed(t *testing.T) {
 }
 
 func TestASlowSandboxListDoesNotHideAStall(t *testing.T) {
-	onBothForEach(t, map[string]struct{ takes, within time.Duration }{
+	onContainerdForEach(t, map[string]struct{ takes, within time.Duration }{
 		"1.2s": {1200 * time.Millisecond, 15 * time.Second},
 		"2.5s": {2500 * time.Millisecond, 45 * time.Second},
 	}, func(t *testing.T, n *node, c struct{ takes, within time.Duration }) {
@@ -127,7 +127,7 @@ func TestASlowSandboxListDoesNotHideAStall(t *testing.T) {
 }
 
 func TestASandboxThatDiesDuringAStallIsReported(t *testing.T) {
-	onBoth(t, func(t *testing.T, n *node) {
+	onEachContainerd(t, func(t *testing.T, n *node) {
 		culprit, pod := n.addLoneContainer(), n.AddPod(fake.PodSpec{})
 		n.settle()
 		n.blockList(culprit)
@@ -138,7 +138,7 @@ func TestASandboxThatDiesDuringAStallIsReported(t *testing.T) {
 }
 
 func TestASweepPassesContainersThatAreNeverFound(t *testing.T) {
-	onBoth(t, func(t *testing.T, n *node) {
+	onEachContainerd(t, func(t *testing.T, n *node) {
 		n.settle()
 		for range 3 {
 			n.inject(fake.Match{ID: n.addLoneContainer().ID()}, fake.Fault{Err: status.Error(codes.NotFound, "no such id")})

@@ -15,7 +15,7 @@ import (
 // A pod's status is grouped and ordered as the kubelet's is.
 
 func TestOrderAndActiveContainers(t *testing.T) {
-	onBothAndEachProfile(t, func(t *testing.T, n *node) {
+	onBoth(t, func(t *testing.T, n *node) {
 		pod, oldApp, oldSibling := n.addPod()
 		first := pod.Sandbox()
 		first.Stop()

@@ -28,6 +28,10 @@ func (n *node) requirePeriod(evented time.Duration) {
 
 func (n *node) requireStream(evented pleg.StreamState) {
 	n.t.Helper()
+	if n.isEvented && !n.evented {
+		require.Equal(n.t, pleg.StreamUnsupported, n.gen.Health().Stream.State)
+		return
+	}
 	if !n.evented {
 		require.Equal(n.t, pleg.StreamOff, n.gen.Health().Stream.State)
 		require.Zero(n.t, n.Calls(pleg.CallGetContainerEvents).Total)
@@ -65,7 +69,7 @@ func TestHintAboutAKnownContainerNeedsNoList(t *testing.T) {
 }
 
 func TestPeriodIsEarnedByARealChange(t *testing.T) {
-	onBothAndEachProfile(t, func(t *testing.T, n *node) {
+	onBoth(t, func(t *testing.T, n *node) {
 		n.settle()
 		n.pass(time.Minute)
 		n.requireStream(pleg.StreamConnected)
@@ -205,7 +209,7 @@ func TestRuntimeWithoutAStream(t *testing.T) {
 }
 
 func TestRuntimeThatGainsAStream(t *testing.T) {
-	onBoth(t, func(_ *testing.T, n *node) {
+	onContainerd(t, func(_ *testing.T, n *node) {
 		pod, _, _ := n.addPod()
 		upgrade := n.inject(only(pleg.CallGetContainerEvents), fake.Fault{Err: status.Error(codes.Unimplemented, "unknown method")})
 		n.settle()

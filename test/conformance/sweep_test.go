@@ -22,7 +22,7 @@ func (n *node) blockList(held *fake.Container) (release func()) {
 }
 
 func TestSweepReportsAnExitWithin10sAt250Pods(t *testing.T) {
-	onBothForEach(t, map[string]time.Duration{
+	onContainerdForEach(t, map[string]time.Duration{
 		"exit as the list blocks": 0,
 		"exit during the sweep":   4 * time.Second,
 		"exit between sweeps":     7 * time.Second,
@@ -52,7 +52,7 @@ func TestSweepReportsAnExitWithin10sAt250Pods(t *testing.T) {
 }
 
 func TestSweepIsGentle(t *testing.T) {
-	onBoth(t, func(t *testing.T, n *node) {
+	onEachContainerd(t, func(t *testing.T, n *node) {
 		pods := n.AddPods(10, 2)
 		finished := pods[0].Container("app")
 		finished.Exit(0)
@@ -75,7 +75,7 @@ func TestSweepIsGentle(t *testing.T) {
 }
 
 func TestSweepGivesUpAfterThreeTimeouts(t *testing.T) {
-	onBoth(t, func(t *testing.T, n *node) {
+	onEachContainerd(t, func(t *testing.T, n *node) {
 		n.AddPods(50, 2)
 		n.settle()
 		calls := n.Count(only(pleg.CallContainerStatus))

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"slices"
 	"context"
 	"testing"
 	"time"
@@ -54,6 +55,10 @@ func TestContainerTransitions(t *testing.T) {
 		n.settle()
 
 		c.change(container)
+		if container.Status() == nil && !slices.Contains(c.want, removed) {
+			// CRI-O deletes a container that fails to start.
+			c.want = types{died, removed}
+		}
 		limit := n.prompt()
 		if c.silent {
 			limit = n.nextList()
@@ -79,7 +84,7 @@ func TestDeathIsReportedAgainAfterTheUnknownState(t *testing.T) {
 }
 
 func TestFirstListReportsTransitionsFromNothing(t *testing.T) {
-	onBothAndEachProfile(t, func(t *testing.T, n *node) {
+	onBoth(t, func(t *testing.T, n *node) {
 		pod, running, exited := n.addPod()
 		exited.Exit(0)
 		created := pod.CreateContainer(fake.ContainerSpec{})
@@ -99,7 +104,7 @@ func TestFirstListReportsTransitionsFromNothing(t *testing.T) {
 }
 
 func TestLifeOfAPod(t *testing.T) {
-	onBothAndEachProfile(t, func(t *testing.T, n *node) {
+	onBoth(t, func(t *testing.T, n *node) {
 		n.settle()
 		pod := n.AddPod(fake.PodSpec{Namespace: "shop", Name: "web"})
 		got := n.after(n.prompt())

@@ -81,6 +81,7 @@ type item struct {
 	reached [gone + 1]moment
 	prone   bool
 	fault   *fault
+	process
 
 	// listed is rebuilt at each change, as replies are read-only.
 	listedSandbox   *runtimeapi.PodSandbox
@@ -190,6 +191,8 @@ func (s *sim) churn() {
 			s.advance(item, exited)
 			s.addItem(pod, true, running)
 		}
+	case item.stage == running && s.chance(0.5):
+		s.exitProcess(item)
 	case item.stage == running:
 		s.advance(item, pick(s, []stage{exited, exited, exited, unknown, gone}))
 	case item.stage == unknown:
@@ -211,6 +214,11 @@ func (s *sim) removeEverything() {
 func (s *sim) advance(item *item, to stage) {
 	item.stage, item.reached[to] = to, s.moment()
 	s.log(item.pod.uid, "%s is %v", item.id, to)
+
+	if to >= exited && item.exitedAt.IsZero() {
+		item.exitedAt = s.now
+		s.signalExit(item)
+	}
 
 	labels := map[string]string{reply.PodUIDLabel: item.pod.uid}
 	if item.sandbox {

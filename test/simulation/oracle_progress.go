@@ -29,6 +29,9 @@ func (s *sim) expectReport(item *item, announced bool) {
 	case s.config.Evented && s.stream.refusal == nil:
 		deadline = maxPeriod
 	}
+	if chased := s.chasedWithin(item); chased > 0 {
+		deadline = min(deadline, chased)
+	}
 	if item.pod.prone {
 		deadline += inspectTimeout
 	}
@@ -120,6 +123,9 @@ func (s *sim) checkNothingLeft() {
 	s.tally["folded events"] += int(report.Events.Folded)
 	s.tally["vanished containers"] += int(report.Events.Vanished)
 	s.tally["missed changes"] += int(report.Stream.Missed)
+	if len(s.kernel.watches) > 0 {
+		s.fail(nothingLeftBehind, "", "an empty node leaves %d processes watched", len(s.kernel.watches))
+	}
 	if calls := report.Inspections; len(s.cache.List()) > 0 || len(s.users.readers) > 0 || calls.InFlight+calls.Backlog+calls.Abandoned > 0 {
 		s.fail(nothingLeftBehind, "", "an empty node leaves %d pods, %d readers, %d calls out, %d waiting and %d abandoned",
 			len(s.cache.List()), len(s.users.readers), calls.InFlight, calls.Backlog, calls.Abandoned)

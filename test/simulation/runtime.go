@@ -71,7 +71,13 @@ func (s *sim) do(call step.Call) {
 	case step.Inspect:
 		s.startInspection(call.ID, call.Container)
 	case step.Cancel:
-		s.cancel(call.ID)
+		if !s.cancelWatch(call.ID) {
+			s.cancel(call.ID)
+		}
+	case step.Watch:
+		s.startWatch(call.ID, call.Container)
+	case step.Survey:
+		s.fail(doNoHarm, "", "the shims of a runtime that gave no version are asked")
 	case step.OpenStream:
 		s.openStream()
 	}
@@ -181,6 +187,8 @@ func (s *sim) readStatus(inspection *call, answer *inspections.Answer) {
 		// Storms count calls, so they have nothing to recheck.
 		if s.storm == nil {
 			answer.Container.ExitCode = pick(s, []int32{0, 0, 0, 137})
+		} else if item.stage == exited {
+			answer.Container.FinishedAt = s.start.UnixNano()
 		}
 		s.oracle.origins[answer.Container] = origin
 	}

@@ -2,7 +2,8 @@
 // simulated time, on one goroutine, so that a seed always gives the same run.
 //
 // The node (node.go) changes and misbehaves (faults.go, storm.go) behind a runtime
-// (runtime.go, stream.go). Subscribers and readers (users.go) and model pod
+// (runtime.go, stream.go) and a kernel (kernel.go).
+// Subscribers and readers (users.go) and model pod
 // workers (worker.go) use the engine. The oracle (oracle*.go) knows the node's
 // true history and nothing of the engine's records, and checks each guarantee.
 package simulation
@@ -97,6 +98,7 @@ type sim struct {
 	node    node
 	runtime runtime
 	stream  stream
+	kernel  kernel
 	users   users
 	oracle  oracle
 
@@ -132,6 +134,7 @@ func newSim(seed uint64, tally Tally, tracing bool) *sim {
 	if seed%stormEvery == 0 {
 		s.configureStorm()
 	}
+	s.configureKernel()
 	s.cache, s.writer = cache.New(cache.Options{Clock: s, OnWait: func(podUID string, t time.Time) {
 		s.request(engine.Request{PodUID: podUID, ReaderWaits: true, NewerThan: t})
 	}})
@@ -211,6 +214,9 @@ func (s *sim) step() {
 		s.stepAt = wake
 	}
 	s.checkHealth()
+	if ready.ProblemsChanged {
+		s.checkMissedExits()
+	}
 }
 
 // poke books a step for the inputs that have just been added.

@@ -27,6 +27,7 @@ func TestGuaranteesHold(t *testing.T) {
 		"not found", "pod lists", "PodSync", "reads with an error", "reordered events", "repeated events",
 		"replayed events", "restarts", "unhealthy steps", "vanished containers", "waiting readers", "worker starts",
 		"deletions during a wait", "stuck pods stopped",
+		"early kernel signals", "late kernel signals", "missing kernel signals", "missed exits checked",
 		"culprits checked", "partial recoveries checked", "storm deadlines checked", "storms on 100 pods or more",
 	} {
 		assert.Positive(t, tally[hardCase], "no run had %s", hardCase)

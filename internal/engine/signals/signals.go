@@ -4,18 +4,23 @@
 package signals
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/pleg"
 )
 
 const (
 	minBackoff = 100 * time.Millisecond
 	maxBackoff = 3 * time.Second
+	// ruledOutBackoff is for a runtime whose version rules the stream out. Another
+	// version ends it.
+	ruledOutBackoff = time.Hour
 	// No runtime acknowledges a subscription. One that has no stream says so
 	// sooner than this, so silence for this long means that it works.
 	settlesAfter = 500 * time.Millisecond
@@ -144,6 +149,13 @@ func (s *Signals) Tend() (lost bool) {
 	return !s.openedAt.IsZero() && s.step.Due(s.openedAt.Add(settlesAfter)) && s.connect()
 }
 
+// SetTraits takes in what the runtime's version says. Another runtime may have another stream.
+func (s *Signals) SetTraits(traits runtimes.Traits) {
+	if s.reopenAt.Sub(s.step.Now) > maxBackoff && !traits.NoStream && !traits.SharedStream {
+		s.ReopenNow()
+	}
+}
+
 // ReopenNow ends the stream's back-off.
 func (s *Signals) ReopenNow() { s.reopenAt = s.step.Now }
 
@@ -171,6 +183,9 @@ func (s *Signals) ended(err error) {
 	}
 	s.backoff = min(max(2*s.backoff, minBackoff), maxBackoff)
 	s.requested, s.openedAt, s.reopenAt = false, time.Time{}, now.Add(s.backoff)
+	if errors.Is(err, pleg.ErrStreamShared) || errors.Is(err, reply.ErrNoStream) {
+		s.reopenAt = now.Add(ruledOutBackoff)
+	}
 	stream.Err = fmt.Errorf("%s: %w", pleg.CallGetContainerEvents, err)
 	s.ResetPeriod()
 

@@ -13,8 +13,12 @@ import (
 // speaks of the first of each role and state only, and is empty if it could not look.
 func (f Findings) Advice() (lines []string) {
 	if len(f.Processes) == 0 && f.Visible && !f.Incomplete {
-		return []string{view.PodName(f.Pod) + ": nothing on the host blocks it now. " +
-			"If this lasts, check the disk under the runtime's state, save its goroutine dump (SIGUSR1), then restart it."}
+		suspects := "the disk under the runtime's state"
+		if len(f.Mounts) > 0 {
+			suspects = "what serves the pod's mounts, and " + suspects
+		}
+		return []string{view.PodName(f.Pod) + ": nothing on the host blocks it now. If this lasts, check " + suspects +
+			". Then save the runtime's goroutine dump (SIGUSR1) and restart it."}
 	}
 	var advised []Process
 	for _, p := range f.Processes {
@@ -35,6 +39,8 @@ func (f Findings) adviceFor(p Process) string {
 		return fmt.Sprintf("%s is held by a debugger. Detach that: its PID is TracerPid in /proc/%d/status.", who, p.PID)
 	case p.State == StateFrozen:
 		return who + " is frozen. Unless it is being checkpointed, thaw its cgroup" + thawCommand(p.Freezer)
+	case p.State == StateDiskSleep && p.Freezer != "":
+		return who + " waits in the kernel, in a cgroup whose freezing does not end. Check the pod's mounts and the disks, and thaw it" + thawCommand(p.Freezer)
 	case p.State == StateDiskSleep && len(f.Mounts) > 0:
 		return fmt.Sprintf("%s waits in the kernel. Bring back what serves %s, or another of the pod's mounts. A command that touches a dead mount hangs too.",
 			who, f.Mounts[0].Source)

@@ -22,11 +22,12 @@ func (h Host) describe(p hostProcess, role Role) Process {
 			break
 		}
 	}
-	// Under cgroup v1 a frozen thread shows as D, in this function. A thread that
-	// is in D for another reason is what keeps the freezing from ending.
-	inFreezer := strings.Contains(found.WaitsIn, "refrigerator")
-	if found.Freezer = h.freezerOf(p); inFreezer || found.Freezer != "" && (found.State != StateDiskSleep || found.WaitsIn == "") {
-		found.State = StateFrozen
+	// Under cgroup v1 a frozen thread shows as D, on older kernels in the "refrigerator".
+	// In a cgroup that is still freezing, any other in D may be what holds that up.
+	freezer, frozen := h.freezerOf(p)
+	found.Freezer = freezer
+	if frozen || strings.Contains(found.WaitsIn, "refrigerator") {
+		found.State, found.WaitsIn = StateFrozen, ""
 	}
 	return found
 }
@@ -45,7 +46,7 @@ func stateOf(stat procfs.Stat) State {
 }
 
 // freezerOf returns the file that thaws the process, if its cgroup is frozen or freezing.
-func (h Host) freezerOf(p hostProcess) string {
+func (h Host) freezerOf(p hostProcess) (file string, frozen bool) {
 	for _, cgroup := range p.cgroups {
 		if slices.Contains(strings.Split(cgroup.Path, "/"), "..") {
 			continue // It is outside this cgroup namespace.
@@ -54,19 +55,19 @@ func (h Host) freezerOf(p hostProcess) string {
 		case "freezer":
 			file := filepath.Join(h.Cgroups, "freezer", cgroup.Path, "freezer.state")
 			if state := readText(file); state == "FROZEN" || state == "FREEZING" {
-				return file
+				return file, state == "FROZEN"
 			}
 		case "":
 			// Beside cgroup v1, the second version is mounted as "unified".
 			for _, mount := range []string{"", "unified"} {
 				folder := filepath.Join(h.Cgroups, mount, cgroup.Path)
 				if strings.Contains(readText(filepath.Join(folder, "cgroup.events")), "frozen 1") {
-					return filepath.Join(folder, "cgroup.freeze")
+					return filepath.Join(folder, "cgroup.freeze"), true
 				}
 			}
 		}
 	}
-	return ""
+	return "", false
 }
 
 func (h Host) workloadClues(p hostProcess) clues {

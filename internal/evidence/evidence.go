@@ -82,7 +82,7 @@ type Process struct {
 	State State
 	// WaitsIn is the kernel function in which a blocked process sleeps, if that is told.
 	WaitsIn string
-	// Freezer is the file that thaws a frozen process, if it is known.
+	// Freezer is the file that thaws its cgroup, if that is known to be frozen or freezing.
 	Freezer string
 }
 

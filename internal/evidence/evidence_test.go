@@ -60,7 +60,7 @@ func TestProcesses(t *testing.T) {
 		},
 		"a stopped workload":        {process{State: 'T', Cgroup: inContainer}, "workload,,stopped,", "kill -CONT 10"},
 		"a traced workload":         {process{State: 't', Cgroup: inContainer}, "workload,,traced,", "debugger"},
-		"frozen under cgroup v1":    {process{State: 'D', WaitsIn: "__refrigerator", Cgroup: inContainer}, "workload,,frozen,__refrigerator", "thaw"},
+		"frozen under cgroup v1":    {process{State: 'D', WaitsIn: "__refrigerator", Cgroup: inContainer}, "workload,,frozen,", "thaw"},
 		"a container not yet known": {process{State: 'D', Cgroup: "/kubepods.slice/kubepods-poduid_1.slice/cri-containerd-ab.scope"}, "workload,,D,", "kernel"},
 		"another pod's, in D":       {process: process{State: 'D', Cgroup: "/kubepods/poduid-12/beef"}},
 		"a workload named runc":     {process: process{Name: "runc", Age: old, Cgroup: inContainer, Files: update}},
@@ -115,14 +115,15 @@ func TestAThreadInDCounts(t *testing.T) {
 
 func TestAFrozenCgroup(t *testing.T) {
 	for _, test := range []struct{ cgroup, file, text, advice string }{
-		{"0::" + inContainer, inContainer + "/cgroup.events", "populated 1\nfrozen 1\n", "write 0 to .*cgroup.freeze$"},
-		{"7:freezer:" + inContainer, "freezer" + inContainer + "/freezer.state", "FROZEN\n", "write THAWED to .*freezer.state$"},
+		{"0::" + inContainer, inContainer + "/cgroup.events", "populated 1\nfrozen 1\n", "is frozen.*write 0 to .*cgroup.freeze$"},
+		{"7:freezer:" + inContainer, "freezer" + inContainer + "/freezer.state", "FROZEN\n", "is frozen.*write THAWED to .*freezer.state$"},
+		{"7:freezer:" + inContainer, "freezer" + inContainer + "/freezer.state", "FREEZING\n", "freezing does not end.*write THAWED"},
 	} {
 		host := newHost(t)
-		proctest.Add(t, host.Proc, 10, proctest.Process{Files: map[string]string{"cgroup": test.cgroup}})
-		assert.Empty(t, gather(t, host, culprit).Processes)
+		proctest.Add(t, host.Proc, 10, proctest.Process{State: 'D', WaitsIn: "hrtimer_nanosleep", Files: map[string]string{"cgroup": test.cgroup}})
+		assert.Equal(t, evidence.StateDiskSleep, gather(t, host, culprit).Processes[0].State)
 		proctest.Write(t, filepath.Join(host.Cgroups, test.file), test.text)
-		assert.Regexp(t, "is frozen.*"+test.advice, gather(t, host, culprit).Advice()[0])
+		assert.Regexp(t, test.advice, gather(t, host, culprit).Advice()[0])
 	}
 }
 

@@ -91,6 +91,8 @@ func (d *diagnoser) run(ctx context.Context) error {
 	defer deadline.Stop()
 	ticker := d.options.Clock.NewTimer(tickLength)
 	defer ticker.Stop()
+	pulse := d.options.Clock.NewTimer(tickLength / pulsesPerTick)
+	defer pulse.Stop()
 
 	d.askVersion(ctx)
 	d.listBoth(ctx)
@@ -101,15 +103,17 @@ func (d *diagnoser) run(ctx context.Context) error {
 		select {
 		case record := <-d.answers:
 			record()
-		case fired := <-ticker.C():
+		case fired := <-pulse.C():
 			d.noteDelay(fired)
+			pulse.Reset(tickLength / pulsesPerTick)
+		case <-ticker.C():
 			ticker.Reset(tickLength)
 			d.tick++
 			d.statuses.makeRoom(d.options.Clock.Now(), tickLength)
 			d.confirmFailures(ctx)
 		case <-deadline.C():
 			select {
-			case fired := <-ticker.C():
+			case fired := <-pulse.C():
 				d.noteDelay(fired)
 			default:
 			}

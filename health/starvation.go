@@ -14,6 +14,10 @@ import (
 // late, when its own process was kept from running. It says nothing of the runtime.
 const ReasonStarved = view.ReasonStarved
 
+// pulsesPerTick is how often the diagnosis checks that it is running. Once a tick would
+// fall in step with the 100ms period of a CPU limit, and miss it.
+const pulsesPerTick = 3
+
 // noteDelay counts the time from a timer's firing to its being noticed. A CPU limit
 // stops the whole process for long spells, so the short waits of a busy machine are left out.
 func (d *diagnoser) noteDelay(fired time.Time) {
@@ -23,9 +27,9 @@ func (d *diagnoser) noteDelay(fired time.Time) {
 }
 
 // excuseIfStarved takes back each problem that rests on a time, if the diagnosis
-// could not run for a quarter of its own.
+// could not run for a third of its own.
 func (d *diagnoser) excuseIfStarved(found Diagnosis) []pleg.Problem {
-	if d.delayed < d.options.Timeout/4 || !slices.ContainsFunc(found.Problems, restsOnTime) {
+	if d.delayed < d.options.Timeout/3 || !slices.ContainsFunc(found.Problems, restsOnTime) {
 		return found.Problems
 	}
 	err := fmt.Errorf("the check had no CPU for %s of %s, and blames nobody", view.Duration(min(d.delayed, found.Duration)), view.Duration(found.Duration))

@@ -58,12 +58,15 @@ func (c Checker) Check(ctx context.Context, timeout time.Duration, running []shi
 		}
 	}
 
+	// If this process was held up, the grace must not shrink: the time then runs out first.
+	wait := max(c.Grace, end.Sub(c.Clock.Now())-2*pause)
+	lastRead := c.Clock.Now().Add(wait)
 	var problems []pleg.Problem
 	for _, judged := range sidebyside.Call(ctx, c.Clock, end.Sub(c.Clock.Now()), suspects, func(ctx context.Context, s outcome) (bool, error) {
 		if !hostPIDs && !c.seesSandbox(ctx, s.Item.SandboxID) {
 			return false, unwatched(pleg.UnwatchedNotVisible, "there is no PID %d here, which may be another PID namespace", s.Result.pid)
 		}
-		return c.runsUntil(ctx, s.Item.Ref, end.Add(-2*pause), pause), nil
+		return c.runsUntil(ctx, s.Item.Ref, lastRead, pause), nil
 	}) {
 		if judged.Err != nil {
 			countUnwatched(&report, judged.Err)

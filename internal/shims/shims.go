@@ -88,9 +88,13 @@ func Ask(ctx context.Context, stats extras.StatsLister, sandboxes []Sandbox, opt
 	var answers Answers
 	var silent []statsOutcome
 	answered := false
+	// everyShim is how long it may take to ask them all in turn, as an empty sandbox's call does.
+	var everyShim time.Duration
 	for _, outcome := range outcomes {
 		answers.Containers = append(answers.Containers, outcome.Result...)
-		answered = answered || outcome.Err == nil
+		if outcome.Err == nil {
+			answered, everyShim = true, everyShim+outcome.Took
+		}
 		if outcome.Hung {
 			silent = append(silent, outcome)
 		}
@@ -100,8 +104,9 @@ func Ask(ctx context.Context, stats extras.StatsLister, sandboxes []Sandbox, opt
 	case len(silent) == 0:
 		return answers
 	case hasWitness:
-		if stuck = confirmed(ctx, clk, end.Sub(clk.Now()), witness, silent); len(stuck) == 0 {
-			return answers // They are empty, and calling every shim of a large node takes time.
+		stuck = confirmed(ctx, clk, end.Sub(clk.Now()), witness, silent)
+		if len(stuck) == 0 && silent[0].Took <= everyShim {
+			return answers
 		}
 	case len(silent) == 1:
 		stuck = silent

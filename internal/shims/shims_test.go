@@ -79,7 +79,11 @@ func TestSurveyBlamesNoEmptySandbox(t *testing.T) {
 		}
 		assert.ElementsMatch(t, []string{"ShimStuck pod-1/", "ShimStuck pod-2/"}, survey(t, node, stats, shims.SurveyOptions{}))
 		assert.Equal(t, []string{"ShimStuck /"}, survey(t, node, node, shims.SurveyOptions{}), "with no verbose status, it cannot tell which")
-		assert.Empty(t, survey(t, node, witness{node, nil}, shims.SurveyOptions{}), "each shim answers for itself")
+		assert.Equal(t, []string{"ShimStuck /"}, survey(t, node, witness{node, nil}, shims.SurveyOptions{}), "each shim answers for itself")
+
+		node.AddPods(250, 1)
+		node.Inject(statsCalls, fake.Fault{Delay: 8 * time.Millisecond})
+		assert.Empty(t, survey(t, node, witness{node, nil}, shims.SurveyOptions{}), "asking so many in turn takes that long")
 	})
 }
 

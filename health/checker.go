@@ -35,14 +35,20 @@ func (c *Checker) Check(*http.Request) error {
 
 // HealthzHandler answers 200 while Healthy is true and 503 otherwise. The first
 // word of its plain-text body is the state, and each further line is a problem.
+// With ?verbose, a blank line and lines on the runtime, the stream and the watched
+// processes follow.
 func (c *Checker) HealthzHandler() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		report := c.gen.Health()
 		setHeaders(w, "text/plain; charset=utf-8")
 		if report.Err != nil {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
-		_, _ = w.Write([]byte(healthzBody(report))) // An error means that the client has gone.
+		body := healthzBody(report)
+		if r != nil && r.URL != nil && r.URL.Query().Has("verbose") {
+			body += "\n" + healthzDetails(report)
+		}
+		_, _ = w.Write([]byte(body)) // An error means that the client has gone.
 	})
 }
 
@@ -64,6 +70,20 @@ func healthzBody(report pleg.Report) string {
 		body.WriteString(view.Line(problem) + "\n")
 	}
 	return body.String()
+}
+
+func healthzDetails(report pleg.Report) string {
+	details := "Runtime: " + view.RuntimeName(report.RuntimeName, report.RuntimeVersion) + "\nEvent stream: " + string(report.Stream.State)
+	if report.Stream.Err != nil {
+		details += " (" + view.Cause(report.Stream.Err) + ")"
+	}
+	if processes := report.Processes; processes.Enabled {
+		details += fmt.Sprintf("\nProcesses: %d watched", processes.Watched)
+		for _, group := range processes.Unwatched {
+			details += "; " + view.Unwatched(group)
+		}
+	}
+	return details + "\n"
 }
 
 func setHeaders(w http.ResponseWriter, contentType string) {

@@ -2,6 +2,7 @@ package health_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/health"
+	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -77,6 +79,18 @@ func TestDebugPage(t *testing.T) {
 	assert.Contains(t, page, "<dt>Runtime<dd>containerd v2.4.2\n")
 	assert.Contains(t, page, "<dd>3 watched through the kernel; 1 not (Denied: "+errBroken.Error()+")\n")
 	assert.NotRegexp(t, `<script|<link|src=|url\(|https?:`, page, "it must load nothing")
+}
+
+func TestVerboseHealthz(t *testing.T) {
+	handler := health.New(fixedReport{report: fullReport()}).HealthzHandler()
+	details := fmt.Sprintf("\nRuntime: containerd v2.4.2\nEvent stream: Lost (%[1]v)\nProcesses: 3 watched; 1 not (Denied: %[1]v)\n", errBroken)
+	assert.Equal(t, get(handler, "/healthz", "").Body.String()+details, get(handler, "/healthz?verbose", "").Body.String())
+}
+
+func TestEveryReasonButListStaleHasAdvice(t *testing.T) {
+	for _, reason := range append(view.Reasons(), health.ReasonStarved) {
+		assert.Equal(t, reason == pleg.ReasonListStale, len(view.Advice([]pleg.Problem{{Reason: reason}})) == 0, reason)
+	}
 }
 
 func TestDebugChoosesTheFormat(t *testing.T) {

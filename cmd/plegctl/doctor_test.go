@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -99,6 +100,9 @@ func TestNodeProblemDetectorConfig(t *testing.T) {
 	assert.Equal(t, config.Conditions[0].Type, rule.Condition)
 	timeout, err := time.ParseDuration(rule.Timeout)
 	require.NoError(t, err)
+
+	unmounted := plegctl(t, slices.Concat(rule.Args, []string{"-r", filepath.Join(t.TempDir(), "runtime.sock")})...)
+	assert.NotContains(t, []int{exitOK, exitProblem}, unmounted.code, "any other code means Unknown")
 
 	synctest.Test(t, func(t *testing.T) {
 		s := plegctlFor(t, timeout, append(rule.Args, "--demo")...)

@@ -60,7 +60,7 @@ func adviceFor(problem pleg.Problem) string {
 	case pleg.ReasonProcessGone:
 		return "The runtime has missed an exit, so nothing restarts the container. Check that the pod's shim runs, and search the runtime's log for the id."
 	case ReasonStarved:
-		return "This says nothing of the runtime. Raise the CPU limit under which the check runs to 200m or more, and run it again."
+		return "This says nothing of the runtime. Raise the CPU limit under which the check runs to 500m, and run it again."
 	case pleg.ReasonShimStuck:
 		if !HasSubject(problem) {
 			return "Look for a containerd-shim process that is stopped or in state D."

@@ -26,15 +26,14 @@ import (
 	"github.com/plegkit/plegkit/kubelet/internal/announce"
 	"github.com/plegkit/plegkit/kubelet/internal/service"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/procwatch"
 	"github.com/plegkit/plegkit/relist"
 	"github.com/plegkit/plegkit/updateguard"
 )
 
 var (
-	_ kubepleg.PodLifecycleEventGenerator = (*Adapter)(nil)
-	_ kubecontainer.ROCache               = (*Adapter)(nil)
-	_ Converter                           = kubecontainer.Runtime(nil)
-	_ PodGetter                           = kubepod.Manager(nil)
+	_ Converter = kubecontainer.Runtime(nil)
+	_ PodGetter = kubepod.Manager(nil)
 )
 
 // Adapter is the kubelet's PLEG and pod cache. Its methods are safe for
@@ -107,11 +106,16 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 	}
 
 	var err error
+	if a.mode == ModeEvented && plegOpts.ProcessWatcher == nil && !opts.DisableProcessWatcher {
+		if plegOpts.ProcessWatcher, err = procwatch.New(procwatch.Options{}); err != nil {
+			return nil, fmt.Errorf("the process watcher: %w", err)
+		}
+	}
 	switch a.mode {
 	case ModeRelist:
-		a.generator, err = relist.New(kubeletRuntime{runtime}, plegOpts)
+		a.generator, err = relist.New(&kubeletRuntime{EventRuntime: runtime}, plegOpts)
 	case ModeEvented:
-		a.generator, err = evented.New(kubeletRuntime{runtime}, plegOpts)
+		a.generator, err = evented.New(&kubeletRuntime{EventRuntime: runtime}, plegOpts)
 	default:
 		err = &pleg.OptionError{Option: "Mode", Problem: fmt.Sprintf("%q is neither %q nor %q", a.mode, ModeRelist, ModeEvented)}
 	}
@@ -150,7 +154,8 @@ func (a *Adapter) Generator() pleg.Generator { return a.generator }
 func (a *Adapter) Start(ctx context.Context) {
 	a.start.Do(func() {
 		logger := klog.FromContext(ctx)
-		logger.Info("Starting the plegkit PLEG", "mode", a.mode, "updateGuard", a.guard != nil)
+		logger.Info("Starting the plegkit PLEG", "mode", a.mode, "updateGuard", a.guard != nil,
+			"processWatcher", a.generator.Health().Processes.Enabled)
 		a.generator.Observe(ctx, kubeletMetrics())
 		if a.registerer != nil {
 			if err := registerMetrics(ctx, a.registerer, a.generator); err != nil {

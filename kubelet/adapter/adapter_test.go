@@ -20,6 +20,7 @@ import (
 	"k8s.io/kubernetes/pkg/apis/scheduling"
 	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
 	kubepod "k8s.io/kubernetes/pkg/kubelet/pod"
+	"k8s.io/utils/ptr"
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/kubelet/adapter"
@@ -157,7 +158,7 @@ func TestAResizeThatKeepsFailingSyncsOnceAPeriod(t *testing.T) {
 		for end := time.After(time.Minute); ; {
 			select {
 			case event := <-ours.Watch():
-				if event.Type == kubepleg.PodSync {
+				if event.Type == stock.PodSync {
 					syncs++
 					ours.RequestReinspect(n.uid)
 				}
@@ -177,7 +178,7 @@ func TestCriticalPodsAreInspectedFirst(t *testing.T) {
 		manager := kubepod.NewBasicPodManager()
 		for _, pod := range pods {
 			spec := &v1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(pod.UID()), Name: pod.Ref().Name}}
-			spec.Spec.Priority = new(scheduling.SystemCriticalPriority - 1)
+			spec.Spec.Priority = ptr.To(scheduling.SystemCriticalPriority - 1)
 			if pod.UID() == bySpec {
 				*spec.Spec.Priority++
 			}
@@ -201,7 +202,7 @@ func TestCriticalPodsAreInspectedFirst(t *testing.T) {
 }
 
 // This is the one comparison with both real clients on a real socket.
-func TestDialGivesWhatGetPodStatusGives(t *testing.T) {
+func TestDialGivesWhatTheKubeletsCacheHolds(t *testing.T) {
 	runtime := fake.New(fake.Options{})
 	pod := runtime.AddPod(fake.PodSpec{DualStack: true})
 	pod.RunContainer(fake.ContainerSpec{}).Restart()
@@ -212,9 +213,8 @@ func TestDialGivesWhatGetPodStatusGives(t *testing.T) {
 	kubelet, err := stock.Dial(ctx, server.Endpoint(), stock.Options{Dir: t.TempDir()})
 	require.NoError(t, err)
 	defer func() { require.NoError(t, kubelet.Close()) }()
-	listed, err := kubelet.Runtime.GetPod(ctx, uid)
-	require.NoError(t, err)
-	want, err := kubelet.Runtime.GetPodStatus(ctx, listed)
+	kubelet.PLEG.Relist(ctx)
+	want, err := kubelet.Cache.Get(uid)
 	require.NoError(t, err)
 
 	ours, err := adapter.Dial(server.Endpoint(), kubelet.Runtime, adapter.Options{})

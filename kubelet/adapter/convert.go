@@ -51,18 +51,40 @@ func (a *Adapter) convertPod(pod *pleg.PodStatus) *kubecontainer.PodStatus {
 	for _, sandbox := range pod.Sandboxes {
 		status.SandboxStatuses = append(status.SandboxStatuses, sandboxStatus(sandbox))
 	}
-	for _, container := range pod.Containers {
-		converted := a.containerStatus(container)
-		status.ContainerStatuses = append(status.ContainerStatuses, converted)
-		if container.Active {
-			status.ActiveContainerStatuses = append(status.ActiveContainerStatuses, converted)
+	for _, container := range a.convertContainers(pod.Containers) {
+		status.ContainerStatuses = append(status.ContainerStatuses, container.status)
+		if container.active {
+			status.ActiveContainerStatuses = append(status.ActiveContainerStatuses, container.status)
 		}
 	}
-	// The kubelet orders by the time in the status, not the one in the list.
-	newestFirst := func(a, b *kubecontainer.Status) int { return b.CreatedAt.Compare(a.CreatedAt) }
-	slices.SortStableFunc(status.ContainerStatuses, newestFirst)
-	slices.SortStableFunc(status.ActiveContainerStatuses, newestFirst)
 	return status
+}
+
+type convertedContainer struct {
+	status *kubecontainer.Status
+	active bool
+}
+
+// convertContainers orders as the kubelet does, by the time in the status and not
+// the one in the list. But those of one name keep the generator's order, highest
+// attempt first: the kubelet takes the first for the current one, and their times
+// mislead after the clock has gone back.
+func (a *Adapter) convertContainers(containers []pleg.Container) []convertedContainer {
+	all := make([]convertedContainer, 0, len(containers))
+	byName := map[string][]convertedContainer{}
+	for _, container := range containers {
+		converted := convertedContainer{status: a.containerStatus(container), active: container.Active}
+		all = append(all, converted)
+		byName[converted.status.Name] = append(byName[converted.status.Name], converted)
+	}
+	slices.SortStableFunc(all, func(a, b convertedContainer) int { return b.status.CreatedAt.Compare(a.status.CreatedAt) })
+	for i := range all {
+		// To the kubelet, a container without its labels has no name.
+		if name := all[i].status.Name; name != "" {
+			all[i], byName[name] = byName[name][0], byName[name][1:]
+		}
+	}
+	return all
 }
 
 func sandboxStatus(sandbox pleg.Sandbox) *runtimeapi.PodSandboxStatus {

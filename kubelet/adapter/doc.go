@@ -10,7 +10,7 @@
 // ([Adapter.WrapRuntimeService]), lets a stuck pod be stopped
 // ([Adapter.GetForWorker]), and names the culprit in events ([Options]).
 //
-// The patch in this module's patch folder wires an Adapter into the kubelet, and
-// cmd/build-kubelet builds the result. docs/kubelet.md lists each way in which
-// it differs from the kubelet's own PLEG.
+// Only release.go depends on the release of Kubernetes. Each release has a patch that
+// wires an Adapter into its kubelet, and cmd/build-kubelet builds the result.
+// docs/kubelet.md lists each way in which it differs from the kubelet's own PLEG.
 package adapter

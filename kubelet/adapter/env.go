@@ -8,15 +8,18 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/procwatch"
 	"github.com/plegkit/plegkit/updateguard"
 )
 
 const (
-	modeEnv         = "PLEGKIT_MODE"
-	guardEnv        = "PLEGKIT_UPDATE_GUARD"
-	allowanceEnv    = "PLEGKIT_UPDATE_ALLOWANCE"
-	maxAllowanceEnv = "PLEGKIT_UPDATE_MAX_ALLOWANCE"
-	budgetEnv       = "PLEGKIT_UPDATE_BUDGET"
+	modeEnv           = "PLEGKIT_MODE"
+	sharedStreamEnv   = "PLEGKIT_ALLOW_SHARED_STREAM"
+	processWatcherEnv = "PLEGKIT_PROCESS_WATCHER"
+	guardEnv          = "PLEGKIT_UPDATE_GUARD"
+	allowanceEnv      = "PLEGKIT_UPDATE_ALLOWANCE"
+	maxAllowanceEnv   = "PLEGKIT_UPDATE_MAX_ALLOWANCE"
+	budgetEnv         = "PLEGKIT_UPDATE_BUDGET"
 )
 
 // ModeFromEnv reads the mode from the environment variable PLEGKIT_MODE.
@@ -31,8 +34,9 @@ func ModeFromEnv() (Mode, error) {
 	}
 }
 
-// OptionsFromEnv reads the mode as [ModeFromEnv] does, and the update guard's
-// settings from PLEGKIT_UPDATE_GUARD ("on" or "off"), PLEGKIT_UPDATE_ALLOWANCE,
+// OptionsFromEnv reads the mode as [ModeFromEnv] does, three switches that are "on"
+// or "off" (PLEGKIT_ALLOW_SHARED_STREAM, PLEGKIT_PROCESS_WATCHER and
+// PLEGKIT_UPDATE_GUARD), and the update guard's PLEGKIT_UPDATE_ALLOWANCE,
 // PLEGKIT_UPDATE_MAX_ALLOWANCE and PLEGKIT_UPDATE_BUDGET. It does not read the
 // settings of what is switched off, so a bad one cannot bar the way back.
 func OptionsFromEnv() (Options, error) {
@@ -40,14 +44,35 @@ func OptionsFromEnv() (Options, error) {
 	if err != nil || mode == ModeOff {
 		return Options{Mode: mode}, err
 	}
-	switch value := os.Getenv(guardEnv); value {
-	case "off":
-		return Options{Mode: mode, DisableUpdateGuard: true}, nil
-	case "", "on":
-		guard, err := guardOptionsFromEnv()
-		return Options{Mode: mode, UpdateGuard: guard}, err
+	shared, sharedErr := readSwitch(sharedStreamEnv, false)
+	watcher, watcherErr := readSwitch(processWatcherEnv, mode == ModeEvented)
+	guard, guardErr := readSwitch(guardEnv, true)
+	if err := errors.Join(sharedErr, watcherErr, guardErr); err != nil {
+		return Options{}, err
+	}
+
+	opts := Options{Mode: mode, PLEG: pleg.Options{AllowSharedStream: shared}, DisableUpdateGuard: !guard}
+	if mode == ModeEvented {
+		opts.DisableProcessWatcher = !watcher
+	} else if watcher {
+		if opts.PLEG.ProcessWatcher, err = procwatch.New(procwatch.Options{}); err != nil {
+			return Options{}, fmt.Errorf("%s: %w", processWatcherEnv, err)
+		}
+	}
+	if guard {
+		opts.UpdateGuard, err = guardOptionsFromEnv()
+	}
+	return opts, err
+}
+
+func readSwitch(name string, byDefault bool) (on bool, err error) {
+	switch value := os.Getenv(name); value {
+	case "":
+		return byDefault, nil
+	case "on", "off":
+		return value == "on", nil
 	default:
-		return Options{}, fmt.Errorf(`%s is %q: want "on" or "off"`, guardEnv, value)
+		return false, fmt.Errorf(`%s is %q: want "on" or "off"`, name, value)
 	}
 }
 
@@ -62,7 +87,8 @@ func guardOptionsFromEnv() (updateguard.Options, error) {
 		return opts, err
 	}
 	_, err := updateguard.New(opts)
-	if bad, ok := errors.AsType[*pleg.OptionError](err); ok {
+	var bad *pleg.OptionError
+	if errors.As(err, &bad) {
 		names := map[string]string{"Allowance": allowanceEnv, "MaxAllowance": maxAllowanceEnv, "Budget": budgetEnv}
 		return opts, fmt.Errorf("%s: %w", names[bad.Option], err)
 	}

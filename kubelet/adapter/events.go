@@ -33,13 +33,13 @@ func (a *Adapter) forward(ctx context.Context, events <-chan pleg.Event) {
 				return
 			}
 			if event.Type != pleg.PodSync {
-				a.send(ctx, event.Pod.UID, event.Type, event.Container.ID)
+				a.send(ctx, event.Pod.UID, kubepleg.PodLifeCycleEventType(event.Type), event.Container.ID)
 				continue
 			}
 			_, owed := paced[event.Pod.UID]
 			paced[event.Pod.UID] = owed
 			if !owed {
-				a.send(ctx, event.Pod.UID, pleg.PodSync, "")
+				a.send(ctx, event.Pod.UID, podSyncEvent, "")
 			}
 		case <-periodEnd:
 			periodEnd = nil
@@ -49,14 +49,14 @@ func (a *Adapter) forward(ctx context.Context, events <-chan pleg.Event) {
 					continue
 				}
 				paced[uid] = false
-				a.send(ctx, uid, pleg.PodSync, "")
+				a.send(ctx, uid, podSyncEvent, "")
 			}
 		}
 	}
 }
 
-func (a *Adapter) send(ctx context.Context, podUID string, eventType pleg.EventType, containerID string) {
-	event := &kubepleg.PodLifecycleEvent{ID: types.UID(podUID), Type: kubepleg.PodLifeCycleEventType(eventType)}
+func (a *Adapter) send(ctx context.Context, podUID string, eventType kubepleg.PodLifeCycleEventType, containerID string) {
+	event := &kubepleg.PodLifecycleEvent{ID: types.UID(podUID), Type: eventType}
 	if containerID != "" {
 		event.Data = containerID
 	}

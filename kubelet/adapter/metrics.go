@@ -34,7 +34,7 @@ func kubeletMetrics() pleg.Observer {
 
 func recordList(list pleg.ListTiming) {
 	if list.PodUID != "" {
-		metrics.PLEGPodRelistDuration.Observe(list.Duration.Seconds())
+		recordPodList(list.Duration)
 		return
 	}
 	metrics.PLEGRelistDuration.Observe(list.Duration.Seconds())

@@ -13,6 +13,8 @@ import (
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/kubelet/adapter"
+	"github.com/plegkit/plegkit/kubelet/internal/rig"
+	"github.com/plegkit/plegkit/kubelet/internal/stock"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -42,7 +44,8 @@ func TestFeedsTheKubeletsMetrics(t *testing.T) {
 		n.pod.CreateContainer(fake.ContainerSpec{})
 		n.Inject(fake.Match{ID: n.app.ID()}, fake.Fault{Err: errors.New("broken"), Times: 1})
 		before := scrape(t)
-		ours := n.start(t, adapter.ModeEvented)
+		// The fake would count the watcher's verbose statuses among the others.
+		ours := rig.Start(t, n.Runtime, n.converter, adapter.Options{Mode: adapter.ModeEvented, DisableProcessWatcher: true})
 		time.Sleep(5500 * time.Millisecond)
 		ours.RequestRelist(logr.Discard(), n.uid)
 		time.Sleep(time.Second)
@@ -65,7 +68,6 @@ func TestFeedsTheKubeletsMetrics(t *testing.T) {
 		for name, want := range map[string]int{
 			"kubelet_pleg_relist_duration_seconds":                     lists.Total - lists.Filtered,
 			"kubelet_pleg_relist_interval_seconds":                     lists.Total - lists.Filtered - 1,
-			"kubelet_pleg_pod_relist_duration_seconds":                 lists.Filtered,
 			"kubelet_pleg_discard_events":                              0,
 			"kubelet_evented_pleg_connection_success_count":            2,
 			"kubelet_evented_pleg_connection_error_count":              1,
@@ -76,6 +78,12 @@ func TestFeedsTheKubeletsMetrics(t *testing.T) {
 			"kubelet_runtime_operations_errors_total/container_status": 1,
 		} {
 			assert.Equal(t, want, after[name]-before[name], name)
+		}
+		const podRelists = "kubelet_pleg_pod_relist_duration_seconds"
+		_, exists := after[podRelists]
+		require.Equal(t, !stock.ListsByLabel, exists, "the metric came with the lists of one pod")
+		if exists {
+			assert.Equal(t, lists.Filtered, after[podRelists]-before[podRelists])
 		}
 		const latency = "kubelet_evented_pleg_connection_latency_seconds"
 		assert.Greater(t, after[latency], before[latency])

@@ -62,7 +62,12 @@ type Options struct {
 	Pods PodGetter
 	// PLEG tunes the generator. Its StatusHook belongs to the adapter and must be
 	// nil. Its CallTimeout is also how long a pod worker waits for a stuck pod.
+	// On a runtime whose event stream is shared, [ModeEvented] polls unless
+	// AllowSharedStream is set.
 	PLEG pleg.Options
+	// DisableProcessWatcher keeps [ModeEvented] from making a process watcher of
+	// its own when PLEG has none.
+	DisableProcessWatcher bool
 
 	// UpdateGuard tunes the guard in [Adapter.WrapRuntimeService]. Its Clock is
 	// PLEG's by default.

@@ -83,7 +83,8 @@ func (a *Adapter) waitFor(ctx context.Context, podUID string, t time.Time, patie
 		return status, err
 	}
 	// A pod worker takes context.Canceled for its own doing and does not log it.
-	if inspectErr, ok := errors.AsType[*pleg.InspectError](err); ok {
+	var inspectErr *pleg.InspectError
+	if errors.As(err, &inspectErr) {
 		return nil, inspectErr
 	}
 	return nil, pleg.ErrStuck

@@ -19,6 +19,7 @@ import (
 
 // setup is what a test needs of its cluster.
 type setup struct {
+	node realnode.Options
 	// proxied puts the proxy between the kubelet and containerd.
 	proxied bool
 	// timed judges times, which only a quiet machine can keep. Otherwise no CRI call
@@ -57,7 +58,7 @@ func eachMode(t *testing.T, s setup, test func(t *testing.T, c *testCluster)) {
 }
 
 func startCluster(t *testing.T, v variant, s setup) *testCluster {
-	k := prepareKubelet(t, v)
+	k := prepareKubelet(t, v, s.node)
 	options := cluster.Options{Kubelets: kubelets, Variant: v, Endpoint: k.node.Endpoint(), Config: s.config, Env: s.env}
 	if s.proxied {
 		options.Endpoint = k.proxy.Endpoint()

@@ -66,14 +66,14 @@ func eachKubelet(t *testing.T, variants []variant, test func(t *testing.T, k *ku
 }
 
 func startKubelet(t *testing.T, v variant) *kubelet {
-	k := prepareKubelet(t, v)
+	k := prepareKubelet(t, v, realnode.Options{})
 	k.start()
 	require.NoError(t, v.CheckLog(k.process))
 	return k
 }
 
-func prepareKubelet(t *testing.T, v variant) *kubelet {
-	node := realnode.ForTest(t, realnode.Options{})
+func prepareKubelet(t *testing.T, v variant, options realnode.Options) *kubelet {
+	node := realnode.ForTest(t, options)
 	k := &kubelet{t: t, variant: v, node: node, proxy: node.ProxyForTest(t)}
 	k.client = &http.Client{Transport: &http.Transport{DialContext: node.DialContext}, Timeout: 30 * time.Second}
 	for _, dir := range append(sharedFolders(), "manifests") {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/plegkit/plegkit/test/realnode"
 )
 
 func TestModeOffIsWhollyStock(t *testing.T) {
@@ -28,7 +30,7 @@ func TestModeOffIsWhollyStock(t *testing.T) {
 
 func TestAnUnknownModeStopsTheKubelet(t *testing.T) {
 	t.Parallel()
-	k := prepareKubelet(t, "fast")
+	k := prepareKubelet(t, "fast", realnode.Options{})
 	k.spawn()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()

@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/plegkit/plegkit/test/realnode"
 )
@@ -46,7 +47,7 @@ func plainPod() v1.PodSpec { return v1.PodSpec{Containers: []v1.Container{contai
 // counted returns the spec with what its containers need to count their starts.
 func (k *kubelet) counted(name string, spec v1.PodSpec) v1.PodSpec {
 	spec = *spec.DeepCopy()
-	spec.TerminationGracePeriodSeconds = cmp.Or(spec.TerminationGracePeriodSeconds, new(int64(1)))
+	spec.TerminationGracePeriodSeconds = cmp.Or(spec.TerminationGracePeriodSeconds, ptr.To(int64(1)))
 	for _, folder := range sharedFolders() {
 		spec.Volumes = append(spec.Volumes, v1.Volume{Name: folder, VolumeSource: v1.VolumeSource{HostPath: &v1.HostPathVolumeSource{Path: k.path(folder)}}})
 	}

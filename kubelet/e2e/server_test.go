@@ -18,7 +18,8 @@ import (
 func (c *testCluster) fromKubelet(path string) (code int, body string) {
 	raw, err := c.Client.CoreV1().RESTClient().Get().AbsPath("/api/v1/nodes", nodeName, "proxy", path).
 		Timeout(c.client.Timeout).DoRaw(c.t.Context())
-	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
+	var refusal *apierrors.StatusError
+	if errors.As(err, &refusal) {
 		return int(refusal.Status().Code), string(raw)
 	}
 	if err != nil {

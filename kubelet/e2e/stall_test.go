@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/test/realnode"
@@ -96,7 +97,7 @@ func TestAHeldResizeStopsNoOtherPod(t *testing.T) {
 func witnessedPod() v1.PodSpec {
 	spec := resizablePod()
 	spec.Containers = append(spec.Containers, witness())
-	spec.TerminationGracePeriodSeconds = new(int64(5))
+	spec.TerminationGracePeriodSeconds = ptr.To(int64(5))
 	return spec
 }
 

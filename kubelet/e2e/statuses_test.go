@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 // slowStatus is past the PLEG's InspectTimeout.
@@ -27,7 +28,7 @@ type workload struct {
 
 func workloads() map[string]workload {
 	sidecar := container("sidecar", forever)
-	sidecar.RestartPolicy = new(v1.ContainerRestartPolicyAlways)
+	sidecar.RestartPolicy = ptr.To(v1.ContainerRestartPolicyAlways)
 	fromLogs := container("app", "echo last words; exit 4")
 	fromLogs.TerminationMessagePolicy = v1.TerminationMessageFallbackToLogsOnError
 	app := func(script string) []v1.Container { return []v1.Container{container("app", script)} }

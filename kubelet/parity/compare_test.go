@@ -12,6 +12,8 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
+
+	"github.com/plegkit/plegkit/kubelet/internal/stock"
 )
 
 // perContainer groups events by pod and container. Neither PLEG promises an
@@ -41,15 +43,17 @@ func difference[T any](what string, want, got T) error {
 }
 
 // expectation is what the adapter must hold, given the kubelet's cache. It is
-// that cache exactly, nil slices included, but for the time stamp and two listed
-// differences.
+// that cache exactly, nil slices included, but for the time stamp and the listed
+// differences that are named below.
 type expectation struct {
 	statuses map[types.UID]kubecontainer.PodStatus
 	lastIPs  map[types.UID][]string
+	// unlabelled holds the pods that have had a sandbox without labels.
+	unlabelled map[types.UID]bool
 }
 
-func newExpectation() *expectation {
-	return &expectation{statuses: map[types.UID]kubecontainer.PodStatus{}, lastIPs: map[types.UID][]string{}}
+func newExpectation(unlabelled map[types.UID]bool) *expectation {
+	return &expectation{statuses: map[types.UID]kubecontainer.PodStatus{}, lastIPs: map[types.UID][]string{}, unlabelled: unlabelled}
 }
 
 func (e *expectation) update(kubelets *kubecontainer.PodStatus) {
@@ -67,6 +71,9 @@ func (e *expectation) update(kubelets *kubecontainer.PodStatus) {
 
 func (e *expectation) compare(uid types.UID, ours *kubecontainer.PodStatus) error {
 	want := e.statuses[uid]
+	if stock.ListsByLabel {
+		ours = e.withoutUnlabelled(*ours, want.IPs) // TestWhatHasNoLabelsIsInTheStatus
+	}
 	ready := slices.ContainsFunc(want.SandboxStatuses, func(s *runtimeapi.PodSandboxStatus) bool {
 		return s.GetState() == runtimeapi.PodSandboxState_SANDBOX_READY
 	})
@@ -78,4 +85,19 @@ func (e *expectation) compare(uid types.UID, ours *kubecontainer.PodStatus) erro
 		want.TimeStamp = ours.TimeStamp
 	}
 	return difference(fmt.Sprintf("statuses of pod %q", uid), &want, ours)
+}
+
+// withoutUnlabelled takes out what a PLEG that lists by label cannot see.
+func (e *expectation) withoutUnlabelled(ours kubecontainer.PodStatus, kubeletsIPs []string) *kubecontainer.PodStatus {
+	if ours.ID == "" {
+		ours.ContainerStatuses = ours.ContainerStatuses[:0]
+	}
+	if len(ours.SandboxStatuses) > 0 && len(ours.SandboxStatuses[0].GetLabels()) == 0 {
+		ours.SandboxStatuses, ours.ActiveContainerStatuses = ours.SandboxStatuses[:0], ours.ActiveContainerStatuses[:0]
+	}
+	// Such a sandbox's IPs outlast it.
+	if e.unlabelled[ours.ID] {
+		ours.IPs = kubeletsIPs
+	}
+	return &ours
 }

@@ -3,8 +3,11 @@ package parity
 import (
 	"errors"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,6 +23,7 @@ import (
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/kubelet/adapter"
 	"github.com/plegkit/plegkit/kubelet/internal/rig"
+	"github.com/plegkit/plegkit/kubelet/internal/stock"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -50,8 +54,8 @@ func differ(t *testing.T, scenario func(s side)) {
 		s.app, s.uid = s.pod.RunContainer(fake.ContainerSpec{}), types.UID(s.pod.UID())
 		kubelet := rig.Stock(t, s.runtime, t.TempDir())
 		s.kubeletPLEG = struct {
-			kubepleg.PodLifecycleEventGenerator
-			kubecontainer.ROCache
+			generator
+			podCache
 		}{kubelet.PLEG, kubelet.Cache}
 		if s.mode != adapter.ModeOff {
 			var err error
@@ -219,7 +223,7 @@ func TestALateOOMReasonIsReported(t *testing.T) {
 		s.wait(settle)
 
 		assert.Equal(s, either(s, "Error", "OOMKilled"), s.status().ContainerStatuses[0].Reason)
-		assert.Equal(s, either(s, nil, []kubepleg.PodLifecycleEvent{{ID: s.uid, Type: kubepleg.PodSync}}), events.Take())
+		assert.Equal(s, either(s, nil, []kubepleg.PodLifecycleEvent{{ID: s.uid, Type: stock.PodSync}}), events.Take())
 	})
 }
 
@@ -248,7 +252,31 @@ func TestAReinspectionAlwaysWakesThePod(t *testing.T) {
 		s.RequestReinspect(s.uid)
 		s.wait(settle)
 
-		assert.Equal(s, either(s, nil, []kubepleg.PodLifecycleEvent{{ID: s.uid, Type: kubepleg.PodSync}}), events.Take())
+		want := []kubepleg.PodLifecycleEvent{{ID: s.uid, Type: stock.PodSync}}
+		// Watch conditions, which 1.35 has for reinspections, always send their event.
+		if stock.PodSync == kubepleg.PodSync {
+			want = either(s, nil, want)
+		}
+		assert.Equal(s, want, events.Take())
+	})
+}
+
+func TestWhatHasNoLabelsIsInTheStatus(t *testing.T) {
+	differ(t, func(s side) {
+		s.pod.RunContainer(fake.ContainerSpec{Unlabelled: true})
+		foreign := s.runtime.AddPod(fake.PodSpec{Unlabelled: true})
+		s.start()
+
+		want := 1
+		if stock.ListsByLabel {
+			want = either(s, 0, 1)
+		}
+		status, err := s.Get("")
+		require.NoError(s, err)
+		assert.Len(s, status.ContainerStatuses, want)
+		status, err = s.Get(types.UID(foreign.UID()))
+		require.NoError(s, err)
+		assert.Len(s, status.SandboxStatuses, want)
 	})
 }
 
@@ -262,6 +290,19 @@ func TestCreatedTurningUnknown(t *testing.T) {
 		want := either(s, kubecontainer.ContainerStateCreated, kubecontainer.ContainerStateUnknown)
 		assert.Equal(s, want, s.status().ContainerStatuses[0].State)
 		assert.Empty(s, events.Take())
+	})
+}
+
+func TestTheHighestAttemptComesFirst(t *testing.T) {
+	differ(t, func(s side) {
+		s.start()
+		s.runtime.StepClock(-time.Hour)
+		next := s.app.Restart()
+		s.wait(settle)
+
+		status, want := s.status(), either(s, s.app, next).ID()
+		assert.Equal(s, want, status.FindContainerStatusByName("app").ID.ID)
+		assert.Equal(s, want, status.ActiveContainerStatuses[0].ID.ID)
 	})
 }
 
@@ -343,5 +384,9 @@ func TestEachDifferenceHasARowInTheDocs(t *testing.T) {
 	}
 	tests := names("differences_test.go", `(?m)^func (Test\w+)\(t \*testing.T\) \{\n\tdiffer\(`)
 	require.NotEmpty(t, tests)
-	assert.ElementsMatch(t, tests, names("../../docs/kubelet.md", "(?m)`(Test\\w+)` \\|$"))
+	// The module of an older release is written to some other folder.
+	root, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "github.com/plegkit/plegkit").Output()
+	require.NoError(t, err)
+	docs := filepath.Join(strings.TrimSpace(string(root)), "docs", "kubelet.md")
+	assert.ElementsMatch(t, tests, names(docs, "(?m)`(Test\\w+)` \\|$"))
 }

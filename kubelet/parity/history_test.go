@@ -9,15 +9,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
-	"k8s.io/kubernetes/pkg/kubelet/allocation/state"
 
 	"github.com/plegkit/plegkit/fake"
+	"github.com/plegkit/plegkit/kubelet/internal/stock"
 )
 
 // podUIDs are few, so that a pod is often removed and comes back, as a static one does.
@@ -44,11 +43,9 @@ func newHostFiles(t *testing.T) hostFiles {
 	files.messages = append(files.messages, filepath.Join(dir, "missing"))
 
 	// CRI has no memory request: the kubelet takes it from this checkpoint.
-	actuated, err := state.NewStateCheckpoint(logr.Discard(), dir, "actuated_pods_state")
-	require.NoError(t, err)
 	for i, uid := range podUIDs {
 		requests := v1.ResourceList{v1.ResourceMemory: *resource.NewQuantity(int64(i+1)<<24, resource.BinarySI)}
-		require.NoError(t, actuated.SetContainerResources(logr.Discard(), uid, "app", v1.ResourceRequirements{Requests: requests}))
+		require.NoError(t, stock.WriteActuated(dir, uid, "app", v1.ResourceRequirements{Requests: requests}))
 	}
 	return files
 }

@@ -1,6 +1,7 @@
 package parity
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"maps"
@@ -15,11 +16,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
-	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/kubelet/adapter"
 	"github.com/plegkit/plegkit/kubelet/internal/rig"
+	"github.com/plegkit/plegkit/kubelet/internal/stock"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -34,8 +35,20 @@ const (
 
 // kubeletPLEG is all that the kubelet asks of a PLEG and its cache.
 type kubeletPLEG interface {
-	kubepleg.PodLifecycleEventGenerator
-	kubecontainer.ROCache
+	generator
+	podCache
+}
+
+type generator interface {
+	rig.Watcher
+	Start(ctx context.Context)
+	Healthy() (bool, error)
+	RequestReinspect(uid types.UID)
+}
+
+type podCache interface {
+	Get(uid types.UID) (*kubecontainer.PodStatus, error)
+	GetNewerThan(uid types.UID, t time.Time) (*kubecontainer.PodStatus, error)
 }
 
 // starter starts the PLEG that is held to the kubelet's.
@@ -64,7 +77,7 @@ func replay(t *testing.T, seed uint64, files hostFiles, start starter, seen map[
 	}
 	// Unlabelled containers form a pod with no UID.
 	uids := append([]types.UID{""}, podUIDs...)
-	want := newExpectation()
+	want := newExpectation(h.hadUnlabelledSandbox)
 
 	for range stepsPerHistory {
 		// The hang makes the step atomic. Without it the evented PLEG would rightly
@@ -129,7 +142,7 @@ func replay(t *testing.T, seed uint64, files hostFiles, start starter, seen map[
 var traits = map[string]func(*kubecontainer.PodStatus) bool{
 	"several sandboxes":     func(p *kubecontainer.PodStatus) bool { return len(p.SandboxStatuses) > 1 },
 	"dual-stack IPs":        func(p *kubecontainer.PodStatus) bool { return len(p.IPs) == 2 },
-	"unlabelled containers": func(p *kubecontainer.PodStatus) bool { return p.ID == "" && len(p.ContainerStatuses) > 0 },
+	"unlabelled containers": func(p *kubecontainer.PodStatus) bool { return p.ID == "" && !p.TimeStamp.IsZero() },
 	"inactive containers": func(p *kubecontainer.PodStatus) bool {
 		return len(p.ActiveContainerStatuses) > 0 && len(p.ActiveContainerStatuses) < len(p.ContainerStatuses)
 	},
@@ -175,7 +188,7 @@ func TestHistoriesReachEveryTrait(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) { require.NoError(t, replay(t, seed, files, startAdapter, seen)) })
 	}
 	t.Log(seen)
-	for _, name := range slices.AppendSeq([]string{"ContainerStarted", "ContainerDied", "ContainerRemoved", "PodSync"}, maps.Keys(traits)) {
+	for _, name := range slices.AppendSeq([]string{"ContainerStarted", "ContainerDied", "ContainerRemoved", string(stock.PodSync)}, maps.Keys(traits)) {
 		assert.GreaterOrEqual(t, seen[name], 10, name)
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/plegkit/plegkit/kubelet/adapter"
 	"github.com/plegkit/plegkit/kubelet/internal/rig"
+	"github.com/plegkit/plegkit/kubelet/internal/stock"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -40,7 +41,7 @@ func TestHistoriesCatchFaults(t *testing.T) {
 		}), statuses},
 
 		"removal lost":   {repeatEvent(kubepleg.ContainerRemoved, 0), events},
-		"PodSync lost":   {repeatEvent(kubepleg.PodSync, 0), events},
+		"PodSync lost":   {repeatEvent(stock.PodSync, 0), events},
 		"start repeated": {repeatEvent(kubepleg.ContainerStarted, 2), events},
 	}
 	files := newHostFiles(t)

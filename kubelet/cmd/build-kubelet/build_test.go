@@ -15,15 +15,22 @@ import (
 
 const patchedFile = "pkg/kubelet/kubelet.go"
 
-func testedRelease(t *testing.T) (checkout, release) {
+// eachTarget runs test for each minor release, with the tree that it is tested on.
+func eachTarget(t *testing.T, test func(t *testing.T, target target, kubernetes release)) {
 	t.Helper()
 	source, err := findCheckout(t.Context())
 	require.NoError(t, err)
-	scratch := t.TempDir()
-	require.NoError(t, source.copyModuleFiles(scratch))
-	kubernetes, err := download(t.Context(), scratch, source.version)
+	targets, err := source.targets(t.Context())
 	require.NoError(t, err)
-	return source, kubernetes
+	for _, target := range targets {
+		t.Run(target.version, func(t *testing.T) {
+			module := t.TempDir()
+			require.NoError(t, source.writeModule(t.Context(), target, module))
+			kubernetes, err := download(t.Context(), module, target.version)
+			require.NoError(t, err)
+			test(t, target, kubernetes)
+		})
+	}
 }
 
 // copyPatchedFiles copies the files that the patch changes into tree.
@@ -39,58 +46,61 @@ func copyPatchedFiles(t *testing.T, from release, tree string, change *strings.R
 }
 
 func TestPatchChangesAtMost45Lines(t *testing.T) {
-	source, err := findCheckout(t.Context())
-	require.NoError(t, err)
-	patch, err := os.ReadFile(source.patchFile())
-	require.NoError(t, err)
+	eachTarget(t, func(t *testing.T, target target, _ release) {
+		patch, err := os.ReadFile(target.patchFile())
+		require.NoError(t, err)
 
-	signed := regexp.MustCompile(`(?m)^[-+]`).FindAll(patch, -1)
-	headers := regexp.MustCompile(`(?m)^(--- a|\+\+\+ b)/`).FindAll(patch, -1)
-	changed := len(signed) - len(headers)
-	assert.Positive(t, changed)
-	assert.LessOrEqual(t, changed, 45)
-	assert.Contains(t, string(patch), "Made for Kubernetes "+source.version)
+		signed := regexp.MustCompile(`(?m)^[-+]`).FindAll(patch, -1)
+		headers := regexp.MustCompile(`(?m)^(--- a|\+\+\+ b)/`).FindAll(patch, -1)
+		changed := len(signed) - len(headers)
+		assert.Positive(t, changed)
+		assert.LessOrEqual(t, changed, 45)
+		assert.Contains(t, string(patch), "Made for Kubernetes "+target.version)
+	})
 }
 
 func TestPatchAppliesEvenInsideAnotherRepository(t *testing.T) {
-	source, kubernetes := testedRelease(t)
-	repository := t.TempDir()
-	require.NoError(t, exec.CommandContext(t.Context(), "git", "init", "-q", repository).Run())
-	tree := filepath.Join(repository, "vendor", kubernetesModule)
-	copyPatchedFiles(t, kubernetes, tree, strings.NewReplacer())
+	eachTarget(t, func(t *testing.T, target target, kubernetes release) {
+		repository := t.TempDir()
+		require.NoError(t, exec.CommandContext(t.Context(), "git", "init", "-q", repository).Run())
+		tree := filepath.Join(repository, "vendor", kubernetesModule)
+		copyPatchedFiles(t, kubernetes, tree, strings.NewReplacer())
 
-	require.NoError(t, source.applyPatch(t.Context(), tree, source.version))
+		require.NoError(t, target.applyPatch(t.Context(), tree, target.version))
 
-	patched, err := os.ReadFile(filepath.Join(tree, patchedFile))
-	require.NoError(t, err)
-	assert.True(t, bytes.Contains(patched, []byte("plegkit.Dial(")))
+		patched, err := os.ReadFile(filepath.Join(tree, patchedFile))
+		require.NoError(t, err)
+		assert.True(t, bytes.Contains(patched, []byte("plegkit.Dial(")))
+	})
 }
 
 func TestPatchThatDoesNotFitNamesBothVersions(t *testing.T) {
-	source, kubernetes := testedRelease(t)
-	tree := t.TempDir()
-	copyPatchedFiles(t, kubernetes, tree, strings.NewReplacer("newRuntimeState(", "makeRuntimeState("))
+	eachTarget(t, func(t *testing.T, target target, kubernetes release) {
+		tree := t.TempDir()
+		copyPatchedFiles(t, kubernetes, tree, strings.NewReplacer("newRuntimeState(", "makeRuntimeState("))
 
-	err := source.applyPatch(t.Context(), tree, "v1.99.0", "--check")
+		err := target.applyPatch(t.Context(), tree, "v1.99.0", "--check")
 
-	require.ErrorContains(t, err, "the patch does not fit Kubernetes v1.99.0; it is made for "+source.version)
-	assert.ErrorContains(t, err, patchedFile)
+		require.ErrorContains(t, err, "the patch does not fit Kubernetes v1.99.0; it is made for "+target.version)
+		assert.ErrorContains(t, err, patchedFile)
+	})
 }
 
 func TestReplacesOfTheTestedReleaseAreThoseInGoMod(t *testing.T) {
-	source, kubernetes := testedRelease(t)
-	theirs, err := readGoMod(t.Context(), kubernetes.GoMod)
-	require.NoError(t, err)
-	ours, err := readGoMod(t.Context(), filepath.Join(source.dir, "go.mod"))
-	require.NoError(t, err)
+	eachTarget(t, func(t *testing.T, target target, kubernetes release) {
+		theirs, err := readGoMod(t.Context(), kubernetes.GoMod)
+		require.NoError(t, err)
+		ours, err := readGoMod(t.Context(), filepath.Join(target.dir, "go.mod"))
+		require.NoError(t, err)
 
-	want := []string{"-replace=k8s.io/kubernetes=k8s.io/kubernetes@" + source.version}
-	for _, replace := range ours.Replace {
-		if replace.Old.Path != rootModule {
-			want = append(want, "-replace="+replace.Old.Path+"="+replace.New.Path+"@"+replace.New.Version)
+		want := []string{"-replace=k8s.io/kubernetes=k8s.io/kubernetes@" + target.version}
+		for _, replace := range ours.Replace {
+			if replace.Old.Path != rootModule {
+				want = append(want, "-replace="+replace.Old.Path+"="+replace.New.Path+"@"+replace.New.Version)
+			}
 		}
-	}
-	assert.ElementsMatch(t, want, releaseReplaces(theirs, source.version))
+		assert.ElementsMatch(t, want, releaseReplaces(theirs, target.version))
+	})
 }
 
 func TestWrongUsage(t *testing.T) {
@@ -115,7 +125,10 @@ func TestOutsideTheCheckout(t *testing.T) {
 
 func TestReleaseThatCannotBeFetched(t *testing.T) {
 	t.Setenv("GOPROXY", "off")
+	source, err := findCheckout(t.Context())
+	require.NoError(t, err)
+	version := minorOf(source.version) + ".99"
 	var stderr strings.Builder
-	assert.Equal(t, 1, run(t.Context(), []string{"-kubernetes-version=v1.99.0"}, &stderr))
-	assert.Contains(t, stderr.String(), "cannot fetch Kubernetes v1.99.0")
+	assert.Equal(t, 1, run(t.Context(), []string{"-kubernetes-version", version}, &stderr))
+	assert.Contains(t, stderr.String(), "cannot fetch Kubernetes "+version)
 }

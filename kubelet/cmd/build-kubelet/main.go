@@ -1,6 +1,6 @@
 // Command build-kubelet builds a kubelet that runs on plegkit. It vendors
-// k8s.io/kubernetes in a scratch folder, applies patch/kubelet.patch and compiles
-// the result. Run it in the kubelet folder of a plegkit checkout:
+// k8s.io/kubernetes in a scratch folder, applies the patch for that release and
+// compiles the result. Run it in the kubelet folder of a plegkit checkout:
 //
 //	go run ./cmd/build-kubelet -o ../bin/kubelet
 //
@@ -22,6 +22,8 @@ type options struct {
 	output string
 	// version is empty for the one in go.mod.
 	version string
+	// module, if set, is a folder to write the module to instead of compiling.
+	module string
 }
 
 func main() {
@@ -36,7 +38,8 @@ func run(ctx context.Context, args []string, stderr io.Writer) int {
 	flags := flag.NewFlagSet("build-kubelet", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	flags.StringVar(&opts.output, "o", "../bin/kubelet", "write the kubelet to this `file`")
-	flags.StringVar(&opts.version, "kubernetes-version", "", "build this Kubernetes `release` instead of the tested one in go.mod")
+	flags.StringVar(&opts.version, "kubernetes-version", "", "build this Kubernetes `release` instead of the one in go.mod: a minor such as v1.36 means its tested release")
+	flags.StringVar(&opts.module, "write-module", "", "compile nothing, but write the kubelet module for that release to this new `folder`")
 	switch err := flags.Parse(args); {
 	case errors.Is(err, flag.ErrHelp):
 		return 0

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 )
@@ -12,6 +11,8 @@ import (
 // checkout is the kubelet module of a plegkit checkout.
 type checkout struct {
 	dir string
+	// root is the folder of the root module.
+	root string
 	// version is the Kubernetes release that its go.mod requires.
 	version string
 }
@@ -24,6 +25,26 @@ type goMod struct {
 }
 
 type moduleVersion struct{ Path, Version string }
+
+// required returns the version that is required of a module, or "".
+func (m goMod) required(path string) string {
+	for _, required := range m.Require {
+		if required.Path == path {
+			return required.Version
+		}
+	}
+	return ""
+}
+
+// replacement returns the path that replaces a module, or "".
+func (m goMod) replacement(path string) string {
+	for _, replace := range m.Replace {
+		if replace.Old.Path == path {
+			return replace.New.Path
+		}
+	}
+	return ""
+}
 
 // release is what "go mod download -json" prints.
 type release struct{ Version, Dir, GoMod, Error string }
@@ -39,59 +60,29 @@ func findCheckout(ctx context.Context) (checkout, error) {
 		if err != nil {
 			return checkout{}, err
 		}
-		for _, required := range mod.Require {
-			if mod.Module.Path == kubeletModule && required.Path == kubernetesModule {
-				return checkout{dir: filepath.Dir(path), version: required.Version}, nil
+		dir, version, root := filepath.Dir(path), mod.required(kubernetesModule), mod.replacement(rootModule)
+		if mod.Module.Path == kubeletModule && version != "" && root != "" {
+			if !filepath.IsAbs(root) {
+				root = filepath.Join(dir, root)
 			}
+			return checkout{dir: dir, root: root, version: version}, nil
 		}
 	}
 	return checkout{}, fmt.Errorf("not in the module %s: run this in the kubelet folder of a plegkit checkout", kubeletModule)
 }
 
-func (c checkout) patchFile() string { return filepath.Join(c.dir, "patch", "kubelet.patch") }
-
-// copyModuleFiles starts the scratch module from the checkout's, so that it has
-// the versions and checksums that the tests ran on.
-func (c checkout) copyModuleFiles(scratch string) error {
-	for _, name := range []string{"go.mod", "go.sum"} {
-		data, err := os.ReadFile(filepath.Join(c.dir, name))
-		if err != nil {
-			return err
-		}
-		if err := os.WriteFile(filepath.Join(scratch, name), data, 0o600); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// vendor fills the scratch module's vendor folder with the kubelet, which go.mod
-// names as a tool, and the adapter.
-func (c checkout) vendor(ctx context.Context, scratch string, kubernetes release) error {
-	imports := fmt.Sprintf("package scratch\n\nimport _ %q\n", kubeletModule+"/adapter")
-	if err := os.WriteFile(filepath.Join(scratch, "imports.go"), []byte(imports), 0o600); err != nil {
+// pin moves the module in dir to another release than its go.mod requires.
+func pin(ctx context.Context, dir string, kubernetes release) error {
+	mod, err := readGoMod(ctx, kubernetes.GoMod)
+	if err != nil {
 		return err
 	}
-	edit := []string{
-		"mod", "edit", "-module=scratch",
-		"-require=" + kubeletModule + "@v0.0.0",
-		"-replace=" + kubeletModule + "=" + c.dir,
-		"-replace=" + rootModule + "=" + filepath.Dir(c.dir),
+	edit := append([]string{"mod", "edit"}, releaseReplaces(mod, kubernetes.Version)...)
+	if _, err := command(ctx, dir, "go", edit...); err != nil {
+		return err
 	}
-	steps := [][]string{edit}
-	if kubernetes.Version != c.version {
-		mod, err := readGoMod(ctx, kubernetes.GoMod)
-		if err != nil {
-			return err
-		}
-		steps = append(steps, append([]string{"mod", "edit"}, releaseReplaces(mod, kubernetes.Version)...), []string{"mod", "tidy"})
-	}
-	for _, args := range append(steps, []string{"mod", "vendor"}) {
-		if _, err := command(ctx, scratch, "go", args...); err != nil {
-			return err
-		}
-	}
-	return nil
+	_, err = command(ctx, dir, "go", "mod", "tidy")
+	return err
 }
 
 // releaseReplaces pins Kubernetes and its staging modules to one release. A
@@ -107,8 +98,8 @@ func releaseReplaces(kubernetes goMod, version string) []string {
 	return flags
 }
 
-func download(ctx context.Context, scratch, version string) (release, error) {
-	out, runErr := command(ctx, scratch, "go", "mod", "download", "-json", kubernetesModule+"@"+version)
+func download(ctx context.Context, dir, version string) (release, error) {
+	out, runErr := command(ctx, dir, "go", "mod", "download", "-json", kubernetesModule+"@"+version)
 	var result release
 	parseErr := json.Unmarshal(out, &result)
 	switch {

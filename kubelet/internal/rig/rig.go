@@ -38,7 +38,7 @@ func Context(t *testing.T) context.Context { return klog.NewContext(t.Context(),
 // keeps its state in dir.
 func Stock(t *testing.T, runtime pleg.Runtime, dir string) *stock.Stack {
 	t.Helper()
-	stack, err := stock.New(Context(t), service{runtime: runtime}, stock.Options{Dir: dir})
+	stack, err := stock.New(Context(t), service{runtime: runtime, ctx: t.Context()}, stock.Options{Dir: dir})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, stack.Close()) })
 	return stack
@@ -60,8 +60,13 @@ type Events struct {
 	seen []kubepleg.PodLifecycleEvent
 }
 
+// Watcher is the half of a PLEG that sends events.
+type Watcher interface {
+	Watch() chan *kubepleg.PodLifecycleEvent
+}
+
 // Record reads the events of generator until the test ends.
-func Record(t *testing.T, generator kubepleg.PodLifecycleEventGenerator) *Events {
+func Record(t *testing.T, generator Watcher) *Events {
 	events, ctx := &Events{}, t.Context()
 	go func() {
 		for {

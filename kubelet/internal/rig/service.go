@@ -17,28 +17,29 @@ const RuntimeName = "fake"
 type service struct {
 	internalapi.RuntimeService
 	runtime pleg.Runtime
+	// ctx ends with the test. Before 1.37 the PLEG's own never does, so a hung call
+	// would outlast the bubble.
+	ctx context.Context
 }
 
 func (service) Version(_ context.Context, apiVersion string) (*runtimeapi.VersionResponse, error) {
 	return &runtimeapi.VersionResponse{Version: apiVersion, RuntimeName: RuntimeName}, nil
 }
 
-func (service) Close(context.Context) error { return nil }
-
-func (s service) ListPodSandbox(ctx context.Context, filter *runtimeapi.PodSandboxFilter) ([]*runtimeapi.PodSandbox, error) {
-	return s.runtime.ListPodSandbox(ctx, filter)
+func (s service) ListPodSandbox(_ context.Context, filter *runtimeapi.PodSandboxFilter) ([]*runtimeapi.PodSandbox, error) {
+	return s.runtime.ListPodSandbox(s.ctx, filter)
 }
 
-func (s service) ListContainers(ctx context.Context, filter *runtimeapi.ContainerFilter) ([]*runtimeapi.Container, error) {
-	return s.runtime.ListContainers(ctx, filter)
+func (s service) ListContainers(_ context.Context, filter *runtimeapi.ContainerFilter) ([]*runtimeapi.Container, error) {
+	return s.runtime.ListContainers(s.ctx, filter)
 }
 
-func (s service) PodSandboxStatus(ctx context.Context, id string, _ bool) (*runtimeapi.PodSandboxStatusResponse, error) {
-	status, err := s.runtime.PodSandboxStatus(ctx, id)
+func (s service) PodSandboxStatus(_ context.Context, id string, _ bool) (*runtimeapi.PodSandboxStatusResponse, error) {
+	status, err := s.runtime.PodSandboxStatus(s.ctx, id)
 	return &runtimeapi.PodSandboxStatusResponse{Status: status}, err
 }
 
-func (s service) ContainerStatus(ctx context.Context, id string, _ bool) (*runtimeapi.ContainerStatusResponse, error) {
-	status, err := s.runtime.ContainerStatus(ctx, id)
+func (s service) ContainerStatus(_ context.Context, id string, _ bool) (*runtimeapi.ContainerStatusResponse, error) {
+	status, err := s.runtime.ContainerStatus(s.ctx, id)
 	return &runtimeapi.ContainerStatusResponse{Status: status}, err
 }

@@ -8,23 +8,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"time"
 
-	"go.opentelemetry.io/otel/trace/noop"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
-	"k8s.io/client-go/tools/record"
 	internalapi "k8s.io/cri-api/pkg/apis"
-	remote "k8s.io/cri-client/pkg"
 	"k8s.io/kubernetes/pkg/features"
-	kubeletconfig "k8s.io/kubernetes/pkg/kubelet/apis/config"
-	"k8s.io/kubernetes/pkg/kubelet/cm"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
-	"k8s.io/kubernetes/pkg/kubelet/kuberuntime"
 	"k8s.io/kubernetes/pkg/kubelet/metrics"
 	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
-	"k8s.io/utils/clock"
 )
 
 // The kubelet's own settings, which it does not export.
@@ -34,7 +25,7 @@ const (
 	defaultCallTimeout     = 2 * time.Minute
 	defaultMaxPods         = 110
 	eventChannelCapacity   = 1000
-	maxStreamRetries       = 5
+	actuatedFile           = "actuated_pods_state"
 )
 
 // Options configures a [Stack]. A zero duration is the kubelet's default.
@@ -54,38 +45,38 @@ type Options struct {
 	CallTimeout     time.Duration
 }
 
+// PLEG is the kubelet's GenericPLEG, with the methods of the newest release's.
+type PLEG struct{ *kubepleg.GenericPLEG }
+
 // Stack is the kubelet's PLEG with all that it stands on.
 type Stack struct {
-	Service internalapi.RuntimeService
 	Runtime kubecontainer.Runtime
 	Cache   kubecontainer.Cache
 	// PLEG can be stepped with Relist instead of being started.
-	PLEG *kubepleg.GenericPLEG
+	PLEG PLEG
 
-	evented *kubepleg.EventedPLEG
-	cancel  context.CancelFunc
+	// startEvented and dialed may be nil.
+	startEvented func(context.Context)
+	dialed       internalapi.RuntimeService
+	cancel       context.CancelFunc
 }
 
 // Dial builds a stack on the kubelet's CRI client. The runtime must be up: the
 // client asks for its version.
 func Dial(ctx context.Context, endpoint string, opts Options) (*Stack, error) {
-	service, err := remote.NewRemoteRuntimeServiceBuilder().
-		WithEndpoint(endpoint).
-		WithConnectionTimeout(cmp.Or(opts.CallTimeout, defaultCallTimeout)).
-		WithTracerProvider(noop.NewTracerProvider()).
-		WithUseStreaming(utilfeature.DefaultFeatureGate.Enabled(features.CRIListStreaming)).
-		Build(ctx)
+	service, err := dial(ctx, endpoint, cmp.Or(opts.CallTimeout, defaultCallTimeout))
 	if err != nil {
 		return nil, fmt.Errorf("connect the kubelet's CRI client: %w", err)
 	}
 	stack, err := New(ctx, service, opts)
 	if err != nil {
-		return nil, errors.Join(err, service.Close(ctx))
+		return nil, errors.Join(err, hangUp(service))
 	}
+	stack.dialed = service
 	return stack, nil
 }
 
-// New builds a stack on any runtime service, which [Stack.Close] closes.
+// New builds a stack on any runtime service.
 func New(ctx context.Context, service internalapi.RuntimeService, opts Options) (*Stack, error) {
 	if opts.Dir == "" {
 		return nil, errors.New("stock: Options.Dir is required")
@@ -112,14 +103,15 @@ func New(ctx context.Context, service internalapi.RuntimeService, opts Options) 
 		RelistPeriod:    cmp.Or(opts.Period, defaultPeriod),
 		RelistThreshold: cmp.Or(opts.HealthThreshold, defaultHealthThreshold),
 	}
-	events := make(chan *kubepleg.PodLifecycleEvent, eventChannelCapacity)
-	generic, ok := kubepleg.NewGenericPLEG(runtime, events, durations, cache, clock.RealClock{}).(*kubepleg.GenericPLEG)
-	if !ok {
-		return nil, errors.New("NewGenericPLEG no longer returns a *GenericPLEG")
+	generic, err := newGeneric(ctx, runtime, durations, cache)
+	if err != nil {
+		return nil, err
 	}
-	stack := &Stack{Service: service, Runtime: runtime, Cache: cache, PLEG: generic, cancel: func() {}}
+	stack := &Stack{Runtime: runtime, Cache: cache, PLEG: generic, cancel: func() {}}
 	if opts.Evented {
-		stack.evented = kubepleg.NewEventedPLEG(service, generic, maxStreamRetries)
+		if stack.startEvented, err = newEvented(service, generic); err != nil {
+			return nil, err
+		}
 	}
 	return stack, nil
 }
@@ -128,18 +120,21 @@ func New(ctx context.Context, service internalapi.RuntimeService, opts Options) 
 func (s *Stack) Start(ctx context.Context) {
 	ctx, s.cancel = context.WithCancel(ctx)
 	s.PLEG.Start(ctx)
-	if s.evented != nil {
-		s.evented.Start(ctx)
+	if s.startEvented != nil {
+		s.startEvented(ctx)
 	}
 }
 
 // Close stops the PLEGs, without waiting for a relist that is under way, and
-// closes the runtime service. The kubelet's cache never releases a reader that
+// closes what [Dial] opened. The kubelet's cache never releases a reader that
 // waits in GetNewerThan.
 func (s *Stack) Close() error {
 	s.PLEG.Stop()
 	s.cancel()
-	return s.Service.Close(context.Background())
+	if s.dialed == nil {
+		return nil
+	}
+	return hangUp(s.dialed)
 }
 
 type listReporter struct {
@@ -153,34 +148,4 @@ func (r listReporter) GetPods(ctx context.Context, all bool) ([]*kubecontainer.P
 		r.onList()
 	}
 	return pods, err
-}
-
-// newRuntimeManager leaves out what only starting and stopping pods needs.
-func newRuntimeManager(ctx context.Context, service internalapi.RuntimeService, dir string) (kubecontainer.Runtime, error) {
-	runtime, _, err := kuberuntime.NewKubeGenericRuntimeManager(
-		ctx,
-		&record.FakeRecorder{},
-		nil, nil, nil, // probe results
-		dir,
-		filepath.Join(dir, "logs"),
-		nil, // machine info
-		nil, // pod state
-		defaultMaxPods,
-		kubecontainer.RealOS{},
-		nil,                   // runtime helper
-		nil,                   // HTTP client of lifecycle hooks
-		nil, false, nil, 0, 0, // image pulls
-		string(kubeletconfig.NeverVerify), nil, "", "", // image credentials
-		nil, false, metav1.Duration{}, nil, // OOM kills, CPU quota, sysctls
-		service,
-		nil, // image service
-		cm.NewStubContainerManager(),
-		nil, nil, false, // logs, runtime classes, seccomp
-		"", nil, nil, "", // memory
-		nil, // pull times
-		noop.NewTracerProvider(),
-		nil, nil, // service account tokens
-		nil, // init container times
-	)
-	return runtime, err
 }

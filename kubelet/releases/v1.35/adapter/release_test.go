@@ -1,0 +1,38 @@
+package adapter_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
+	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
+
+	"github.com/plegkit/plegkit/kubelet/adapter"
+	"github.com/plegkit/plegkit/kubelet/internal/rig"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+func TestKubeletPLEG(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNode(t)
+		ours, err := adapter.New(n.Runtime, n.converter, adapter.Options{})
+		require.NoError(t, err)
+		ctx, stop := context.WithCancel(rig.Context(t))
+		generator := ours.KubeletPLEG(ctx)
+		generator.Start()
+		events := rig.Record(t, generator)
+		assert.Len(t, events.Take(), 2, "the sandbox and the container")
+
+		generator.SetPodWatchCondition(n.uid, "resize", func(*kubecontainer.PodStatus) bool { return true })
+		time.Sleep(time.Minute)
+		assert.Equal(t, []kubepleg.PodLifecycleEvent{{ID: n.uid, Type: kubepleg.ConditionMet}}, events.Take())
+
+		stop()
+		synctest.Wait()
+		assert.Equal(t, pleg.HealthStopped, ours.Generator().Health().State)
+	})
+}

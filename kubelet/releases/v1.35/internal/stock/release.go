@@ -1,0 +1,104 @@
+package stock
+
+// This file is all that the package knows of Kubernetes 1.35.
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"time"
+
+	"go.opentelemetry.io/otel/trace/noop"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
+	internalapi "k8s.io/cri-api/pkg/apis"
+	remote "k8s.io/cri-client/pkg"
+	"k8s.io/klog/v2"
+	"k8s.io/kubernetes/pkg/kubelet/allocation/state"
+	kubeletconfig "k8s.io/kubernetes/pkg/kubelet/apis/config"
+	"k8s.io/kubernetes/pkg/kubelet/cm"
+	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
+	"k8s.io/kubernetes/pkg/kubelet/kuberuntime"
+	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
+	"k8s.io/utils/clock"
+)
+
+const (
+	// PodSync is the event that follows a reinspection.
+	PodSync = kubepleg.ConditionMet
+	// ListsByLabel says that the PLEG lists a pod again, by its UID label, to inspect it.
+	ListsByLabel = true
+)
+
+func dial(ctx context.Context, endpoint string, timeout time.Duration) (internalapi.RuntimeService, error) {
+	logger := klog.FromContext(ctx)
+	return remote.NewRemoteRuntimeService(endpoint, timeout, noop.NewTracerProvider(), &logger)
+}
+
+func hangUp(service internalapi.RuntimeService) error { return service.Close() }
+
+func newGeneric(ctx context.Context, runtime kubecontainer.Runtime, durations *kubepleg.RelistDuration, cache kubecontainer.Cache) (PLEG, error) {
+	events := make(chan *kubepleg.PodLifecycleEvent, eventChannelCapacity)
+	generic, ok := kubepleg.NewGenericPLEG(klog.FromContext(ctx), runtime, events, durations, cache, clock.RealClock{}).(*kubepleg.GenericPLEG)
+	if !ok {
+		return PLEG{}, errors.New("NewGenericPLEG no longer returns a *GenericPLEG")
+	}
+	return PLEG{generic}, nil
+}
+
+// Start starts relisting in the background.
+func (p PLEG) Start(context.Context) { p.GenericPLEG.Start() }
+
+// Relist relists once.
+func (p PLEG) Relist(context.Context) { p.GenericPLEG.Relist() }
+
+// RequestReinspect sets the condition that the kubelet sets after a resize.
+func (p PLEG) RequestReinspect(uid types.UID) {
+	p.SetPodWatchCondition(uid, "doPodResizeAction", func(*kubecontainer.PodStatus) bool { return true })
+}
+
+// newEvented fails, as only the benchmarks run the EventedPLEG, on the newest release.
+func newEvented(internalapi.RuntimeService, PLEG) (start func(context.Context), err error) {
+	return nil, errors.New("the EventedPLEG of this release is not wired up")
+}
+
+// WriteActuated writes the checkpoint of a container's resources that a runtime
+// manager reads from its [Options.Dir].
+func WriteActuated(dir string, uid types.UID, container string, resources v1.ResourceRequirements) error {
+	actuated, err := state.NewStateCheckpoint(dir, actuatedFile)
+	if err != nil {
+		return err
+	}
+	return actuated.SetContainerResources(uid, container, resources)
+}
+
+// newRuntimeManager leaves out what only starting and stopping pods needs.
+func newRuntimeManager(ctx context.Context, service internalapi.RuntimeService, dir string) (kubecontainer.Runtime, error) {
+	runtime, _, err := kuberuntime.NewKubeGenericRuntimeManager(
+		ctx,
+		&record.FakeRecorder{},
+		nil, nil, nil, // probe results
+		dir,
+		filepath.Join(dir, "logs"),
+		nil, // machine info
+		nil, // pod state
+		defaultMaxPods,
+		kubecontainer.RealOS{},
+		nil,                   // runtime helper
+		nil,                   // HTTP client of lifecycle hooks
+		nil, false, nil, 0, 0, // image pulls
+		string(kubeletconfig.NeverVerify), nil, "", "", // image credentials
+		nil, false, metav1.Duration{}, // OOM kills, CPU quota
+		service,
+		nil, // image service
+		cm.NewStubContainerManager(),
+		nil, nil, false, // logs, runtime classes, seccomp
+		"", nil, 0, // memory
+		nil, // pull times
+		noop.NewTracerProvider(),
+		nil, nil, // service account tokens
+	)
+	return runtime, err
+}

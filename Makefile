@@ -1,6 +1,6 @@
 # docs/contributing.md says what each target needs.
 
-.PHONY: build kubelet test test-race test-node test-kubelet test-e2e test-stalls test-node-e2e bench lint api-check api-record node-tools ci ci-all clean help
+.PHONY: build kubelet test test-race test-node test-kubelet test-e2e test-releases test-wine test-stalls test-node-e2e bench lint api-check api-record node-tools ci ci-all clean help
 
 build: ## Build bin/plegctl
 	go build -o bin/ ./cmd/plegctl
@@ -22,6 +22,12 @@ test-kubelet: ## Test the kubelet adapter, its patch and its parity
 
 test-e2e: ## Run pods under the stock and the patched kubelet
 	.ci/run e2e
+
+test-releases: ## Run the parity and cluster tests on the older Kubernetes releases
+	.ci/run releases
+
+test-wine: ## Run the named-pipe tests under wine
+	.ci/run wine
 
 test-stalls: ## Time the patched kubelet through containerd's long stalls
 	.ci/run stalls

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Checks that the root module is safe to vendor into a kubelet, and light to
-# embed anywhere else.
+# Checks that the root module is safe to vendor into the kubelet of each release,
+# and light to embed anywhere else.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 core=(./pleg ./cache ./relist ./evented ./health ./cri ./fake)
@@ -12,9 +12,11 @@ fail() {
 	status=1
 }
 
-# requirements prints the module path and version of each requirement in a go.mod.
+# requirements prints the module path and version of each requirement in a go.mod,
+# that of Go among them.
 requirements() {
 	go mod edit -print "$1" | awk '
+		/^go /        { print $1, $2 }
 		/^require \(/ { inside = 1; next }
 		/^\)/         { inside = 0 }
 		inside && $2 ~ /^v/       { print $1, $2 }
@@ -31,20 +33,36 @@ if grep -E '^(replace|exclude)\b' go.mod; then
 	fail "go.mod has a replace or exclude line, which go install refuses"
 fi
 
-go -C kubelet mod download k8s.io/kubernetes
-kubernetes=$(go -C kubelet list -m -f '{{.Version}} {{.GoMod}}' k8s.io/kubernetes)
-read -r release kubernetes_mod <<<"$kubernetes"
-ours=$(requirements go.mod)
-theirs=$(requirements "$kubernetes_mod")
-while read -r module version; do
-	limit=$(awk -v module="$module" '$1 == module { print $2 }' <<<"$theirs")
-	# Kubernetes v1.N.P publishes the modules that it holds in-tree as v0.N.P.
-	[[ $limit == v0.0.0 ]] && limit=v0${release#v1}
-	if [[ -n $limit ]] && newer "$version" "$limit"; then
-		fail "go.mod requires $module $version, but Kubernetes $release has $limit"
-	fi
-done <<<"$ours"
+# release_of prints the release of Kubernetes that a go.mod requires.
+release_of() {
+	requirements "$1" | awk '$1 == "k8s.io/kubernetes" { print $2 }'
+}
 
+# check_against fails if a go.mod asks for more than a release of Kubernetes has.
+check_against() {
+	local mod=$1 release=$2 kubernetes_mod ours theirs module version limit
+	kubernetes_mod=$(go list -m -f '{{.GoMod}}' "k8s.io/kubernetes@$release")
+	ours=$(requirements "$mod")
+	theirs=$(requirements "$kubernetes_mod")
+	while read -r module version; do
+		limit=$(awk -v module="$module" '$1 == module { print $2 }' <<<"$theirs")
+		# Kubernetes v1.N.P publishes the modules that it holds in-tree as v0.N.P.
+		[[ $limit == v0.0.0 ]] && limit=v0${release#v1}
+		if [[ -n $limit ]] && newer "$version" "$limit"; then
+			fail "$mod requires $module $version, but Kubernetes $release has $limit"
+		fi
+	done <<<"$ours"
+}
+
+# A release's go.mod is tidy, so it also shows what the root module's own
+# requirements bring in.
+for kubelet_mod in kubelet/go.mod kubelet/releases/*/go.mod; do
+	release=$(release_of "$kubelet_mod")
+	check_against go.mod "$release"
+	check_against "$kubelet_mod" "$release"
+done
+
+release=$(release_of kubelet/go.mod)
 cluster=$(go -C hack/tools/kubernetes list -m -f '{{.Version}}' k8s.io/kubernetes)
 if [[ $cluster != "$release" ]]; then
 	fail "the test cluster is Kubernetes $cluster, but the kubelet is $release"

@@ -47,6 +47,8 @@ type traits struct {
 	lockBlocksAll bool
 	// statsCallShims: ListContainerStats asks the shims of its containers.
 	statsCallShims bool
+	// shimTimeout, if set, is when a stop, a removal or a resize gives up on a shim.
+	shimTimeout time.Duration
 	// keepsCheckpoints: a sandbox has a checkpoint, which can outlive it.
 	keepsCheckpoints bool
 
@@ -93,7 +95,7 @@ func (o Options) traits() (traits, error) {
 		t = containerdTraits()
 	case Containerd17:
 		t = containerdTraits()
-		t.version, t.listBatch = "v1.7.32+fake", 0
+		t.version, t.listBatch, t.shimTimeout = "v1.7.32+fake", 0, 0
 		t.sharesStream, t.queueLimit, t.announcesRemovalLate = true, 1000, true
 	case CRIO:
 		t = crioTraits()
@@ -127,6 +129,7 @@ func containerdTraits() traits {
 		maxMessageSize:    16 << 20,
 		lockBlocksAll:     true,
 		statsCallShims:    true,
+		shimTimeout:       2 * time.Second,
 		showsSpec:         true,
 		missingIDCode:     codes.NotFound,
 		badIDCode:         codes.Unknown,

@@ -3,7 +3,10 @@ package fake
 import (
 	"context"
 	"slices"
+	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/pleg"
@@ -19,7 +22,8 @@ type shim struct {
 // StopShim stops the sandbox's shim, as SIGSTOP does. Lists and statuses still
 // answer, but the runtime hears of no [Container.Exit] or [Sandbox.Die] in that
 // sandbox until the shim resumes, so its dead containers stay running. Calls that
-// start, stop, remove or resize what runs there wait.
+// start, stop, remove or resize what runs there wait. On [Containerd], all but a
+// start give up after 2 s, with DeadlineExceeded.
 //
 // On containerd, ListContainerStats waits too, unless its filter matches some
 // container and none that runs in this sandbox.
@@ -92,10 +96,32 @@ func (f *flight) waitsForShim() bool {
 
 // awaitShims heeds the context even behind a server, as a call to a shim does.
 func (f *flight) awaitShims(ctx context.Context) error {
+	if !f.waitsForShim() {
+		return nil
+	}
+	r, limit := f.runtime, f.shimTimeout()
+	began := r.clock.Now()
+	var expired <-chan time.Time
+	if limit > 0 {
+		timer := r.clock.NewTimer(limit)
+		defer timer.Stop()
+		expired = timer.C()
+	}
 	for f.waitsForShim() {
-		if err := f.wait(ctx, true, f.runtime.shimResumed.next(), nil); err != nil {
+		if limit > 0 && r.clock.Since(began) >= limit {
+			return status.Errorf(codes.DeadlineExceeded, "the shim of %q does not answer", f.id)
+		}
+		if err := f.wait(ctx, true, r.shimResumed.next(), expired); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// shimTimeout is zero for a call that waits for as long as its caller does.
+func (f *flight) shimTimeout() time.Duration {
+	if f.call == pleg.CallListContainerStats || f.call == "StartContainer" {
+		return 0
+	}
+	return f.runtime.traits.shimTimeout
 }

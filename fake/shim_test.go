@@ -56,14 +56,27 @@ func TestStoppedShimHangsStats(t *testing.T) {
 	}
 }
 
-func TestStoppedShimHoldsAStop(t *testing.T) {
+func TestStoppedShimFailsAStopAfter2Seconds(t *testing.T) {
 	inBubble(t, fake.Options{}, func(t *testing.T, rt *fake.Runtime, app, _ *fake.Container) {
+		client, _ := serve(t, rt)
+		app.Sandbox().StopShim()
+		began := time.Now()
+		_, err := client.StopContainer(t.Context(), &runtimeapi.StopContainerRequest{ContainerId: app.ID()})
+		assert.Equal(t, codes.DeadlineExceeded, status.Code(err))
+		assert.Equal(t, 2*time.Second, time.Since(began))
+		assert.Equal(t, running, app.Status().GetState())
+	})
+}
+
+func TestStoppedShimHoldsAStopOnContainerd17(t *testing.T) {
+	inBubble(t, fake.Options{Profile: fake.Containerd17}, func(t *testing.T, rt *fake.Runtime, app, _ *fake.Container) {
 		client, _ := serve(t, rt)
 		resume := app.Sandbox().StopShim()
 		stop := background(func() (*runtimeapi.ContainerStatus, error) {
 			_, err := client.StopContainer(t.Context(), &runtimeapi.StopContainerRequest{ContainerId: app.ID()})
 			return app.Status(), err
 		})
+		time.Sleep(time.Hour)
 		require.Empty(t, stop)
 		resume()
 		assert.Equal(t, exited, (<-stop).status.GetState())

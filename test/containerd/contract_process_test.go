@@ -6,11 +6,16 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
+
+// shimTimeout is how long containerd waits for a shim to tell a task's state.
+const shimTimeout = 2 * time.Second
 
 func (s subject) process(t *testing.T, id string) pleg.Process {
 	t.Helper()
@@ -24,8 +29,8 @@ func (s subject) process(t *testing.T, id string) pleg.Process {
 func (s subject) awaitExit(t *testing.T, id string) *runtimeapi.ContainerStatus {
 	t.Helper()
 	require.Eventually(t, func() bool {
-		status, _ := s.tryContainerStatus(t.Context(), id)
-		return status.GetState() == exited
+		got, _ := s.tryContainerStatus(t.Context(), id)
+		return got.GetState() == exited
 	}, patience, tick)
 	return s.containerStatus(t, id)
 }
@@ -64,12 +69,18 @@ func stoppedShimHidesAnExit(t *testing.T, s subject) {
 		"the node's stats":         stats(nil),
 		"the pod's stats":          stats(&runtimeapi.ContainerStatsFilter{PodSandboxId: stuckPod.SandboxID}),
 		"stats that match nothing": stats(&runtimeapi.ContainerStatsFilter{PodSandboxId: emptyPod.SandboxID}),
-		"a stop of its container":  inBackground(func() error { return s.KillContainer(ctx, sibling) }),
+	}
+	stop := inBackground(func() error { return s.KillContainer(ctx, sibling) })
+	if s.release == release24 {
+		assert.Equal(t, codes.DeadlineExceeded, status.Code(<-stop))
+		require.NoError(t, ctx.Err(), "the deadline is the runtime's own")
+	} else {
+		hung["a stop of its container"] = stop
 	}
 	require.NoError(t, <-stats(&runtimeapi.ContainerStatsFilter{PodSandboxId: otherPod.SandboxID}), "another pod's stats")
 	require.NoError(t, <-stats(&runtimeapi.ContainerStatsFilter{Id: unstarted}), "the stats of a container with no process")
 	require.NoError(t, s.KillContainer(ctx, other))
-	time.Sleep(silence)
+	time.Sleep(shimTimeout + silence)
 
 	listed := s.containers(t, &runtimeapi.ContainerFilter{State: &runtimeapi.ContainerStateValue{State: running}})
 	assert.ElementsMatch(t, []string{dead, sibling}, ids(listed))

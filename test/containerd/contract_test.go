@@ -46,7 +46,7 @@ var (
 	release16 = release{
 		name: "1.6",
 		real: realnode.Options{OldContainerd: true},
-		fake: fake.Options{Version: "1.6.20", NoListStreams: true, NoEventStream: true},
+		fake: fake.Options{Profile: fake.Containerd17, Version: "1.6.20", NoEventStream: true},
 	}
 )
 

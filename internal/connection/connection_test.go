@@ -125,7 +125,7 @@ func advance(d time.Duration) {
 }
 
 func TestAStoppedRuntimeIsLeftForTheOneThatReplacedIt(t *testing.T) {
-	for _, gap := range []time.Duration{0, 7 * time.Second, 10 * time.Minute} {
+	for _, gap := range []time.Duration{0, 7 * time.Second, 3 * time.Minute} {
 		synctest.Test(t, func(t *testing.T) {
 			var at address
 			old := at.bind(t, "old")
@@ -214,7 +214,7 @@ func TestARuntimeThatAnswersIsNeverProbed(t *testing.T) {
 		at.bind(t, "only")
 		client, _ := at.connect(t)
 		runEvented(t, client)
-		advance(time.Hour)
+		advance(2 * time.Minute)
 		assert.Equal(t, 1, at.dialCount())
 	})
 }

@@ -83,7 +83,7 @@ func (e Endpoint) Greet(ctx context.Context, timeout time.Duration) error {
 		return err
 	}
 	// Closing can wait seconds on a peer that reads nothing.
-	defer func() { go conn.Close() }() //nolint:errcheck // It fails only if it is closed already.
+	defer func() { go conn.Close() }()
 
 	// The peer is filled in once the call has been sent, so only if the other side speaks gRPC.
 	var server peer.Peer

@@ -78,7 +78,7 @@ func TestSurveyBlamesNoEmptySandbox(t *testing.T) {
 			stats.stopped[pod.Sandbox().ID()] = true
 		}
 		assert.ElementsMatch(t, []string{"ShimStuck pod-1/", "ShimStuck pod-2/"}, survey(t, node, stats, shims.SurveyOptions{}))
-		assert.Equal(t, []string{"ShimStuck /"}, survey(t, node, node, shims.SurveyOptions{}), "with no verbose status, it cannot tell which")
+		assert.Equal(t, []string{"ShimStuck /"}, survey(t, node, struct{ extras.StatsLister }{node}, shims.SurveyOptions{}), "with no verbose status, it cannot tell which")
 		assert.Equal(t, []string{"ShimStuck /"}, survey(t, node, witness{node, nil}, shims.SurveyOptions{}), "each shim answers for itself")
 
 		node.AddPods(250, 1)

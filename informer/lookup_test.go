@@ -135,11 +135,19 @@ func TestAContainerThatRunsAgainUnderItsIDHasANewLife(t *testing.T) {
 	})
 }
 
-// BenchmarkLookup looks up every container in turn, on a node with two in each pod.
+// BenchmarkLookup goes round some of the containers of a node with two in each pod. Equal
+// numbers of them show what the table's size costs, and more show what cache misses do.
 func BenchmarkLookup(b *testing.B) {
-	for _, pods := range []int{250, 2500} {
-		table := syncedTable(b, pods)
-		containers := table.List()
+	small, large := syncedTable(b, 250), syncedTable(b, 2500)
+	for _, size := range []struct {
+		table  *informer.Informer
+		stride int
+	}{{small, 1}, {large, 10}, {large, 1}} {
+		table, all := size.table, size.table.List()
+		var containers []*informer.Container
+		for i := 0; i < len(all); i += size.stride {
+			containers = append(containers, all[i])
+		}
 		for _, lookup := range []struct {
 			name  string
 			found func(c *informer.Container) bool
@@ -151,7 +159,7 @@ func BenchmarkLookup(b *testing.B) {
 			{"pod-uid", func(c *informer.Container) bool { return len(table.ByPodUID(c.Pod.UID)) == 2 }},
 			{"pod-name", func(c *informer.Container) bool { return len(table.ByPodName(c.Pod.Namespace, c.Pod.Name)) == 2 }},
 		} {
-			b.Run(fmt.Sprintf("by=%s/pods=%d", lookup.name, pods), func(b *testing.B) {
+			b.Run(fmt.Sprintf("by=%s/pods=%d/containers=%d", lookup.name, len(all)/2, len(containers)), func(b *testing.B) {
 				b.ReportAllocs()
 				for i := 0; b.Loop(); i++ {
 					if !lookup.found(containers[i%len(containers)]) {

@@ -130,12 +130,19 @@ func hasLabels(labels, selector map[string]string) bool {
 
 // PodSandboxStatus is the CRI call. The id may be a prefix.
 func (r *Runtime) PodSandboxStatus(ctx context.Context, sandboxID string) (*runtimeapi.PodSandboxStatus, error) {
-	response, err := r.sandboxStatus(ctx, sandboxID)
+	response, err := r.sandboxStatus(ctx, sandboxID, false)
 	return response.GetStatus(), err
 }
 
-func (r *Runtime) sandboxStatus(ctx context.Context, id string) (*runtimeapi.PodSandboxStatusResponse, error) {
-	return serve(ctx, r, request{call: pleg.CallPodSandboxStatus, id: id}, func() (*runtimeapi.PodSandboxStatusResponse, error) {
+// SandboxProcess is a verbose sandbox status. It tells no PID, but on containerd
+// it waits for the sandbox's shim.
+func (r *Runtime) SandboxProcess(ctx context.Context, sandboxID string) (pleg.Process, error) {
+	_, err := r.sandboxStatus(ctx, sandboxID, true)
+	return pleg.Process{}, err
+}
+
+func (r *Runtime) sandboxStatus(ctx context.Context, id string, verbose bool) (*runtimeapi.PodSandboxStatusResponse, error) {
+	return serve(ctx, r, request{call: pleg.CallPodSandboxStatus, id: id, verbose: verbose}, func() (*runtimeapi.PodSandboxStatusResponse, error) {
 		sandbox, err := r.findSandbox(id)
 		if err != nil {
 			return nil, err

@@ -50,7 +50,7 @@ func (s *service) ListContainers(ctx context.Context, req *runtimeapi.ListContai
 }
 
 func (s *service) PodSandboxStatus(ctx context.Context, req *runtimeapi.PodSandboxStatusRequest) (*runtimeapi.PodSandboxStatusResponse, error) {
-	return s.runtime.sandboxStatus(s.handling(ctx), req.GetPodSandboxId())
+	return s.runtime.sandboxStatus(s.handling(ctx), req.GetPodSandboxId(), req.GetVerbose())
 }
 
 func (s *service) ContainerStatus(ctx context.Context, req *runtimeapi.ContainerStatusRequest) (*runtimeapi.ContainerStatusResponse, error) {

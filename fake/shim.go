@@ -82,6 +82,9 @@ func (f *flight) waitsForShim() bool {
 	switch f.call {
 	case pleg.CallListContainerStats:
 		return f.runtime.statsWait(f.statsFilter)
+	case pleg.CallPodSandboxStatus:
+		sandbox := f.runtime.sandboxes[f.id]
+		return f.verbose && f.runtime.traits.statsCallShims && sandbox != nil && sandbox.shim.stopped()
 	case "StopContainer", "RemoveContainer", pleg.CallUpdateContainerResources:
 		return f.container != nil && f.container.runsBehindStoppedShim()
 	case "StartContainer":

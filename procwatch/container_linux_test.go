@@ -202,31 +202,45 @@ func TestHalfOfTheDescriptorsAreLeftToTheProgram(t *testing.T) {
 }
 
 func TestNothingIsLeftAfterTenThousandProcesses(t *testing.T) {
-	const total, atOnce = 10_000, 100
+	const workers, rounds, perRound = 20, 25, 20
 	c, w := newContainer(t), newWatcher(t, Options{})
 	before := openFiles(t)
-	for range total / atOnce {
-		ctx, cancel := context.WithCancel(t.Context())
-		told := make(exits, atOnce)
-		children := make([]*child, atOnce)
-		for i := range children {
-			children[i] = c.start(t)
-			require.NoError(t, w.Watch(ctx, c.id, pleg.Process{PID: children[i].pid}, told.record))
-		}
-		// Half are told, and the others' exits race with the end of their watches.
-		for _, process := range children[:atOnce/2] {
-			process.exit(t, 9)
-			require.Equal(t, known(9), told.next(t))
-		}
-		for _, process := range children[atOnce/2:] {
-			require.NoError(t, process.cmd.Process.Kill())
-		}
-		cancel()
-		for _, process := range children {
-			process.reap()
-		}
+	var running sync.WaitGroup
+	for range workers {
+		running.Go(func() {
+			t.Run("worker", func(t *testing.T) {
+				for range rounds {
+					comeAndGo(t, c, w, perRound)
+				}
+			})
+		})
 	}
+	running.Wait()
 	requireNothingLeft(t, before)
+}
+
+// comeAndGo watches processes. It waits for the exits of half, and lets the
+// others' race with the end of their watches.
+func comeAndGo(t *testing.T, c container, w pleg.ProcessWatcher, count int) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	told := make(exits, count)
+	children := make([]*child, count)
+	for i := range children {
+		children[i] = c.start(t)
+		require.NoError(t, w.Watch(ctx, c.id, pleg.Process{PID: children[i].pid}, told.record))
+	}
+	for _, process := range children[:count/2] {
+		process.exit(t, 9)
+		require.Equal(t, known(9), told.next(t))
+	}
+	for _, process := range children[count/2:] {
+		require.NoError(t, process.cmd.Process.Kill())
+	}
+	cancel()
+	for _, process := range children {
+		process.reap()
+	}
 }
 
 func TestAnIdleWatcherNeverWakes(t *testing.T) {

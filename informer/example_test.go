@@ -15,30 +15,31 @@ func Example() {
 	runtime := fake.New(fake.Options{}) // or cri.Dial("unix:///run/containerd/containerd.sock")
 	app := runtime.AddPod(fake.PodSpec{Name: "web"}).RunContainer(fake.ContainerSpec{Name: "nginx"})
 
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
 	gen, err := evented.New(runtime, pleg.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
 	containers, err := informer.New(gen, informer.Options{Handler: informer.Handler{
 		OnStart: func(c *informer.Container, isInInitialList bool) {
-			fmt.Println(c.Pod.Name, c.Name, "runs; initial:", isInInitialList)
+			fmt.Println(c.Pod.Name, c.Name, "runs, initial:", isInInitialList)
 			app.Exit(42)
 		},
 		OnExit: func(c *informer.Container, isInInitialList bool) {
-			fmt.Println(c.Pod.Name, c.Name, "exited with", c.Exit.Code, "; initial:", isInInitialList)
+			fmt.Printf("%s %s exited with %d, initial: %t\n", c.Pod.Name, c.Name, c.Exit.Code, isInInitialList)
 			stop()
 		},
 	}})
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	go func() { _ = gen.Run(ctx) }()
 	_ = containers.Run(ctx)
 	// Output:
-	// web nginx runs; initial: true
-	// web nginx exited with 42 ; initial: false
+	// web nginx runs, initial: true
+	// web nginx exited with 42, initial: false
 }
 
 // A tracer sees a PID or a cgroup, and wants the pod.
@@ -48,8 +49,6 @@ func ExampleInformer_ByPID() {
 	app := pod.RunContainer(fake.ContainerSpec{Name: "nginx"})
 	app.SetProcess(pleg.Process{PID: 4321})
 
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
 	gen, err := evented.New(runtime, pleg.Options{})
 	if err != nil {
 		log.Fatal(err)
@@ -58,6 +57,8 @@ func ExampleInformer_ByPID() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
 	go func() { _ = gen.Run(ctx) }()
 	go func() { _ = containers.Run(ctx) }()
 	if err := containers.WaitForCacheSync(ctx); err != nil {

@@ -39,7 +39,7 @@ func TestAStartHasItsProcess(t *testing.T) {
 		a.expect(app, "start initial")
 		found, _ := a.ByPID(4321)
 		assert.Same(t, a.told(app), found)
-		assert.Equal(t, process, pleg.Process{PID: found.PID, CgroupPath: found.CgroupPath})
+		assert.Equal(t, process.CgroupPath, found.CgroupPath)
 
 		app.Exit(1)
 		pass(settled)

@@ -30,18 +30,22 @@ func BenchmarkExitOnContainerd16(b *testing.B) {
 	watching, watchedDeaths := timeDeaths(b, node, withProcesses(b))
 	_, polledDeaths := timeDeaths(b, node, pleg.Options{})
 
-	var watched, polled []time.Duration
+	var noticed, watched, polled []time.Duration
 	for b.Loop() {
 		app, err := node.RunExitable(b.Context(), pod, fmt.Sprint("app", len(watched)))
 		require.NoError(b, err)
 		require.Eventually(b, func() bool { return watching.Health().Processes.Watched == 1 }, patience, tick)
 		// Exit at any point of the period.
 		time.Sleep(rand.N(time.Second))
+		toldToExit := time.Now()
 		lastRunning := exitAndPoll(b, node, app)
+		noticed = append(noticed, lastRunning.Sub(toldToExit))
 		watched = append(watched, nextDeath(b, watchedDeaths).Sub(lastRunning))
 		polled = append(polled, nextDeath(b, polledDeaths).Sub(lastRunning))
 	}
 	b.ReportMetric(0, "ns/op")
+	// The longer containerd itself takes, the longer the generator pauses between reads.
+	b.ReportMetric(medianMilliseconds(noticed), "containerd-ms")
 	b.ReportMetric(medianMilliseconds(watched), "watched-ms")
 	b.ReportMetric(medianMilliseconds(polled), "polled-ms")
 	b.ReportMetric(medianMilliseconds(polled)/medianMilliseconds(watched), "polled/watched")

@@ -275,6 +275,19 @@ func TestAnExitThatTheStreamTellsBeforeAnyListIsNotTakenForARemoval(t *testing.T
 	})
 }
 
+func TestAnExitThatListsShowButTheCacheLeavesOutIsNotTakenForARemoval(t *testing.T) {
+	inBothModes(t, func(t *testing.T, n *node) {
+		pod := n.AddPods(1, 1)[0]
+		a := n.startPlain()
+		app := pod.RunContainer(fake.ContainerSpec{})
+		n.Inject(fake.Match{ID: app.ID()}, fake.Fault{Err: errNotFound})
+		app.Exit(7)
+		pass(settled)
+		a.expect(app, n.ifEvented("exit 7", "exit unknown"))
+		assert.Equal(t, pod.Ref(), a.get(app).Pod)
+	})
+}
+
 func TestASandboxsBareStopIsNoContainer(t *testing.T) {
 	inBubble(t, true, func(t *testing.T, n *node) {
 		n.InjectStream(fake.StreamFault{NoPayload: true})

@@ -7,6 +7,7 @@ import (
 	"go/format"
 	"go/types"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,7 +53,13 @@ func (p *printer) qualifier(other *types.Package) string {
 
 func (p *printer) typeString(t types.Type) string { return types.TypeString(t, p.qualifier) }
 
-func (p *printer) signature(t types.Type) string { return strings.TrimPrefix(p.typeString(t), "func") }
+// madeUpResultName is what the compiler calls the results of a function that returns
+// from inside a range over a function.
+var madeUpResultName = regexp.MustCompile(`#rv\d+ `)
+
+func (p *printer) signature(t types.Type) string {
+	return madeUpResultName.ReplaceAllString(strings.TrimPrefix(p.typeString(t), "func"), "")
+}
 
 func (p *printer) line(format string, args ...any) { fmt.Fprintf(&p.body, format+"\n", args...) }
 

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 
 	"golang.org/x/tools/txtar"
@@ -40,13 +41,21 @@ func record(dir, baselinePath string) error {
 	if err != nil {
 		return err
 	}
+	previous, err := os.ReadFile(baselinePath)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	recorded := map[string][]byte{}
+	for _, file := range txtar.Parse(previous).Files {
+		recorded[file.Name] = file.Data
+	}
 	baseline := &txtar.Archive{Comment: []byte("The exported API that later releases must keep. Written by \"make api-record\".\n")}
 	for _, pkg := range current.public {
 		source, err := declarations(pkg)
 		if err != nil {
 			return fmt.Errorf("%s: %w", pkg.Path(), err)
 		}
-		baseline.Files = append(baseline.Files, txtar.File{Name: pkg.Path(), Data: source})
+		baseline.Files = append(baseline.Files, txtar.File{Name: pkg.Path(), Data: keepSpacing(source, recorded[pkg.Path()])})
 	}
 	// What the text fails to capture would go unguarded, so it must read back equal.
 	changes, err := compare(dir, baseline)

@@ -12,6 +12,7 @@ import (
 
 const library = `package lib
 
+import "slices"
 import "time"
 
 const Limit = 3
@@ -25,6 +26,7 @@ type base struct{}
 
 func (*base) Close() error { return nil }
 func New(Options) *Client { return nil }
+func First(all []int) (int, bool) { for n := range slices.Values(all) { return n, true }; return 0, false }
 `
 
 func TestCheck(t *testing.T) {
@@ -61,4 +63,23 @@ func TestCheck(t *testing.T) {
 			assert.Equal(t, test.want == "", out.Len() == 0, out.String())
 		})
 	}
+}
+
+func TestRecordingOnlyAddsLines(t *testing.T) {
+	dir := t.TempDir()
+	baseline := filepath.Join(dir, "api.txt")
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module example.com/lib\ngo 1.26\n"), 0o600))
+	recordedLines := func(source string) []string {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "lib.go"), []byte(source), 0o600))
+		require.NoError(t, record(dir, baseline))
+		text, err := os.ReadFile(baseline)
+		require.NoError(t, err)
+		return strings.Split(string(text), "\n")
+	}
+
+	before := recordedLines(library)
+	after := recordedLines(strings.Replace(library, "hidden int", "AMuchLongerName int", 1))
+
+	assert.Subset(t, after, before)
+	assert.Len(t, after, len(before)+1)
 }

@@ -13,6 +13,8 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 root=$PWD
+callers_goflags=${GOFLAGS:-}
+# With these, the tests and the kubelets share what they compile.
 export GOFLAGS="-buildvcs=false -trimpath"
 
 action_tidy() {
@@ -35,7 +37,7 @@ action_test() {
 
 # The newest release's API server serves older kubelets, as the skew policy allows.
 action_e2e() {
-	"$root/hack/tools.sh" node cluster
+	GOFLAGS=$callers_goflags "$root/hack/tools.sh" node cluster
 	"$root/hack/test-node.sh" -vet=off -timeout 60m ./e2e
 }
 

@@ -79,7 +79,7 @@ func (n *node) notices() func() []pleg.ExitNotice {
 }
 
 func TestAnExitIsReportedSoonAfterTheRuntimeKnowsOfIt(t *testing.T) {
-	lags := map[string]time.Duration{"at once": 0, "after 55ms": 55 * time.Millisecond, "after 190ms": 190 * time.Millisecond}
+	lags := map[string]time.Duration{"at once": 0, "after 55ms": 55 * time.Millisecond, "after 700ms": 700 * time.Millisecond}
 	onBothForEach(t, lags, func(t *testing.T, n *node, lag time.Duration) {
 		_, app, _ := n.addPod()
 		k := n.settleWithKernel()
@@ -127,7 +127,7 @@ func TestAnExitThatTheRuntimeMissesIsAProblemAndNoEvent(t *testing.T) {
 		assert.ErrorContains(t, gone, "with code 42")
 
 		require.Empty(t, n.after(15*time.Minute))
-		assert.Less(t, calls().Total, 35)
+		assert.Less(t, calls().Total, 64)
 		n.requireState(pleg.HealthDegraded)
 		resume()
 		assert.Equal(t, types{died}, n.after(n.prompt()).types())

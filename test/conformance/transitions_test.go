@@ -1,8 +1,8 @@
 package conformance
 
 import (
-	"slices"
 	"context"
+	"slices"
 	"testing"
 	"time"
 

@@ -10,8 +10,9 @@ import (
 const (
 	// goneAfter is how long a runtime may take to notice an exit.
 	goneAfter = 10 * time.Second
-	// The pause between reads is a quarter of the time since the exit, and at least one of
-	// these. A stream says when the runtime has noticed, so beside one they are a fallback.
+	// Even a busy runtime mostly notices within this time, so until then reads are dense.
+	usuallyNoticed = time.Second
+	// A stream says when the runtime has noticed, so beside one the reads are a fallback.
 	leastPause, leastPauseWithStream = 10 * time.Millisecond, 100 * time.Millisecond
 )
 
@@ -51,7 +52,7 @@ func (p *Processes) Chase(statuses Statuses, streamWorks bool) {
 			if !process.due.IsZero() {
 				statuses.Poll(process.container.ID)
 			}
-			process.due = now.Add(max(least, min(now.Sub(process.exitedAt), goneAfter)/4))
+			process.due = now.Add(max(least, pause(now.Sub(process.exitedAt))))
 			if now.Before(overdue) {
 				process.due = step.Earlier(process.due, overdue)
 			}
@@ -59,6 +60,14 @@ func (p *Processes) Chase(statuses Statuses, streamWorks bool) {
 		}
 	}
 	p.exited = keep(p.exited, exited)
+}
+
+// pause returns how long to wait for the next read, which grows with the exit's age.
+func pause(age time.Duration) time.Duration {
+	if age < usuallyNoticed {
+		return age / 16
+	}
+	return min(age, goneAfter) / 4
 }
 
 func (p *Processes) becomeGone(process *process) {

@@ -132,6 +132,6 @@ func TestThePausesBetweenReadsGrow(t *testing.T) {
 		require.NotEmpty(t, b.polls)
 		assert.Equal(t, first, b.polls[0])
 		assert.Equal(t, goneAfter, b.polls[len(b.polls)-1])
-		assert.Less(t, len(b.polls), 32)
+		assert.Less(t, len(b.polls), 64)
 	}
 }

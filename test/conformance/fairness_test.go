@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -246,9 +247,10 @@ func TestALeakedCallDoesNotHideALaterChange(t *testing.T) {
 		deaf := fake.Fault{Hang: true, IgnoreContext: true, Times: 1}
 		n.stick(pod, app.ID(), deaf)
 		n.pass(callTimeout + threshold)
-		for range 16*window/4 + 10 {
-			gone := n.AddPods(1, 1)[0]
-			n.inject(fake.Match{ID: gone.Container("app").ID()}, deaf)
+		for i := range 16*window/4 + 10 {
+			uid := fmt.Sprint("gone-", i)
+			n.inject(fake.Match{PodUID: uid, Calls: []pleg.Call{pleg.CallContainerStatus}}, deaf)
+			gone := n.AddPod(fake.PodSpec{UID: uid, Containers: []fake.ContainerSpec{{}}})
 			n.pass(n.prompt())
 			gone.Remove()
 		}

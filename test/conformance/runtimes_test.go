@@ -216,6 +216,21 @@ func TestAFailedStartIsFoundWithoutWaitingForAList(t *testing.T) {
 	})
 }
 
+func TestADeadSandboxIsReadAgainWhenARecheckFoundItsPodsChange(t *testing.T) {
+	inBubble(t, false, fake.Options{}, func(t *testing.T, n *node) {
+		pod := n.AddPod(fake.PodSpec{})
+		created := pod.CreateContainer(fake.ContainerSpec{})
+		pod.Sandbox().Die()
+		n.start(pleg.Options{})
+		n.pass(slack)
+		pod.Sandbox().Stop()
+		created.FailStart("no such file")
+		n.pass(period)
+
+		assert.Empty(t, n.fresh(pod.UID()).Sandboxes[0].Status.GetNetwork().GetIp())
+	})
+}
+
 func TestRechecksOfAStateThatLastsAreBounded(t *testing.T) {
 	onBoth(t, func(t *testing.T, n *node) {
 		pod, _, _ := n.addPod()

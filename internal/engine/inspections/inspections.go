@@ -129,6 +129,7 @@ func (i *Inspections) Apply(changes *records.Changes) {
 		case record.State == c.known && !c.notFound:
 			// The list has caught up with a status that was read after a signal.
 			c.listed = record.State
+			i.inspectDeadSandboxes(c)
 			i.markUnpublished(c.pod, i.step.Now.Add(i.options.InspectTimeout))
 		default:
 			i.noticeChange(c, changes.Start)
@@ -221,6 +222,17 @@ func (i *Inspections) inspectPod(p *pod, all bool) {
 	for _, c := range p.containers {
 		if all || !c.finished() {
 			i.inspect(c, limiter.Routine)
+		}
+	}
+}
+
+// inspectDeadSandboxes reads those beside c that still have an IP. No list shows that
+// one has lost it, so it is looked for whenever its pod changes.
+func (i *Inspections) inspectDeadSandboxes(c *container) {
+	for _, sibling := range c.pod.containers {
+		dead := sibling.record.Ref.Sandbox && sibling.known == pleg.StateExited && sibling.state == idle
+		if sibling != c && dead && sibling.record.State != fanout.Absent && !sibling.finished() {
+			i.inspect(sibling, limiter.Routine)
 		}
 	}
 }

@@ -3,7 +3,7 @@
 # and light to embed anywhere else.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
-core=(./pleg ./cache ./relist ./evented ./health ./cri ./fake)
+core=(./pleg ./cache ./relist ./evented ./health ./cri ./criservice ./informer ./fake)
 allowed='^(github\.com/plegkit/plegkit|k8s\.io/(cri-api|klog/v2|utils)|google\.golang\.org/(grpc|protobuf)|github\.com/(Microsoft/go-winio|munnerz/goautoneg))(/|$)'
 status=0
 

@@ -115,7 +115,8 @@ func (s *sim) signalExit(item *item) {
 // chasedWithin is how soon after the runtime the engine must know of an exit that
 // the kernel has signalled. It is zero if the engine is not chasing it.
 func (s *sim) chasedWithin(item *item) time.Duration {
-	if since := s.now.Sub(item.signalledAt); item.stage == exited && item.cachedRunning && since < goneAfter {
+	ranUntilNow := item.stage == exited && item.cachedRunning && !item.hasBeen(unknown)
+	if since := s.now.Sub(item.signalledAt); ranUntilNow && since < goneAfter {
 		return since/4 + slack
 	}
 	return 0

@@ -57,9 +57,9 @@ func TestASharedStreamIsLeftToTheKubelet(t *testing.T) {
 
 				assert.Len(t, n.after(period+slack).ofType(died), 20)
 				assert.EqualValues(t, 20, stops.Load())
-				n.pass(5 * time.Minute)
+				n.pass(time.Minute)
 				assert.Equal(t, 1, n.Calls(pleg.CallGetContainerEvents).Total, "the kubelet's own")
-				assert.LessOrEqual(t, n.Calls("Version").Total, 7, "once for the stream, and once a minute")
+				assert.LessOrEqual(t, n.Calls("Version").Total, 3, "once for the stream, and once a minute")
 				report := n.gen.Health()
 				assert.Equal(t, pleg.StreamUnsupported, report.Stream.State)
 				require.ErrorIs(t, report.Stream.Err, pleg.ErrStreamShared)

@@ -28,8 +28,6 @@ import (
 	"github.com/plegkit/plegkit/test/realnode"
 )
 
-const repositoryRoot = "../.."
-
 // tracingPatch is what deploy/README.md says to add for exit codes.
 const tracingPatch = `
 spec:
@@ -127,8 +125,15 @@ func deploy(t *testing.T) *deployment {
 	return d
 }
 
+// repositoryRoot asks Go, as an older release's module is written to another folder.
+func repositoryRoot(t *testing.T) string {
+	dir, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "github.com/plegkit/plegkit").Output()
+	require.NoError(t, err)
+	return strings.TrimSpace(string(dir))
+}
+
 func (d *deployment) read(name string) []byte {
-	text, err := os.ReadFile(filepath.Join(repositoryRoot, "deploy", name))
+	text, err := os.ReadFile(filepath.Join(repositoryRoot(d.t), "deploy", name))
 	require.NoError(d.t, err)
 	return text
 }
@@ -141,7 +146,7 @@ func (d *deployment) loadImage(name string) {
 	require.NoError(d.t, json.Unmarshal(entrypoint[1], &spec.Entrypoint))
 
 	file := filepath.Join(d.t.TempDir(), "plegctl")
-	build := exec.CommandContext(d.t.Context(), "go", "build", "-C", repositoryRoot, "-trimpath", "-ldflags=-s -w", "-o", file, "./cmd/plegctl")
+	build := exec.CommandContext(d.t.Context(), "go", "build", "-C", repositoryRoot(d.t), "-trimpath", "-ldflags=-s -w", "-o", file, "./cmd/plegctl")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	output, err := build.CombinedOutput()
 	require.NoError(d.t, err, "%s", output)

@@ -9,11 +9,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/extras"
+	"github.com/plegkit/plegkit/internal/guard"
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -42,7 +42,7 @@ var _ pleg.EventRuntime = (*Client)(nil)
 
 // New returns a client of the service, which stays the caller's to close.
 func New(service Service) (*Client, error) {
-	if value := reflect.ValueOf(service); service == nil || value.Kind() == reflect.Pointer && value.IsNil() {
+	if service == nil || guard.NilPointer(service) {
 		return nil, errors.New("the runtime service is nil")
 	}
 	return &Client{service: service}, nil

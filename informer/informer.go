@@ -3,13 +3,13 @@ package informer
 import (
 	"context"
 	"errors"
-	"reflect"
 	"sync"
 	"sync/atomic"
 
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/plegkit/plegkit/internal/guard"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -34,7 +34,7 @@ func New(gen pleg.Generator, options Options) (*Informer, error) {
 	if gen == nil {
 		return nil, errors.New("the generator is nil: make one with evented.New or relist.New")
 	}
-	if reader := reflect.ValueOf(options.Processes); reader.Kind() == reflect.Pointer && reader.IsNil() {
+	if guard.NilPointer(options.Processes) {
 		return nil, &pleg.OptionError{Option: "Processes", Problem: "it holds a nil pointer"}
 	}
 	filter, err := newFilter(options)

@@ -37,9 +37,15 @@ func Result[T any](call func() (T, error)) (result T, err error) {
 	return result, err
 }
 
+// NilPointer reports whether an interface holds a nil pointer, and so is not nil itself.
+func NilPointer(held any) bool {
+	value := reflect.ValueOf(held)
+	return value.Kind() == reflect.Pointer && value.IsNil()
+}
+
 // Runtime refuses nil, and the nil pointer that a failed constructor leaves.
 func Runtime(runtime pleg.Runtime) error {
-	if value := reflect.ValueOf(runtime); runtime == nil || value.Kind() == reflect.Pointer && value.IsNil() {
+	if runtime == nil || NilPointer(runtime) {
 		return errors.New("the runtime is nil: connect to one with cri.Dial")
 	}
 	return nil

@@ -4,10 +4,12 @@
 //
 // Stream events are only hints of where to look, so it stays right whatever the
 // stream drops, repeats, reorders or replays. While the stream announces the
-// changes that lists find, the period between lists doubles up to
-// [pleg.Options.MaxPeriod]. A missed change or a broken stream puts it back, and
-// on a runtime with no stream the generator simply polls. So it does where a second
-// subscriber would take events from the kubelet: see [pleg.Options.AllowSharedStream].
+// changes that lists find, and on containerd 2 from the start, the period between
+// lists doubles up to [pleg.Options.MaxPeriod].
+//
+// A missed change or a broken stream puts it back, and on a runtime with no stream
+// the generator simply polls. So it does where a second subscriber would take events
+// from the kubelet: see [pleg.Options.AllowSharedStream].
 //
 // # Do not suspend the process
 //

@@ -16,6 +16,9 @@ type Traits struct {
 	// SharedStream: each event goes to one subscriber only, so a second one takes
 	// events from the kubelet.
 	SharedStream bool
+	// StreamAlwaysOn: no setting turns the stream off, and it announces starts and exits.
+	// So its silence means that nothing has changed.
+	StreamAlwaysOn bool
 	// LockBlocksLists: one container's lock blocks every ListContainers, while
 	// the statuses of the others, and the statistics, still answer.
 	LockBlocksLists bool
@@ -38,7 +41,10 @@ func Of(version *runtimeapi.VersionResponse) Traits {
 	switch version.GetRuntimeName() {
 	case "containerd":
 		noStream := release == majorMinor{1, 6}
-		return Traits{NoStream: noStream, SharedStream: release.before(2, 0) && !noStream, LockBlocksLists: true, StatsCallShims: true}
+		return Traits{
+			NoStream: noStream, SharedStream: release.before(2, 0) && !noStream, StreamAlwaysOn: !release.before(2, 0),
+			LockBlocksLists: true, StatsCallShims: true,
+		}
 	case "docker":
 		return Traits{NoStream: true}
 	case "cri-o":

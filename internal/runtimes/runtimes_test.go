@@ -35,6 +35,13 @@ func TestWhichStreamsAreShared(t *testing.T) {
 	}
 }
 
+func TestOnlyContainerd2VouchesForItsStream(t *testing.T) {
+	assert.True(t, traitsOf("containerd", "v2.0.0").StreamAlwaysOn)
+	assert.False(t, traitsOf("containerd", "v1.7.32").StreamAlwaysOn)
+	assert.False(t, traitsOf("containerd", "3f2a91c.m").StreamAlwaysOn)
+	assert.False(t, traitsOf("cri-o", "1.37.0").StreamAlwaysOn)
+}
+
 func TestAnUnknownRuntimeGetsNoWorkaround(t *testing.T) {
 	assert.Zero(t, traitsOf("frakti", "1.7.0"))
 	assert.Equal(t, Traits{NoStream: true}, traitsOf("docker", "28.1.1"))

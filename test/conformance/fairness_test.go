@@ -69,7 +69,8 @@ func TestPodsBehindOneLockHoldNobodyUp(t *testing.T) {
 		pods, others := n.AddPods(slow, 1), n.AddPods(3, 1)
 		lock := &sharedLock{EventRuntime: n.spy, perCall: perCall, ids: map[string]bool{}}
 		n.watched = lock
-		n.settle()
+		// The list that shows the exits repeats each call that is out: a window's worth at this period.
+		n.settleWith(pleg.Options{MaxPeriod: period})
 		for _, pod := range pods {
 			lock.add(pod.Container("app").ID())
 			pod.Container("app").Exit(1)

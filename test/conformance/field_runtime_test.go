@@ -215,7 +215,7 @@ func TestFieldOwnTimesAreMonotonic(t *testing.T) {
 // k8s#88779.
 func TestFieldStartedTwice(t *testing.T) {
 	onBoth(t, func(t *testing.T, n *node) {
-		n.settle()
+		n.settleWith(pleg.Options{MaxPeriod: period})
 		require.ErrorIs(t, n.gen.Run(t.Context()), pleg.ErrAlreadyStarted)
 		lists := n.Count(sandboxLists)
 		n.pass(time.Minute)

@@ -65,7 +65,7 @@ func TestGenerousOptionsWork(t *testing.T) {
 func TestPeriodIsThePauseBetweenLists(t *testing.T) {
 	onBoth(t, func(t *testing.T, n *node) {
 		n.inject(containerList, fake.Fault{Delay: time.Second})
-		n.start(pleg.Options{Period: 4 * time.Second})
+		n.start(pleg.Options{Period: 4 * time.Second, MaxPeriod: 4 * time.Second})
 		n.pass(49 * time.Second)
 		assert.Equal(t, 10, n.Calls(pleg.CallListContainers).Total)
 	})

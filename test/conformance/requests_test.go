@@ -137,7 +137,7 @@ func TestRequestsDoNotStarveTheNodesList(t *testing.T) {
 		busy, _, _ := n.addPod()
 		_, app, _ := n.addPod()
 		n.InjectStream(fake.StreamFault{Drop: 1})
-		n.settle()
+		n.settleWith(pleg.Options{MaxPeriod: period})
 		n.inject(containerList, fake.Fault{Delay: 50 * time.Millisecond})
 		app.Exit(1)
 		n.until(period+slack, "the exit", func() bool {

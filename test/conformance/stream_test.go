@@ -68,8 +68,35 @@ func TestHintAboutAKnownContainerNeedsNoList(t *testing.T) {
 	}
 }
 
+func TestPeriodStretchesFromTheStartOnContainerd(t *testing.T) {
+	onContainerd(t, func(_ *testing.T, n *node) {
+		n.addPod()
+		n.settle()
+		n.pass(time.Minute)
+		n.requirePeriod(maxPeriod)
+	})
+}
+
+func TestContainerdsStreamMustEarnThePeriodOnceItHasMissedAChange(t *testing.T) {
+	onContainerd(t, func(t *testing.T, n *node) {
+		_, app, _ := n.addPod()
+		mend := n.InjectStream(fake.StreamFault{Drop: 1})
+		n.settle()
+		n.pass(time.Minute)
+
+		app.Exit(1)
+		assert.Equal(t, types{died}, n.after(n.nextList()).of(app))
+		n.pass(time.Minute)
+		n.requirePeriod(period)
+
+		mend()
+		n.earnMaxPeriod()
+	})
+}
+
+// CRI-O's version does not tell whether its stream works.
 func TestPeriodIsEarnedByARealChange(t *testing.T) {
-	onBoth(t, func(t *testing.T, n *node) {
+	onBothWith(t, fake.Options{Profile: fake.CRIO}, func(t *testing.T, n *node) {
 		n.settle()
 		n.pass(time.Minute)
 		n.requireStream(pleg.StreamConnected)
@@ -93,7 +120,7 @@ func TestPeriodIsEarnedByARealChange(t *testing.T) {
 }
 
 func TestPeriodIsNotEarnedByOldNews(t *testing.T) {
-	onBoth(t, func(_ *testing.T, n *node) {
+	onBothWith(t, fake.Options{Profile: fake.CRIO}, func(_ *testing.T, n *node) {
 		deliver := n.InjectStream(fake.StreamFault{Hold: true})
 		n.AddPods(3, 2)
 		n.settle()

@@ -20,6 +20,9 @@ const (
 type period struct {
 	current time.Duration
 	earned  bool
+	// vouchedFor is set if the runtime's version says that its stream works. Such a
+	// stream has nothing to earn until it misses a change.
+	vouchedFor bool
 	// heard holds recent events by container id, to match with what lists find.
 	heard map[string]heard
 	// unheard holds the changes whose events may yet come, the oldest first.
@@ -81,7 +84,8 @@ func (s *Signals) credit(found change) bool {
 
 // NodeListed follows each good list of the node, which began at start.
 func (s *Signals) NodeListed(start time.Time) {
-	if s.period.earned {
+	trusted := s.period.vouchedFor && s.stream.State == pleg.StreamConnected && s.stream.Missed == 0
+	if s.period.earned || trusted {
 		s.period.current = min(2*s.period.current, s.options.MaxPeriod)
 	}
 	maps.DeleteFunc(s.period.heard, func(_ string, h heard) bool { return start.Sub(h.at) > grace })

@@ -151,6 +151,7 @@ func (s *Signals) Tend() (lost bool) {
 
 // SetTraits takes in what the runtime's version says. Another runtime may have another stream.
 func (s *Signals) SetTraits(traits runtimes.Traits) {
+	s.period.vouchedFor = traits.StreamAlwaysOn
 	if s.reopenAt.Sub(s.step.Now) > maxBackoff && !traits.NoStream && !traits.SharedStream {
 		s.ReopenNow()
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
+	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -92,17 +93,21 @@ func TestReopeningBacksOff(t *testing.T) {
 
 func TestPeriod(t *testing.T) {
 	found := func(s *Signals) { s.ListFound("c", pleg.StateExited) }
+	vouch := func(s *Signals) { s.SetTraits(runtimes.Traits{StreamAlwaysOn: true}) }
 	for name, test := range map[string]struct {
 		then   func(*Signals)
 		period time.Duration
 		missed uint64
 	}{
-		"no change earns nothing":  {func(*Signals) {}, time.Second, 0},
-		"an announced change":      {func(s *Signals) { s.Take(stopped(FromStream)); found(s) }, 10 * time.Second, 0},
-		"an event soon after":      {func(s *Signals) { found(s); pass(s, grace/2); s.Take(stopped(FromStream)) }, 10 * time.Second, 0},
-		"no event":                 {found, time.Second, 1},
-		"the kernel's signal":      {func(s *Signals) { s.Take(stopped(FromKernel)); found(s) }, time.Second, 1},
-		"an event of another kind": {func(s *Signals) { s.Take(stopped(FromStream)); s.ListFound("c", fanout.Absent) }, time.Second, 1},
+		"no change earns nothing":    {func(*Signals) {}, time.Second, 0},
+		"an announced change":        {func(s *Signals) { s.Take(stopped(FromStream)); found(s) }, 10 * time.Second, 0},
+		"an event soon after":        {func(s *Signals) { found(s); pass(s, grace/2); s.Take(stopped(FromStream)) }, 10 * time.Second, 0},
+		"a stream that is always on": {vouch, 10 * time.Second, 0},
+		"... but misses a change":    {func(s *Signals) { vouch(s); found(s) }, time.Second, 1},
+		"... but has ended":          {func(s *Signals) { vouch(s); s.Take(&News{Ended: io.EOF}) }, time.Second, 0},
+		"no event":                   {found, time.Second, 1},
+		"the kernel's signal":        {func(s *Signals) { s.Take(stopped(FromKernel)); found(s) }, time.Second, 1},
+		"an event of another kind":   {func(s *Signals) { s.Take(stopped(FromStream)); s.ListFound("c", fanout.Absent) }, time.Second, 1},
 		"an event that lists have long passed": {func(s *Signals) {
 			s.Take(stopped(FromStream))
 			pass(s, grace+1)

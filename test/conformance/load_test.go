@@ -37,7 +37,24 @@ func TestChangeInspectsItsOwnPodSideBySide(t *testing.T) {
 		app.Exit(1)
 		n.pass(n.prompt())
 		assert.ElementsMatch(t, []string{pod.Sandbox().ID(), app.ID(), sibling.ID()}, n.spy.takeAsked())
-		assert.Equal(t, 3, calls().Peak)
+		if n.evented {
+			assert.Equal(t, 2, calls().Peak, "the announced container first, then the rest")
+		} else {
+			assert.Equal(t, 3, calls().Peak)
+		}
+	})
+}
+
+func TestAnAnnouncedExitWaitsForNoSibling(t *testing.T) {
+	inBubble(t, true, fake.Options{}, func(t *testing.T, n *node) {
+		_, app, sibling := n.addPod()
+		n.settle()
+		n.inject(fake.Match{ID: sibling.ID()}, hang)
+
+		app.Exit(1)
+		assert.Equal(t, types{died}, n.after(slack).of(app))
+		n.pass(inspectTimeout)
+		assert.Equal(t, sibling.ID(), n.problem(pleg.ReasonStatusStuck).Container.ID)
 	})
 }
 

@@ -80,8 +80,9 @@ func (i *Inspections) Request(podUID string, reinspect bool) {
 	}
 }
 
-// Signal reads a container, and its pod, unless shownBy says that the signal is old
-// news: its status shows it, or a list does and a status is on its way.
+// Signal reads a container unless shownBy says that the signal is old news: its status
+// shows it, or a list does and a status is on its way. The rest of the pod is read once
+// that is published, so that the event waits for one call only.
 func (i *Inspections) Signal(record *records.Container, shownBy func(pleg.State) bool) {
 	c := i.containers[record]
 	if shownBy(c.known) || c.unconfirmed && shownBy(c.listed) {
@@ -90,7 +91,8 @@ func (i *Inspections) Signal(record *records.Container, shownBy func(pleg.State)
 	if c.noticedAt.IsZero() {
 		i.noticeChange(c, i.step.Now)
 	}
-	i.inspectPod(c.pod, false)
+	c.pod.critical, c.pod.signalledAt = i.critical(c.pod), i.step.Now
+	i.inspect(c, limiter.Change)
 }
 
 // Poll reads one running container's status, unless a call waits or is out.
@@ -221,6 +223,16 @@ func (i *Inspections) inspectPod(p *pod, all bool) {
 	p.critical = i.critical(p)
 	for _, c := range p.containers {
 		if all || !c.finished() {
+			i.inspect(c, limiter.Routine)
+		}
+	}
+}
+
+// inspectSiblings reads each container that can still change, and has not been asked
+// since the pod's signal. No signal or list tells of new resources, for one.
+func (i *Inspections) inspectSiblings(p *pod, signalledAt time.Time) {
+	for _, c := range p.containers {
+		if !c.finished() && c.wantedFrom == 0 && c.last.start.Before(signalledAt) {
 			i.inspect(c, limiter.Routine)
 		}
 	}

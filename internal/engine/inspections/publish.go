@@ -23,6 +23,8 @@ type publication struct {
 	removals []fanout.Change
 	// noticedAt is when the oldest unpublished change was first looked for.
 	noticedAt time.Time
+	// signalledAt is when the latest unpublished signal came.
+	signalledAt time.Time
 	// wake asks for a PodSync at the next publication, and wakeWhenDone at the
 	// next one that waits for nothing.
 	wake, wakeWhenDone bool
@@ -41,7 +43,9 @@ func (i *Inspections) markUnpublished(p *pod, deadline time.Time) {
 func (i *Inspections) Publish() {
 	i.unpublished = slices.DeleteFunc(i.unpublished, func(p *pod) bool {
 		if !p.publishBy.IsZero() && (!p.awaitsAnswers() || i.step.Due(p.publishBy)) {
+			signalledAt := p.signalledAt
 			i.publish(p)
+			i.inspectSiblings(p, signalledAt)
 		}
 		return p.publishBy.IsZero()
 	})

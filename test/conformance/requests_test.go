@@ -81,14 +81,41 @@ func TestManyRequestsBecomeOneListAndNoneIsDropped(t *testing.T) {
 		n.settleOnRequestsAlone()
 		lists := n.Count(containerList)
 		n.inject(containerList, fake.Fault{Delay: 10 * time.Millisecond})
-		for _, pod := range pods {
+		// The rest arrive while the first one's list is out. An idle generator would
+		// start on as many as it had seen, which is up to Go's scheduler.
+		n.gen.RequestReinspect(pods[0].UID())
+		n.pass(time.Millisecond)
+		for _, pod := range pods[1:] {
 			n.gen.RequestReinspect(pod.UID())
 		}
 		got := n.after(time.Second)
 		for _, pod := range pods {
 			require.Equal(t, types{podSync}, got.inPod(pod.UID()).types())
 		}
-		assert.LessOrEqual(t, lists().Total, 2)
+		assert.Equal(t, fake.Counts{Total: 2, Filtered: 1, Peak: 1}, lists())
+	})
+}
+
+func TestRequestsThatJustMissTheNodesListGetListsOfTheirPods(t *testing.T) {
+	onBoth(t, func(t *testing.T, n *node) {
+		pods := n.AddPods(20, 1)
+		n.settleOnRequestsAlone()
+		lists := n.Count(containerList)
+		n.inject(containerList, fake.Fault{Delay: 10 * time.Millisecond})
+		n.gen.RequestReinspect(pods[0].UID())
+		n.pass(time.Millisecond)
+		for _, pod := range pods[1:17] {
+			n.gen.RequestReinspect(pod.UID())
+		}
+		n.pass(10 * time.Millisecond)
+		for _, pod := range pods[17:] {
+			n.gen.RequestReinspect(pod.UID())
+		}
+		got := n.after(time.Second)
+		for _, pod := range pods {
+			require.Equal(t, types{podSync}, got.inPod(pod.UID()).types())
+		}
+		assert.Equal(t, fake.Counts{Total: 1 + 1 + 3, Filtered: 1 + 3, Peak: 1}, lists())
 	})
 }
 

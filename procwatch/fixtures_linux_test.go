@@ -104,6 +104,7 @@ func (c container) adopt(t *testing.T, process *child) *child {
 func (c container) start(t *testing.T) *child { return c.adopt(t, startChild(t)) }
 
 // inOwnPIDNamespace runs a test in a new process, the first of a PID namespace.
+// A test that skips there could not set its scene, and gets another. A failure is final.
 func inOwnPIDNamespace(t *testing.T, test func()) {
 	realnode.SkipUnlessOptedIn(t)
 	if os.Getenv(inNamespaceEnv) != "" {
@@ -111,11 +112,19 @@ func inOwnPIDNamespace(t *testing.T, test func()) {
 		test()
 		return
 	}
-	cmd := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), inNamespaceEnv+"=1")
-	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID, Unshareflags: unix.CLONE_NEWNS}
-	output, err := cmd.CombinedOutput()
-	require.NoError(t, err, "%s", output)
+	const attempts = 20
+	var output []byte
+	for range attempts {
+		cmd := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+		cmd.Env = append(os.Environ(), inNamespaceEnv+"=1")
+		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID, Unshareflags: unix.CLONE_NEWNS}
+		var err error
+		output, err = cmd.CombinedOutput()
+		require.NoError(t, err, "%s", output)
+		if !strings.Contains(string(output), "--- SKIP: "+t.Name()) {
+			break
+		}
+	}
 	require.Contains(t, string(output), "--- PASS: "+t.Name())
 }
 

@@ -9,7 +9,7 @@
 //
 // [Relist] and [Evented] are plegkit's sides. [ForGenerator] makes a side of
 // any other [pleg.Generator], and a PLEG of another shape needs only a function
-// that reports to a [Host].
+// that reports to a [Host]. Some targets also need [Floors] or [EventedVariants].
 //
 // The package's own Go benchmarks time single operations of plegkit's PLEG:
 //

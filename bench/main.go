@@ -60,7 +60,7 @@ func describe(sides []Side) ([]result.Side, error) {
 		case s.Run == nil:
 			return nil, fmt.Errorf("the side %q has no Run", s.Name)
 		}
-		described[i] = result.Side{Name: s.Name, Baseline: s.Baseline, Evented: s.Evented}
+		described[i] = result.Side{Name: s.Name, Baseline: s.Baseline, Evented: s.Evented, Role: s.role, Generator: s.generator}
 	}
 	return described, nil
 }

@@ -6,10 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -41,6 +44,7 @@ func TestMain(m *testing.M) {
 func sideSets() map[string][]bench.Side {
 	return map[string][]bench.Side{
 		"working": {{Name: "mine", Baseline: true, Run: pollLists}, bench.Evented()},
+		"roles":   slices.Concat([]bench.Side{bench.Relist()}, bench.EventedVariants(), bench.Floors()),
 		"flawed": {
 			bench.Relist(),
 			bench.ForGenerator("wasteful", newWasteful),
@@ -103,18 +107,35 @@ func TestEveryScenarioRunsAndEveryTargetIsMeasured(t *testing.T) {
 	out, run := runBriefly(t, "working")
 	require.Zero(t, out.code, out.stderr)
 
-	assert.Len(t, run.Targets, 18)
+	assert.Len(t, run.Targets, 21)
 	for _, target := range run.Targets {
 		require.Contains(t, target.Sides, "plegkit-evented", target.Title)
 		assert.Empty(t, target.Sides["plegkit-evented"].Verdict, "a brief run judges nothing")
 		assert.Contains(t, out.stdout, target.Title)
 	}
 	for _, measure := range run.Measures {
-		assert.Len(t, measure.Sides, 2, measure.Key)
+		if measure.Scenario == "in-process" {
+			assert.NotContains(t, measure.Sides, "mine", "it can only dial a socket")
+		} else {
+			assert.Len(t, measure.Sides, 2, measure.Key)
+		}
 	}
+	summary, _, _ := strings.Cut(out.stdout, "\n\n")
+	assert.Len(t, strings.Split(summary, "\n"), 21, "the heading and each target with a goal, on a screen of 24 lines")
 	for _, file := range []string{"results.md", "summary.svg", "faults.svg", "scale.svg"} {
 		assert.FileExists(t, filepath.Join(out.dir, file))
 	}
+}
+
+func TestTheFloorsRunOnlyOnTheIdleNode(t *testing.T) {
+	t.Parallel()
+	out, run := runBriefly(t, "roles", "--scenarios", "idle,burst")
+	require.Zero(t, out.code, out.stderr)
+
+	sidesOf := func(key string) []string { return slices.Sorted(maps.Keys(run.Measure(key).Sides)) }
+	assert.Equal(t, []string{"floor-lists", "floor-no-client", "plegkit-relist"}, sidesOf(result.IdleCPU))
+	assert.Equal(t, []string{"floor-lists", "plegkit-relist"}, sidesOf(result.RelistCPU))
+	assert.Equal(t, []string{"plegkit-relist"}, sidesOf(result.BurstTime))
 }
 
 func TestAllocationsAndHeapAreEachSidesOwn(t *testing.T) {
@@ -177,6 +198,7 @@ func TestWrongUsageNamesItsCause(t *testing.T) {
 		{"working", []string{"--rounds", "0"}, "must be at least 1"},
 		{"working", []string{"--fast"}, "unknown flag: --fast"},
 		{"working", []string{"idle"}, `unexpected argument "idle"`},
+		{"roles", []string{"--sides", "plegkit-watcher"}, "none of the chosen scenarios runs plegkit-watcher"},
 		{"twins", nil, `two sides are named "plegkit-relist"`},
 		{"misnamed", nil, `the side name "a/b"`},
 		{"no run", nil, `"lazy" has no Run`},

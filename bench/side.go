@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/plegkit/plegkit/bench/internal/result"
 	"github.com/plegkit/plegkit/bench/internal/side"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -23,6 +24,9 @@ type Side struct {
 	// ctx ends. It is called once, in a new process that is killed after the
 	// trial. If it returns, the trial fails.
 	Run func(ctx context.Context, host *Host) error
+
+	role      result.Role
+	generator bool
 }
 
 // Host is the suite as a running [Side] sees it. Its methods are safe for

@@ -44,7 +44,7 @@ func Run(ctx context.Context, args []string, sides []result.Side, stdout, stderr
 	run := &result.Run{
 		Command: strings.Join(append([]string{program}, args[1:]...), " "),
 		Started: time.Now().UTC(), Machine: result.ThisMachine(), Runtime: "The fake runtime",
-		Rounds: s.rounds, Seed: s.seed, Sides: s.sides,
+		Real: s.runtime == runtimeContainerd, Rounds: s.rounds, Seed: s.seed, Sides: s.sides,
 	}
 	if err := execute(ctx, s, run, stdout, stderr); err != nil {
 		fmt.Fprintf(stderr, "%s: %v\n", program, err)
@@ -71,7 +71,7 @@ func execute(ctx context.Context, s settings, run *result.Run, stdout, stderr io
 		run.Unjudged = "profiling costs CPU time and memory"
 	}
 	run.Pods = runner.Plan.Pods
-	if s.runtime == runtimeContainerd {
+	if run.Real {
 		if runner.Containerd, err = node.StartContainerd(ctx, run.Pods, podProgress(stderr, run.Pods)); err != nil {
 			return fmt.Errorf("start containerd: %w", err)
 		}

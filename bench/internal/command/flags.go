@@ -60,15 +60,21 @@ func parse(program string, args []string, sides []result.Side, help io.Writer) (
 		s.rounds = 1
 	}
 
-	possible := slices.DeleteFunc(suite.Scenarios(), func(scenario suite.Scenario) bool {
-		return s.runtime == runtimeContainerd && !scenario.Real
-	})
+	containerd := s.runtime == runtimeContainerd
+	possible := slices.DeleteFunc(suite.Scenarios(), func(scenario suite.Scenario) bool { return !scenario.RunsOn(containerd) })
 	var err error
 	if s.scenarios, err = pick(possible, *scenarioNames, func(scenario suite.Scenario) string { return scenario.Name }); err != nil {
 		return s, fmt.Errorf("--scenarios, with --runtime %s: %w", s.runtime, err)
 	}
 	if s.sides, err = pick(sides, *sideNames, sideName); err != nil {
 		return s, fmt.Errorf("--sides: %w", err)
+	}
+	chosen := strings.Join(names(s.sides, sideName), ", ")
+	s.sides = slices.DeleteFunc(s.sides, func(side result.Side) bool {
+		return !slices.ContainsFunc(s.scenarios, func(scenario suite.Scenario) bool { return scenario.Takes(side, containerd) })
+	})
+	if len(s.sides) == 0 {
+		return s, fmt.Errorf("with --runtime %s, none of the chosen scenarios runs %s", s.runtime, chosen)
 	}
 	return s, nil
 }
@@ -96,9 +102,12 @@ func names[T any](choices []T, name func(T) string) []string {
 
 func usage(out io.Writer, program string, flags *pflag.FlagSet) {
 	fmt.Fprintf(out, "Usage: %s [flags]\n\nMeasures PLEGs side by side, each in a process of its own. Run it on an idle machine.\n\n", program)
-	fmt.Fprintf(out, "Flags:\n%s\nScenarios (* on containerd too):\n", flags.FlagUsages())
+	fmt.Fprintf(out, "Flags:\n%s\nScenarios (* on containerd too, ** only there):\n", flags.FlagUsages())
 	for _, scenario := range suite.Scenarios() {
-		if scenario.Real {
+		switch {
+		case scenario.RealOnly:
+			scenario.Name += " **"
+		case scenario.Real:
 			scenario.Name += " *"
 		}
 		fmt.Fprintf(out, "  %-12s %s\n", scenario.Name, scenario.Summary)

@@ -59,6 +59,9 @@ func StartContainerd(ctx context.Context, pods int, started func()) (*Containerd
 }
 
 func (c *Containerd) prepare(ctx context.Context, pods int, started func()) error {
+	if err := c.node.OpenDebugSocket(ctx); err != nil {
+		return err
+	}
 	version, err := c.node.Runtime.Version(ctx, &runtimeapi.VersionRequest{})
 	if err != nil {
 		return err

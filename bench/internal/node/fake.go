@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"github.com/plegkit/plegkit/bench/internal/cputime"
@@ -63,13 +65,19 @@ func (f *Fake) RemoveOldestPods(count int) {
 	f.pods = f.pods[count:]
 }
 
-// Exit implements [Node].
-func (f *Fake) Exit(_ context.Context, pod *Pod) (Change, error) {
+// StartClient implements [Node].
+func (f *Fake) StartClient(cmd *exec.Cmd) error { return cmd.Start() }
+
+// Kill implements [Node].
+func (f *Fake) Kill(_ context.Context, pod *Pod) (Change, error) {
 	container := f.runtime.Container(pod.Containers[0])
-	change := Change{ID: container.ID(), At: time.Now()}
+	now := time.Now()
 	container.Exit(1)
-	return change, nil
+	return Change{ID: container.ID(), At: now, Died: now}, nil
 }
+
+// Exit implements [Node]. The fake raises its event at once.
+func (f *Fake) Exit(ctx context.Context, pod *Pod) (Change, error) { return f.Kill(ctx, pod) }
 
 // Restart implements [Node].
 func (f *Fake) Restart(_ context.Context, pod *Pod) (Change, error) {
@@ -94,8 +102,17 @@ func (f *Fake) Saturate(each time.Duration) {
 	f.runtime.Inject(fake.Match{}, fake.Fault{Delay: each, Queue: true})
 }
 
-// BlockLists holds a container's lock, for which container lists and the stream wait.
-func (f *Fake) BlockLists(containerID string) { f.runtime.Container(containerID).HoldLock() }
+// HoldLock implements [Node].
+func (f *Fake) HoldLock(_ context.Context, containerID string) error {
+	f.runtime.Container(containerID).HoldLock()
+	return nil
+}
+
+// CollectGarbage implements [Node].
+func (f *Fake) CollectGarbage(context.Context) error {
+	runtime.GC()
+	return nil
+}
 
 // StallNextList holds the first call of the PLEG's next relist, and returns
 // once that has arrived: the PLEG is then at rest, between two relists.

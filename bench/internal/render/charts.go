@@ -60,7 +60,8 @@ func (c *canvas) text(x, y float64, class, content string) {
 }
 
 func chart(run *result.Run, measures []*result.Measure) string {
-	panelHeight := panelHeader + len(run.Sides)*rowHeight + panelGap
+	sides := sidesWhere(run, func(side result.Side) bool { return side.Role == "" })
+	panelHeight := panelHeader + len(sides)*rowHeight + panelGap
 	width := 2*margin + 2*panelWidth
 	height := 2*margin + (len(measures)+1)/2*panelHeight + chartFooter
 
@@ -69,7 +70,7 @@ func chart(run *result.Run, measures []*result.Measure) string {
 	fmt.Fprintf(&c, "<title>PLEGs side by side on %s</title>\n<style>%s</style>\n", html.EscapeString(run.Runtime), style)
 	fmt.Fprintf(&c, `<rect class="card" x="0.5" y="0.5" width="%d" height="%d" rx="6"/>`+"\n", width-1, height-1)
 	for i, measure := range measures {
-		c.panel(float64(margin+i%2*panelWidth), float64(margin+i/2*panelHeight), run.Sides, measure)
+		c.panel(float64(margin+i%2*panelWidth), float64(margin+i/2*panelHeight), sides, measure)
 	}
 	c.text(margin, float64(height-margin-15), "note", fmt.Sprintf("%s, %s pods of two containers unless stated, %s.",
 		run.Runtime, result.FormatCount(run.Pods), hardware(run.Machine)))
@@ -81,8 +82,10 @@ func chart(run *result.Run, measures []*result.Measure) string {
 func (c *canvas) panel(x, y float64, sides []result.Side, measure *result.Measure) {
 	c.text(x, y+13, "title", measure.Title)
 	var longest float64
-	for _, series := range measure.Sides {
-		longest = max(longest, series.Max.Number)
+	for _, side := range sides {
+		if series := measure.Sides[side.Name]; series != nil {
+			longest = max(longest, series.Max.Number)
+		}
 	}
 	left := x + nameWidth
 	position := func(value result.Value) float64 {

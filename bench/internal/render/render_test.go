@@ -2,6 +2,7 @@ package render
 
 import (
 	"encoding/xml"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -28,6 +29,16 @@ func TestMarkdownShowsSpreadBoundsAndVerdicts(t *testing.T) {
 	markdown := Markdown(sampleRun())
 	assert.Contains(t, markdown, "| Measure | old | new | broken |\n|---|---|---|---|\n| Slow | more than 15 s | 500 ms (400–1,200) | – |\n")
 	assert.Contains(t, markdown, "| ≥ 20× | unknown | more than 30× met | – |\n")
+}
+
+func TestTheOutputOpensWithTheSummary(t *testing.T) {
+	assert.Equal(t, []string{
+		"| Measure | Better baseline | Own | Target | Result |",
+		"|---|---|---|---|---|",
+		"| Slow runtime, pods found at start | more than 15 s (old) | 500 ms (new) | 20× less | more than 30× met |",
+		"",
+	}, strings.Split(Markdown(sampleRun()), "\n")[:4])
+	assert.Regexp(t, `^Measure +Better baseline +Own +Target +Result\nSlow runtime`, Text(sampleRun()))
 }
 
 func TestChartsAreWellFormedAndOnlyOfWhatWasMeasured(t *testing.T) {

@@ -15,9 +15,11 @@ type Run struct {
 	Seconds float64   `json:"seconds"`
 	Machine Machine   `json:"machine"`
 	Runtime string    `json:"runtime"`
-	Pods    int       `json:"pods"`
-	Rounds  int       `json:"rounds"`
-	Seed    uint64    `json:"seed"`
+	// Real says that the runtime is containerd, and not the fake.
+	Real   bool   `json:"real"`
+	Pods   int    `json:"pods"`
+	Rounds int    `json:"rounds"`
+	Seed   uint64 `json:"seed"`
 	// Unjudged says why the figures are not to be trusted, if they are not.
 	Unjudged string     `json:"unjudged,omitempty"`
 	Sides    []Side     `json:"sides"`
@@ -31,7 +33,24 @@ type Side struct {
 	Name     string `json:"name"`
 	Baseline bool   `json:"baseline"`
 	Evented  bool   `json:"evented"`
+	Role     Role   `json:"role,omitempty"`
+	// Generator says that the side can run on a runtime in its own process.
+	Generator bool `json:"-"`
 }
+
+// Role sets apart a side that runs in only some scenarios. An ordinary PLEG has none.
+type Role string
+
+// The roles.
+const (
+	NoClient     Role = "no-client"
+	ListsOnly    Role = "lists-only"
+	MinutePeriod Role = "minute-period"
+	Watcher      Role = "process-watcher"
+)
+
+// IsFloor says that the side is no PLEG, and reports no events.
+func (r Role) IsFloor() bool { return r == NoClient || r == ListsOnly }
 
 // Unit is what a measure counts.
 type Unit string

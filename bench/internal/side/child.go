@@ -14,6 +14,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/bench/internal/node"
 )
 
 // RunFunc runs a PLEG until ctx ends.
@@ -27,6 +29,7 @@ type child struct {
 	host       *Host
 	run        RunFunc
 	failed     chan error
+	inProcess  *node.InProcess
 	heapBefore int64
 	cpuProfile *os.File
 }
@@ -47,6 +50,13 @@ func Serve(ctx context.Context, run RunFunc) error {
 func (c *child) answerRequests(ctx context.Context, decoder *gob.Decoder) error {
 	if err := decoder.Decode(&c.host.Config); err != nil {
 		return err
+	}
+	if pods := c.host.InProcessPods; pods > 0 {
+		var err error
+		if c.inProcess, err = node.NewInProcess(ctx, pods); err != nil {
+			return err
+		}
+		c.host.InProcess = c.inProcess
 	}
 	for {
 		var req request
@@ -74,6 +84,10 @@ func (c *child) answer(ctx context.Context, req request) (reply, error) {
 		return reply{Heap: liveHeap() - c.heapBefore}, nil
 	case opHealth:
 		return reply{Healthy: c.host.isHealthy()}, nil
+	case opWatched:
+		return reply{Watched: c.host.watchedCount()}, nil
+	case opInProcessIDs:
+		return reply{IDs: c.inProcess.IDs()}, nil
 	case opFinish:
 		return reply{}, c.writeProfiles()
 	default:

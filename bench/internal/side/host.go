@@ -18,8 +18,11 @@ const batchDelay = 10 * time.Millisecond
 // Host is the child's end, to which its PLEG reports.
 type Host struct {
 	Config
+	// InProcess is nil unless there are InProcessPods.
+	InProcess pleg.EventRuntime
 
 	healthy atomic.Pointer[func() (bool, error)]
+	watched atomic.Pointer[func() int]
 
 	eventsMu sync.Mutex
 	events   []event
@@ -45,6 +48,16 @@ func (h *Host) Listed() { h.send(message{Listed: true, Usage: h.usage()}) }
 
 // SetHealthCheck sets the function that the suite polls.
 func (h *Host) SetHealthCheck(healthy func() (bool, error)) { h.healthy.Store(&healthy) }
+
+// SetWatchedCount sets the function that tells how many processes are watched.
+func (h *Host) SetWatchedCount(watched func() int) { h.watched.Store(&watched) }
+
+func (h *Host) watchedCount() int {
+	if count := h.watched.Load(); count != nil {
+		return (*count)()
+	}
+	return 0
+}
 
 func (h *Host) isHealthy() bool {
 	check := h.healthy.Load()

@@ -111,7 +111,7 @@ func (j *journal) AwaitLists(limit time.Duration, enough func([]List) bool) ([]L
 		return enough(lists)
 	})
 	if err == nil && !finished {
-		err = errors.New("too few lists in " + limit.String() + ": a PLEG must call Host.Listed after each")
+		err = errors.New("too few lists in " + limit.String() + ": a PLEG must call Host.ReportList after each")
 	}
 	return lists, err
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/bench/internal/cputime"
+	"github.com/plegkit/plegkit/bench/internal/node"
 )
 
 // Process is the suite's end of a child. It is for one goroutine.
@@ -24,8 +25,12 @@ type Process struct {
 }
 
 // Launch starts a child for the named PLEG, which does not run until Start.
-// The suite calls runtimeCPU at the end of each of its lists.
-func Launch(ctx context.Context, name string, config Config, runtimeCPU func() time.Duration) (*Process, error) {
+// The node is nil if the child is to hold its own runtime.
+func Launch(ctx context.Context, name string, config Config, on node.Node) (*Process, error) {
+	start, runtimeCPU := (*exec.Cmd).Start, func() time.Duration { return 0 }
+	if on != nil {
+		start, runtimeCPU = on.StartClient, on.CPU
+	}
 	if _, err := cputime.Self(); err != nil {
 		return nil, err
 	}
@@ -46,7 +51,7 @@ func Launch(ctx context.Context, name string, config Config, runtimeCPU func() t
 	if err != nil {
 		return nil, err
 	}
-	if err := cmd.Start(); err != nil {
+	if err := start(cmd); err != nil {
 		return nil, err
 	}
 
@@ -131,6 +136,18 @@ func (p *Process) Heap() (int64, error) {
 func (p *Process) Healthy() (bool, error) {
 	answer, err := p.call(request{Op: opHealth})
 	return answer.Healthy, err
+}
+
+// Watched returns how many processes the PLEG watches.
+func (p *Process) Watched() (int, error) {
+	answer, err := p.call(request{Op: opWatched})
+	return answer.Watched, err
+}
+
+// InProcessIDs returns the sandboxes and containers of the child's own runtime.
+func (p *Process) InProcessIDs() ([]string, error) {
+	answer, err := p.call(request{Op: opInProcessIDs})
+	return answer.IDs, err
 }
 
 // Close has the profiles written and kills the child: a stuck PLEG may never stop.

@@ -12,11 +12,20 @@ import (
 // childVariable holds the name of the PLEG that a child is to run.
 const childVariable = "PLEGBENCH_SIDE"
 
+// ExitNotice is reported as an event is, for a generator's first word of an exit.
+const ExitNotice pleg.EventType = "ExitNotice"
+
 // Config is what a child is told first.
 type Config struct {
 	Endpoint string
 	Period   time.Duration
 	TempDir  string
+	// FixedPeriod keeps a generator from stretching the period.
+	FixedPeriod bool
+	// WatchesProcesses has a generator report its exit notices and watched processes.
+	WatchesProcesses bool
+	// InProcessPods, if set, is the size of a fake in the child, which replaces the endpoint.
+	InProcessPods int
 	// Profile, if set, is the path to which ".cpu.pprof" and ".heap.pprof" are added.
 	Profile string
 }
@@ -36,6 +45,8 @@ const (
 	opUsage
 	opHeap
 	opHealth
+	opWatched
+	opInProcessIDs
 	opFinish
 )
 
@@ -51,6 +62,8 @@ type reply struct {
 	Usage     Usage
 	Heap      int64
 	Healthy   bool
+	Watched   int
+	IDs       []string
 	Durations []time.Duration
 	Err       string
 }

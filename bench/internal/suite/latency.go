@@ -2,10 +2,12 @@ package suite
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/plegkit/plegkit/bench/internal/node"
 	"github.com/plegkit/plegkit/bench/internal/result"
+	"github.com/plegkit/plegkit/bench/internal/side"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -32,6 +34,15 @@ func latency(t *trial) error {
 	}
 	t.record(result.ExitMedian, "Exit to subscriber, median", result.Seconds, result.Quantile(exitDelays, 0.5))
 	t.record(result.ExitP99, "Exit to subscriber, p99", result.Seconds, result.Quantile(exitDelays, 0.99))
+	// The fake has no processes.
+	if t.fake == nil {
+		if err := t.recordFromDeath(result.DeathToEvent, "Process's death to subscriber, median", pleg.ContainerDied, exits); err != nil {
+			return err
+		}
+	}
+	if t.side.Role == result.Watcher {
+		return t.recordFromDeath(result.DeathToNotice, "Process's death to early notice, median", side.ExitNotice, exits)
+	}
 
 	starts, err := t.changeEach(pods[:t.Starts], t.node.Restart)
 	if err != nil {
@@ -43,6 +54,30 @@ func latency(t *trial) error {
 	}
 	t.record(result.StartMedian, "Start to subscriber, median", result.Seconds, result.Quantile(startDelays, 0.5))
 	return nil
+}
+
+func noStream(t *trial) error {
+	if err := t.openAndStart(t.Pods); err != nil {
+		return err
+	}
+	t.sleepToRandomPhase()
+	exits, err := t.changeEach(t.node.Pods()[:t.Exits/2], t.node.Exit)
+	if err != nil {
+		return err
+	}
+	return t.recordFromDeath(result.NoStreamDeath, "Process's death to subscriber with no stream, median", pleg.ContainerDied, exits)
+}
+
+func (t *trial) recordFromDeath(key, title string, eventType pleg.EventType, exits []node.Change) error {
+	deaths := make([]node.Change, len(exits))
+	for i, exit := range exits {
+		deaths[i] = node.Change{ID: exit.ID, At: exit.Died}
+	}
+	delays, err := t.allDelays(eventType, deaths)
+	if err == nil {
+		t.record(key, title, result.Seconds, result.Quantile(delays, 0.5))
+	}
+	return err
 }
 
 // bareCall pauses between its calls, so that both processes are asleep, as they are when a container exits.
@@ -139,19 +174,23 @@ func blocked(t *trial) error {
 	if err := t.openAndStart(t.Pods); err != nil {
 		return err
 	}
-	t.yield()
 	t.sleepToRandomPhase()
-	// Both pods are picked at random: a PLEG that goes through them in order meets either first.
-	pods, order := t.node.Pods(), t.random.Perm(t.Pods)
-	t.fake.BlockLists(pods[order[0]].Containers[0])
-	exit, err := t.node.Exit(t.ctx, pods[order[1]])
+	// The pods are picked at random: a PLEG that goes through them in order meets any first.
+	pods := slices.Clone(t.node.Pods())
+	t.random.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
+	if err := t.node.HoldLock(t.ctx, pods[0].Containers[0]); err != nil {
+		return err
+	}
+	t.yield()
+	deaths, err := t.changeEach(pods[1:][:t.HungExits], t.node.Kill)
 	if err != nil {
 		return err
 	}
-	delays, err := t.delays(pleg.ContainerDied, []node.Change{exit}, t.Patience)
+	delays, err := t.delays(pleg.ContainerDied, deaths, t.LockPatience)
 	if err != nil {
 		return err
 	}
-	t.record(result.BlockedExit, "Another pod's exit, lists and stream blocked", result.Seconds, delays[0])
+	t.record(result.BlockedExit, "Another pod's exit, lists and stream blocked", result.Seconds, result.Quantile(delays, 0.5))
+	t.record(result.BlockedSlowest, "Another pod's exit, lists and stream blocked, slowest", result.Seconds, result.Quantile(delays, 1))
 	return nil
 }

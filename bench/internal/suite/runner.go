@@ -34,39 +34,38 @@ type Runner struct {
 func (r *Runner) Run(ctx context.Context, run *result.Run) {
 	var overlapping sync.WaitGroup
 	defer overlapping.Wait()
-	began, number, total := time.Now(), 0, 0
-	for _, scenario := range r.Scenarios {
-		total += r.rounds(scenario, run) * len(run.Sides)
-	}
-
-	for i, scenario := range r.Scenarios {
-		if i > 0 && scenario.group != r.Scenarios[i-1].group {
+	began, trials := time.Now(), r.trials(ctx, run)
+	for i, t := range trials {
+		if i > 0 && t.scenario.group != trials[i-1].scenario.group {
 			overlapping.Wait()
 		}
-		for round := range r.rounds(scenario, run) {
-			for turn := range run.Sides {
-				if ctx.Err() != nil {
-					return
-				}
-				t := &trial{
-					Plan: r.Plan, ctx: ctx, runner: r, run: run, scenario: scenario, round: round,
-					// Each round opens with another side, and gives them all the same random numbers.
-					side:   run.Sides[(turn+round)%len(run.Sides)].Name,
-					random: rand.New(rand.NewPCG(run.Seed, uint64(round))), //nolint:gosec // It only randomizes timing.
-				}
-				number++
-				fmt.Fprintf(r.Progress, "[%d/%d %v] %v\n", number, total, time.Since(began).Round(time.Second), t)
-				r.takeTurn(t, &overlapping)
-			}
+		if ctx.Err() != nil {
+			return
 		}
+		fmt.Fprintf(r.Progress, "[%d/%d %v] %v\n", i+1, len(trials), time.Since(began).Round(time.Second), t)
+		r.takeTurn(t, &overlapping)
 	}
 }
 
-func (r *Runner) rounds(scenario Scenario, run *result.Run) int {
-	if scenario.costly && r.Containerd != nil {
-		return (run.Rounds + 2) / 3
+func (r *Runner) trials(ctx context.Context, run *result.Run) []*trial {
+	var trials []*trial
+	for _, scenario := range r.Scenarios {
+		for round := range run.Rounds {
+			for turn := range run.Sides {
+				// Each round opens with another side, and gives them all the same random numbers.
+				side := run.Sides[(turn+round)%len(run.Sides)]
+				rounds := scenario.rounds(side, run.Rounds)
+				if round >= rounds || !scenario.Takes(side, r.Containerd != nil) {
+					continue
+				}
+				trials = append(trials, &trial{
+					Plan: r.Plan, ctx: ctx, runner: r, run: run, scenario: scenario, side: side, round: round, rounds: rounds,
+					random: rand.New(rand.NewPCG(run.Seed, uint64(round))), //nolint:gosec // It only randomizes timing.
+				})
+			}
+		}
 	}
-	return run.Rounds
+	return trials
 }
 
 // takeTurn returns when the trial has ended, or has yielded and is allowed to

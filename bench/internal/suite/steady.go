@@ -4,10 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/plegkit/plegkit/bench/internal/node"
 	"github.com/plegkit/plegkit/bench/internal/result"
 	"github.com/plegkit/plegkit/bench/internal/side"
-	"github.com/plegkit/plegkit/pleg"
 )
 
 // A window is a run of lists. From the end of its first to the end of its last
@@ -50,26 +48,34 @@ func steadyWindow(lists []side.List) window {
 	return lists[first:]
 }
 
+// longEnough wants two equal periods, which show that the period has stopped
+// growing, or else one of nearly a minute.
+func (w window) longEnough(period time.Duration) bool {
+	return w.periods() >= 2 && w.span() >= 8*period || w.periods() == 1 && w.span() >= 50*period
+}
+
+const idleCPUTitle = "Idle, CPU of PLEG and runtime per second"
+
 func idle(t *trial) error {
 	if err := t.open(t.Pods); err != nil {
 		return err
+	}
+	if t.side.Role == result.NoClient {
+		return idleWithNoClient(t)
 	}
 	firstRelist, err := t.start()
 	if err != nil {
 		return err
 	}
-	// A PLEG may poll less once it has seen the stream work, as on any node in use.
-	change, err := t.node.Exit(t.ctx, t.node.Pods()[0])
-	if err != nil {
+	if t.side.Role == result.MinutePeriod {
+		// The period takes a minute to grow, and the collection below holds off the next for only two.
+		t.sleep(40 * t.Period)
+	}
+	// One collection in the runtime costs as much as several lists. It must not fall into some windows and miss others.
+	if err := t.node.CollectGarbage(t.ctx); err != nil {
 		return err
 	}
-	if _, err := t.allDelays(pleg.ContainerDied, []node.Change{change}); err != nil {
-		return err
-	}
-	lists, err := t.process.AwaitLists(giveUp, func(lists []side.List) bool {
-		w := steadyWindow(lists)
-		return w.periods() >= 2 && w.span() >= 8*t.Period
-	})
+	lists, err := t.process.AwaitLists(giveUp, func(lists []side.List) bool { return steadyWindow(lists).longEnough(t.Period) })
 	if err != nil {
 		return err
 	}
@@ -80,20 +86,39 @@ func idle(t *trial) error {
 	t.record(result.RelistAllocations, "Unchanged relist, allocations", result.Count, w.perList(allocations))
 	t.record("idle.relist-bytes", "Unchanged relist, bytes allocated", result.Bytes, w.perList(allocatedBytes))
 	t.record("idle.period", "Idle, time between relists", result.Seconds, seconds(w.span()/time.Duration(w.periods())))
-	t.record(result.IdleCPU, "Idle, CPU of PLEG and runtime per second", result.Seconds, w.perSecond(totalCPU))
-	if t.fake != nil {
-		return nil // On the fake, the scale scenario measures the first relist and the heap.
+	t.record(result.IdleCPU, idleCPUTitle, result.Seconds, w.perSecond(totalCPU))
+	// On the fake, the scale scenario measures the first relist and the heap.
+	if t.fake != nil || t.side.Role != "" {
+		return nil
 	}
 	t.record("idle.first-relist", "First relist", result.Seconds, firstRelist)
 	t.sleep(t.Period / 4) // Until the relist is over, and well before the next.
 	return t.recordHeap("idle.heap", "Live heap")
 }
 
+func idleWithNoClient(t *trial) error {
+	if err := t.node.CollectGarbage(t.ctx); err != nil {
+		return err
+	}
+	t.sleep(t.Period) // The other sides' windows open no sooner, at their next list.
+	began, before := time.Now(), t.node.CPU()
+	t.sleep(time.Duration(t.FloorPeriods) * t.Period)
+	if err := t.ctx.Err(); err != nil {
+		return err
+	}
+	used := t.node.CPU() - before
+	t.record(result.IdleCPU, idleCPUTitle, result.Seconds, count(used.Seconds()/time.Since(began).Seconds()))
+	return nil
+}
+
+// A size is a multiple of the plan's pods.
+type size struct {
+	key    string
+	factor int
+}
+
 func scale(t *trial) error {
-	for _, size := range []struct {
-		key    string
-		factor int
-	}{{result.X1, 1}, {result.X4, 4}, {result.X10, 10}} {
+	for _, size := range []size{{result.X1, 1}, {result.X4, 4}, {result.X10, 10}} {
 		for _, measure := range []func(*trial, string, int) error{firstRelistAt, unchangedRelistAt} {
 			if err := measure(t, size.key, size.factor*t.Pods); err != nil {
 				return err
@@ -120,21 +145,31 @@ func firstRelistAt(t *trial, sizeKey string, pods int) error {
 	return nil
 }
 
-func unchangedRelistAt(t *trial, sizeKey string, pods int) error {
+// quickSuccession is for measuring what one relist costs, and not how often it comes.
+func (t *trial) quickSuccession() side.Config {
+	return side.Config{Period: t.Period / 20, FixedPeriod: true}
+}
+
+func (t *trial) awaitQuickRelists() (window, error) {
 	const relists = 8
-	defer func(usual time.Duration) { t.Period = usual }(t.Period)
-	t.Period /= 20 // What one relist costs is the measure here, not how often it comes.
-	if err := t.openAndStart(pods); err != nil {
+	return t.process.AwaitLists(giveUp, func(lists []side.List) bool { return len(lists) > relists })
+}
+
+func unchangedRelistAt(t *trial, sizeKey string, pods int) error {
+	if err := t.openWith(pods, t.quickSuccession()); err != nil {
 		return err
 	}
-	lists, err := t.process.AwaitLists(giveUp, func(lists []side.List) bool { return len(lists) > relists })
+	if _, err := t.start(); err != nil {
+		return err
+	}
+	lists, err := t.awaitQuickRelists()
 	if err != nil {
 		return err
 	}
 
 	at := result.FormatCount(pods) + " pods, "
-	t.record(result.ScaleCPU+sizeKey, at+"CPU of a relist in quick succession", result.Seconds, window(lists).perList(plegCPU))
-	t.record(result.ScaleAllocations+sizeKey, at+"allocations of a relist in quick succession", result.Count, window(lists).perList(allocations))
+	t.record(result.ScaleCPU+sizeKey, at+"CPU of a relist in quick succession", result.Seconds, lists.perList(plegCPU))
+	t.record(result.ScaleAllocations+sizeKey, at+"allocations of a relist in quick succession", result.Count, lists.perList(allocations))
 
 	// A list that is half read is not part of what a PLEG keeps.
 	ctx, cancel := context.WithTimeout(t.ctx, giveUp)

@@ -33,3 +33,11 @@ func TestTheWindowOpensWhenThePeriodHasStoppedGrowing(t *testing.T) {
 func TestJitterDoesNotReopenTheWindow(t *testing.T) {
 	assert.Equal(t, 4, steadyWindow(listsAt(0, 1.02, 2.03, 3.1, 4.1)).periods())
 }
+
+func TestAWindowIsLongEnoughOnlyAtTheFullPeriod(t *testing.T) {
+	longEnough := func(seconds ...float64) bool { return steadyWindow(listsAt(seconds...)).longEnough(time.Second) }
+	assert.False(t, longEnough(0, 1, 2, 3))
+	assert.True(t, longEnough(0, 1, 2, 3, 4, 5, 6, 7, 8))
+	assert.False(t, longEnough(0, 1, 3, 7, 15, 31, 63), "the period may grow again")
+	assert.True(t, longEnough(31, 63, 123))
+}

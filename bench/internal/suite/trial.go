@@ -25,9 +25,10 @@ type trial struct {
 	runner   *Runner
 	run      *result.Run
 	scenario Scenario
-	side     string
-	round    int
-	random   *rand.Rand
+	side     result.Side
+	// round counts from 0 to below rounds.
+	round, rounds int
+	random        *rand.Rand
 	// yield lets the next trial begin. This one must only wait from then on.
 	yield func()
 
@@ -39,13 +40,15 @@ type trial struct {
 }
 
 func (t *trial) String() string {
-	return fmt.Sprintf("%s, round %d, %s", t.scenario.Name, t.round+1, t.side)
+	return fmt.Sprintf("%s, round %d, %s", t.scenario.Name, t.round+1, t.side.Name)
 }
 
 // open prepares a node with the pods, and a process whose PLEG has yet to start.
-func (t *trial) open(pods int) error {
+func (t *trial) open(pods int) error { return t.openWith(pods, side.Config{Period: t.Period}) }
+
+func (t *trial) openWith(pods int, config side.Config) error {
 	if containerd := t.runner.Containerd; containerd != nil {
-		lease, err := containerd.Lease(t.scenario.faults)
+		lease, err := containerd.Lease(t.scenario.route)
 		if err != nil {
 			return err
 		}
@@ -57,16 +60,19 @@ func (t *trial) open(pods int) error {
 		}
 		t.node, t.fake = fake, fake
 	}
+	config.Endpoint = t.node.Endpoint()
+	return t.launch(pods, config, t.node)
+}
 
-	var err error
+func (t *trial) launch(pods int, config side.Config, on node.Node) (err error) {
 	if t.tempDir, err = os.MkdirTemp("", "plegbench"); err != nil {
 		return err
 	}
-	config := side.Config{Endpoint: t.node.Endpoint(), Period: t.Period, TempDir: t.tempDir}
+	config.TempDir, config.WatchesProcesses = t.tempDir, t.side.Role == result.Watcher
 	if t.runner.ProfileDir != "" && t.round == 0 {
-		config.Profile = filepath.Join(t.runner.ProfileDir, fmt.Sprintf("%s-%d-%s", t.scenario.Name, pods, t.side))
+		config.Profile = filepath.Join(t.runner.ProfileDir, fmt.Sprintf("%s-%d-%s", t.scenario.Name, pods, t.side.Name))
 	}
-	t.process, err = side.Launch(t.ctx, t.side, config, t.node.CPU)
+	t.process, err = side.Launch(t.ctx, t.side.Name, config, on)
 	return err
 }
 
@@ -89,14 +95,30 @@ func (t *trial) start() (result.Value, error) {
 		return result.Value{}, err
 	}
 	pods := t.node.Pods()
-	if len(pods) == 0 {
+	if len(pods) == 0 || t.side.Role == result.ListsOnly {
 		return result.Value{}, t.awaitList()
 	}
 	took, err := t.timeToReport(pods, began)
 	if err == nil && took.MoreThan {
 		err = fmt.Errorf("the node's %d pods were not all reported within %v", len(pods), giveUp)
 	}
+	if err == nil && t.side.Role == result.Watcher {
+		err = t.awaitWatched(len(pods) * len(pods[0].Containers))
+	}
 	return took, err
+}
+
+// awaitWatched keeps a watcher that cannot see the processes from being measured as one that can.
+func (t *trial) awaitWatched(containers int) error {
+	for deadline := time.Now().Add(giveUp / 6); ; t.sleep(t.Period / 20) {
+		watched, err := t.process.Watched()
+		if err != nil || watched == containers {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("the processes of only %d of %d containers are watched", watched, containers)
+		}
+	}
 }
 
 // openAndStart leaves the PLEG running, and up to date with the pods.
@@ -115,11 +137,7 @@ func (t *trial) awaitList() error {
 
 // timeToReport is the time from began to the last ContainerStarted of the pods.
 func (t *trial) timeToReport(pods []*node.Pod, began time.Time) (result.Value, error) {
-	var changes []node.Change
-	for _, id := range node.IDs(pods) {
-		changes = append(changes, node.Change{ID: id, At: began})
-	}
-	delays, err := t.delays(pleg.ContainerStarted, changes, giveUp)
+	delays, err := t.delays(pleg.ContainerStarted, changedAt(node.IDs(pods), began), giveUp)
 	if err != nil {
 		return result.Value{}, err
 	}
@@ -165,7 +183,7 @@ func (t *trial) changeEach(pods []*node.Pod, change func(context.Context, *node.
 // sleepToRandomPhase takes each round's phase from another part of the period,
 // so that the median of a few rounds is not left to luck.
 func (t *trial) sleepToRandomPhase() {
-	t.sleep(time.Duration((float64(t.round) + t.random.Float64()) / float64(t.run.Rounds) * float64(t.Period)))
+	t.sleep(time.Duration((float64(t.round) + t.random.Float64()) / float64(t.rounds) * float64(t.Period)))
 }
 
 func (t *trial) sleep(duration time.Duration) {
@@ -178,7 +196,7 @@ func (t *trial) sleep(duration time.Duration) {
 func (t *trial) record(key, title string, unit result.Unit, value result.Value) {
 	t.runner.mu.Lock()
 	defer t.runner.mu.Unlock()
-	t.run.Add(t.scenario.Name, result.Metric{Key: key, Title: title, Unit: unit}, t.side, value)
+	t.run.Add(t.scenario.Name, result.Metric{Key: key, Title: title, Unit: unit}, t.side.Name, value)
 }
 
 func (t *trial) recordHeap(key, title string) error {
@@ -187,6 +205,14 @@ func (t *trial) recordHeap(key, title string) error {
 		t.record(key, title, result.Bytes, count(heap))
 	}
 	return err
+}
+
+func changedAt(ids []string, at time.Time) []node.Change {
+	changes := make([]node.Change, len(ids))
+	for i, id := range ids {
+		changes[i] = node.Change{ID: id, At: at}
+	}
+	return changes
 }
 
 func changedIDs(changes []node.Change) []string {

@@ -1,9 +1,10 @@
 // Command plegbench runs the scenario suite of package bench on the kubelet's
-// own PLEG, in both its modes, and on plegkit's two. See docs/benchmarks.md.
+// own PLEG, in both its modes, on plegkit's, and on the floors. See docs/benchmarks.md.
 package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/plegkit/plegkit/bench"
 	"github.com/plegkit/plegkit/kubelet/internal/stock"
@@ -11,7 +12,8 @@ import (
 )
 
 func main() {
-	bench.Main(kubelet("kubelet-generic", false), kubelet("kubelet-evented", true), bench.Relist(), bench.Evented())
+	sides := []bench.Side{kubelet("kubelet-generic", false), kubelet("kubelet-evented", true), bench.Relist(), bench.Evented()}
+	bench.Main(slices.Concat(sides, bench.EventedVariants(), bench.Floors())...)
 }
 
 func kubelet(name string, evented bool) bench.Side {

@@ -18,11 +18,12 @@ const kubeletAPIVersion = "0.1.0"
 // Client reads a container runtime over gRPC. It is safe for concurrent use.
 // Make one with [Dial] or [New].
 type Client struct {
-	service     runtimeapi.RuntimeServiceClient
-	callOptions []grpc.CallOption
-	sandboxes   *lister[*runtimeapi.PodSandbox]
-	containers  *lister[*runtimeapi.Container]
-	close       func() error
+	service       runtimeapi.RuntimeServiceClient
+	callOptions   []grpc.CallOption
+	statusOptions []grpc.CallOption
+	sandboxes     *lister[*runtimeapi.PodSandbox]
+	containers    *lister[*runtimeapi.Container]
+	close         func() error
 }
 
 var _ pleg.EventRuntime = (*Client)(nil)
@@ -39,12 +40,16 @@ func New(conn grpc.ClientConnInterface, options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	sandboxes := wire.NewSandboxCache()
+	containers := wire.NewContainerCache(sandboxes)
+	replyLimit := grpc.MaxCallRecvMsgSize(options.MaxReplyBytes)
 	return &Client{
-		service:     runtimeapi.NewRuntimeServiceClient(conn),
-		callOptions: []grpc.CallOption{grpc.MaxCallRecvMsgSize(options.MaxReplyBytes), grpc.ForceCodecV2(wire.Codec{})},
-		sandboxes:   newLister(conn, sandboxMethods(), wire.NewSandboxCache(), options),
-		containers:  newLister(conn, containerMethods(), wire.NewContainerCache(), options),
-		close:       func() error { return nil },
+		service:       runtimeapi.NewRuntimeServiceClient(conn),
+		callOptions:   []grpc.CallOption{replyLimit, grpc.ForceCodecV2(wire.Codec{})},
+		statusOptions: []grpc.CallOption{replyLimit, grpc.ForceCodecV2(&wire.StatusCodec{Sandboxes: sandboxes, Containers: containers})},
+		sandboxes:     newLister(conn, sandboxMethods(), sandboxes, options),
+		containers:    newLister(conn, containerMethods(), containers, options),
+		close:         func() error { return nil },
 	}, nil
 }
 

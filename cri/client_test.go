@@ -78,6 +78,19 @@ func TestContainerStatusSharesOnlyEqualMapsWithTheList(t *testing.T) {
 	assert.False(t, request.Verbose)
 }
 
+func TestStatusesShareTheirEqualParts(t *testing.T) {
+	reply := statusOf(wiretest.Container(0))
+	reply.Status.Mounts = []*runtimeapi.Mount{{ContainerPath: "/etc/hosts"}}
+	client, _ := dialScript(t, script{"ContainerStatus": replies(reply)})
+	first, err := client.ContainerStatus(t.Context(), "a")
+	require.NoError(t, err)
+	second, err := client.ContainerStatus(t.Context(), "b")
+	require.NoError(t, err)
+
+	requireItems(t, []*runtimeapi.ContainerStatus{reply.Status}, []*runtimeapi.ContainerStatus{second})
+	assert.Same(t, first.Mounts[0], second.Mounts[0])
+}
+
 func TestSandboxStatusSharesOnlyEqualMapsWithTheList(t *testing.T) {
 	sandbox := wiretest.Sandbox(0)
 	want := &runtimeapi.PodSandboxStatus{Id: sandbox.Id, Annotations: sandbox.Annotations}

@@ -12,9 +12,9 @@
 // whole or not at all.
 //
 // Only new and changed items are decoded. An unchanged one is the same pointer
-// as last time, and a status shares the labels and annotations of its listed
-// item, so everything that a Client returns is read-only. The slice that holds a
-// list is the caller's own.
+// as last time, and items and statuses share their equal parts, such as labels,
+// annotations and mounts, so everything that a Client returns is read-only. The
+// slice that holds a list is the caller's own.
 //
 // In a string that is not UTF-8, each bad byte is read as a question mark.
 //

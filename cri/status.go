@@ -2,9 +2,7 @@ package cri
 
 import (
 	"context"
-	"maps"
 
-	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/reply"
@@ -14,21 +12,13 @@ import (
 // PodSandboxStatus returns a sandbox's status, which is not nil unless there is
 // an error. An id that the runtime does not have gets the code NotFound.
 func (c *Client) PodSandboxStatus(ctx context.Context, sandboxID string) (*runtimeapi.PodSandboxStatus, error) {
-	answer, err := c.service.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: sandboxID}, c.callOptions...)
+	answer, err := c.service.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: sandboxID}, c.statusOptions...)
 	if err != nil {
 		return nil, explainSize(err, singleReply)
 	}
 	status := answer.GetStatus()
 	if status == nil {
 		return nil, invalidReply("it holds no status")
-	}
-	if listed := c.sandboxes.cache.Get(status.Id); listed != nil {
-		shareString(&status.Id, listed.Id)
-		shareMap(&status.Labels, listed.Labels)
-		shareMap(&status.Annotations, listed.Annotations)
-		if proto.Equal(status.Metadata, listed.Metadata) {
-			status.Metadata = listed.Metadata
-		}
 	}
 	return status, nil
 }
@@ -36,23 +26,13 @@ func (c *Client) PodSandboxStatus(ctx context.Context, sandboxID string) (*runti
 // ContainerStatus returns a container's status, which is not nil unless there is
 // an error. An id that the runtime does not have gets the code NotFound.
 func (c *Client) ContainerStatus(ctx context.Context, containerID string) (*runtimeapi.ContainerStatus, error) {
-	answer, err := c.service.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: containerID}, c.callOptions...)
+	answer, err := c.service.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: containerID}, c.statusOptions...)
 	if err != nil {
 		return nil, explainSize(err, singleReply)
 	}
 	status := answer.GetStatus()
 	if status == nil {
 		return nil, invalidReply("it holds no status")
-	}
-	if listed := c.containers.cache.Get(status.Id); listed != nil {
-		shareString(&status.Id, listed.Id)
-		shareString(&status.ImageRef, listed.ImageRef)
-		shareString(&status.ImageId, listed.ImageId)
-		shareMap(&status.Labels, listed.Labels)
-		shareMap(&status.Annotations, listed.Annotations)
-	}
-	if image := status.Image; image != nil {
-		c.containers.cache.Intern(&image.Image, &image.UserSpecifiedImage)
 	}
 	return status, nil
 }
@@ -66,18 +46,4 @@ func (c *Client) ContainerProcess(ctx context.Context, containerID string) (pleg
 		return pleg.Process{}, explainSize(err, singleReply)
 	}
 	return reply.ProcessOf(verbose.GetInfo())
-}
-
-// shareMap drops a status's copy of what its listed item also has. A generator
-// keeps both for as long as the container exists.
-func shareMap(own *map[string]string, listed map[string]string) {
-	if maps.Equal(*own, listed) {
-		*own = listed
-	}
-}
-
-func shareString(own *string, listed string) {
-	if *own == listed {
-		*own = listed
-	}
 }

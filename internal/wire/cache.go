@@ -4,6 +4,8 @@ import (
 	"hash/maphash"
 	"maps"
 	"sync"
+
+	"github.com/plegkit/plegkit/internal/share"
 )
 
 // maxUnlisted is how far filtered lists may grow a cache beyond the last whole
@@ -16,10 +18,10 @@ const maxUnlisted = 4096
 type Cache[T Item] struct {
 	kind kind[T]
 	seed maphash.Seed
+	pool *share.Pool
 
 	mu      sync.Mutex
 	entries map[string]*entry[T]
-	strings interner
 	lists   uint64 // how many lists have begun
 	listed  int    // entries after the last whole list
 	peak    int    // the most entries that this map has held
@@ -31,9 +33,8 @@ type entry[T Item] struct {
 	seen        uint64 // the value of Cache.lists when a reply last held the item
 }
 
-func newCache[T Item](kind kind[T]) *Cache[T] {
-	seed := maphash.MakeSeed()
-	return &Cache[T]{kind: kind, seed: seed, entries: map[string]*entry[T]{}, strings: interner{seed: seed}}
+func newCache[T Item](pool *share.Pool, kind kind[T]) *Cache[T] {
+	return &Cache[T]{kind: kind, seed: maphash.MakeSeed(), pool: pool, entries: map[string]*entry[T]{}}
 }
 
 // Get returns the item last listed with this id, or nil.
@@ -44,21 +45,6 @@ func (c *Cache[T]) Get(id string) T {
 		return e.item
 	}
 	return nil
-}
-
-// Intern replaces each string with an equal one that items already hold, if the
-// cache knows of one.
-func (c *Cache[T]) Intern(fields ...*string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.strings.strings(fields...)
-}
-
-// internItem is for an item that nobody else has seen yet.
-func (c *Cache[T]) internItem(item T) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.kind.intern(&c.strings, item)
 }
 
 // unchanged returns the item with this summary, or nil.

@@ -36,7 +36,7 @@ func checkAgainstDecoder[T Item](t *testing.T, cache *Cache[T], reply proto.Mess
 
 func checkContainers(t *testing.T, frameSize int, replies ...[]byte) {
 	t.Helper()
-	checkAgainstDecoder(t, NewContainerCache(), new(runtimeapi.ListContainersResponse), frameSize, replies)
+	checkAgainstDecoder(t, NewContainerCache(NewSandboxCache()), new(runtimeapi.ListContainersResponse), frameSize, replies)
 }
 
 // shuffleFields reorders the fields of each item, and of what is nested in it.

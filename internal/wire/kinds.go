@@ -3,6 +3,8 @@ package wire
 import (
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/share"
 )
 
 // Item is something that CRI lists.
@@ -18,24 +20,26 @@ type kind[T Item] struct {
 	newItem func() T
 	// mapKeys counts the keys of the maps that the layout names.
 	mapKeys func(T) int
-	intern  func(*interner, T)
+	// share is for an item that nobody else has seen yet.
+	share func(*share.Pool, T)
 }
 
 // NewSandboxCache returns an empty cache for lists of sandboxes.
 func NewSandboxCache() *Cache[*runtimeapi.PodSandbox] {
 	const labels, annotations = 5, 6
-	return newCache(kind[*runtimeapi.PodSandbox]{
+	return newCache(share.NewPool(), kind[*runtimeapi.PodSandbox]{
 		layout:  layout{maps: 1<<labels | 1<<annotations},
 		newItem: func() *runtimeapi.PodSandbox { return new(runtimeapi.PodSandbox) },
 		mapKeys: func(s *runtimeapi.PodSandbox) int { return len(s.Labels) + len(s.Annotations) },
-		intern:  internSandbox,
+		share:   shareSandbox,
 	})
 }
 
-// NewContainerCache returns an empty cache for lists of containers.
-func NewContainerCache() *Cache[*runtimeapi.Container] {
+// NewContainerCache returns an empty cache for lists of containers, which share
+// what they can with their sandboxes.
+func NewContainerCache(sandboxes *Cache[*runtimeapi.PodSandbox]) *Cache[*runtimeapi.Container] {
 	const image, labels, annotations, imageAnnotations = 4, 8, 9, 2
-	return newCache(kind[*runtimeapi.Container]{
+	return newCache(sandboxes.pool, kind[*runtimeapi.Container]{
 		layout: layout{
 			maps:        1<<labels | 1<<annotations,
 			nestedField: image,
@@ -45,23 +49,10 @@ func NewContainerCache() *Cache[*runtimeapi.Container] {
 		mapKeys: func(c *runtimeapi.Container) int {
 			return len(c.Labels) + len(c.Annotations) + len(c.Image.GetAnnotations())
 		},
-		intern: internContainer,
+		share: func(pool *share.Pool, c *runtimeapi.Container) {
+			shareContainer(pool, c, sandboxes.Get(c.PodSandboxId))
+		},
 	})
-}
-
-func internSandbox(in *interner, s *runtimeapi.PodSandbox) {
-	in.maps(&s.Labels, &s.Annotations)
-	if s.Metadata != nil {
-		in.strings(&s.Metadata.Name, &s.Metadata.Namespace, &s.Metadata.Uid)
-	}
-}
-
-func internContainer(in *interner, c *runtimeapi.Container) {
-	in.maps(&c.Labels, &c.Annotations)
-	in.strings(&c.PodSandboxId, &c.ImageRef, &c.ImageId)
-	if c.Image != nil {
-		in.strings(&c.Image.Image, &c.Image.UserSpecifiedImage)
-	}
 }
 
 // itemsOf points to the items of a list reply. It is nil for any other value.

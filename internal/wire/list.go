@@ -143,7 +143,7 @@ func (l *List[T]) readItem(encoded []byte) (T, error) {
 	if err := decode(encoded, item); err != nil {
 		return nil, err
 	}
-	l.cache.internItem(item)
+	kind.share(l.cache.pool, item)
 	// Where a key repeats, the last entry wins, and the fingerprint cannot tell
 	// which that is. Such an item is decoded every time.
 	if wellFormed && kind.mapKeys(item) == summary.mapEntries {

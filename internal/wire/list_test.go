@@ -69,7 +69,7 @@ func equalItems[T Item](a, b []T) bool {
 }
 
 func TestUnchangedItemsKeepTheirPointers(t *testing.T) {
-	cache, node := NewContainerCache(), wiretest.Items(100, wiretest.Container)
+	cache, node := NewContainerCache(NewSandboxCache()), wiretest.Items(100, wiretest.Container)
 	first := listContainers(t, cache, whole, node)
 	require.True(t, equalItems(node, first))
 	for range 5 {
@@ -141,7 +141,7 @@ func TestRearrangedItemsAreNotMistakenForEachOther(t *testing.T) {
 		"an unknown field":        {item(wiretest.Text(unknown, "x")), item(wiretest.Text(unknown, "y"))},
 	} {
 		t.Run(name, func(t *testing.T) {
-			assert.False(t, equalItems(listEncoded(t, NewContainerCache(), whole, pair[0]), listEncoded(t, NewContainerCache(), whole, pair[1])))
+			assert.False(t, equalItems(listEncoded(t, NewContainerCache(NewSandboxCache()), whole, pair[0]), listEncoded(t, NewContainerCache(NewSandboxCache()), whole, pair[1])))
 			checkContainers(t, frameSize, pair[0], pair[1], pair[0])
 		})
 	}
@@ -164,19 +164,19 @@ func TestLayoutsNameEveryMap(t *testing.T) {
 		}
 		assert.Equal(t, maps, l.maps, message.FullName())
 	}
-	check(&NewContainerCache().kind.layout, new(runtimeapi.Container).ProtoReflect().Descriptor())
+	check(&NewContainerCache(NewSandboxCache()).kind.layout, new(runtimeapi.Container).ProtoReflect().Descriptor())
 	check(&NewSandboxCache().kind.layout, new(runtimeapi.PodSandbox).ProtoReflect().Descriptor())
 }
 
 func TestFilteredListsEvictNothing(t *testing.T) {
-	cache, node := NewContainerCache(), wiretest.Items(10, wiretest.Container)
+	cache, node := NewContainerCache(NewSandboxCache()), wiretest.Items(10, wiretest.Container)
 	first := listContainers(t, cache, whole, node[:8])
 	onePod := listContainers(t, cache, filtered, node[8:])
 	assert.True(t, slices.Equal(append(first, onePod...), listContainers(t, cache, whole, node)))
 }
 
 func TestSlowWholeListKeepsWhatALaterListFound(t *testing.T) {
-	cache := NewContainerCache()
+	cache := NewContainerCache(NewSandboxCache())
 	slow := cache.NewList(noLimits(), whole)
 	found := listContainers(t, cache, filtered, wiretest.Items(1, wiretest.Container))[0]
 	slow.Finish()
@@ -184,7 +184,7 @@ func TestSlowWholeListKeepsWhatALaterListFound(t *testing.T) {
 }
 
 func TestFilteredListsAloneDoNotGrowTheCacheForever(t *testing.T) {
-	cache := NewContainerCache()
+	cache := NewContainerCache(NewSandboxCache())
 	for n := range maxUnlisted + 10 {
 		listEncoded(t, cache, filtered, wiretest.Field(1, wiretest.Text(1, fmt.Sprint(n))))
 	}
@@ -192,7 +192,7 @@ func TestFilteredListsAloneDoNotGrowTheCacheForever(t *testing.T) {
 }
 
 func TestItemsThatGoAreFreed(t *testing.T) {
-	cache, node := NewContainerCache(), wiretest.Items(100, wiretest.Container)
+	cache, node := NewContainerCache(NewSandboxCache()), wiretest.Items(100, wiretest.Container)
 	gone := weak.Make(listContainers(t, cache, whole, node)[99])
 	kept := listContainers(t, cache, whole, node[:2])
 	runtime.GC()
@@ -202,7 +202,7 @@ func TestItemsThatGoAreFreed(t *testing.T) {
 }
 
 func TestUnfinishedListLeavesTheCacheAlone(t *testing.T) {
-	cache, node := NewContainerCache(), wiretest.Items(10, wiretest.Container)
+	cache, node := NewContainerCache(NewSandboxCache()), wiretest.Items(10, wiretest.Container)
 	listContainers(t, cache, whole, node[:2])
 	list := cache.NewList(Limits{Items: 5, Bytes: math.MaxInt}, whole)
 	data := frames(encode(t, &runtimeapi.ListContainersResponse{Containers: node[2:]}), frameSize)
@@ -211,7 +211,7 @@ func TestUnfinishedListLeavesTheCacheAlone(t *testing.T) {
 }
 
 func TestConcurrentListsEachGetTheirOwnReply(t *testing.T) {
-	cache := NewContainerCache()
+	cache := NewContainerCache(NewSandboxCache())
 	var lists sync.WaitGroup
 	for caller := range 4 {
 		lists.Go(func() {
@@ -227,7 +227,7 @@ func TestConcurrentListsEachGetTheirOwnReply(t *testing.T) {
 
 func TestUnchangedListAllocatesTheSameAtAnySize(t *testing.T) {
 	allocations := func(count int) float64 {
-		cache, reply := NewContainerCache(), new(runtimeapi.ListContainersResponse)
+		cache, reply := NewContainerCache(NewSandboxCache()), new(runtimeapi.ListContainersResponse)
 		data := frames(encode(t, &runtimeapi.ListContainersResponse{Containers: wiretest.Items(count, wiretest.Container)}), frameSize)
 		return testing.AllocsPerRun(3, func() {
 			list := cache.NewList(noLimits(), whole)
@@ -247,7 +247,7 @@ func TestItemsShareRepeatedStrings(t *testing.T) {
 		return wiretest.Field(1, wiretest.Text(1, id), wiretest.Text(5, "repeated"), wiretest.MapEntry(8, "repeated", "repeated"))
 	}
 	copies := map[*byte]bool{}
-	for _, item := range listEncoded(t, NewContainerCache(), whole, slices.Concat(item("a"), item("b"))) {
+	for _, item := range listEncoded(t, NewContainerCache(NewSandboxCache()), whole, slices.Concat(item("a"), item("b"))) {
 		copies[unsafe.StringData(item.ImageRef)] = true
 		for key, value := range item.Labels {
 			copies[unsafe.StringData(key)], copies[unsafe.StringData(value)] = true, true
@@ -264,7 +264,7 @@ func TestStringsThatAreNotUTF8AreRepaired(t *testing.T) {
 		Metadata: &runtimeapi.ContainerMetadata{Name: "caf?"},
 		Labels:   map[string]string{"note": "é??"},
 	}
-	assert.True(t, equalItems(containers{want}, listEncoded(t, NewContainerCache(), whole, encoded)))
+	assert.True(t, equalItems(containers{want}, listEncoded(t, NewContainerCache(NewSandboxCache()), whole, encoded)))
 	assert.Equal(t, original, encoded, "gRPC's buffers are read-only")
 }
 
@@ -272,7 +272,7 @@ func BenchmarkUnchangedContainerList(b *testing.B) {
 	encoded := encode(b, &runtimeapi.ListContainersResponse{Containers: wiretest.Items(500, wiretest.Container)})
 	b.Run("reader=wire", func(b *testing.B) {
 		b.ReportAllocs()
-		cache, data := NewContainerCache(), frames(encoded, frameSize)
+		cache, data := NewContainerCache(NewSandboxCache()), frames(encoded, frameSize)
 		listEncoded(b, cache, whole, encoded)
 		for b.Loop() {
 			list := cache.NewList(noLimits(), whole)

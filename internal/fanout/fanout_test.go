@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -87,7 +88,27 @@ func TestAContainerThatCameAndWentLeavesAPodSyncBesideOtherEvents(t *testing.T) 
 	publish(hub, move("p", "b", Absent, running), move("p", "b", running, Absent), move("p", "a", running, exited))
 
 	assert.Equal(t, []string{"ContainerStarted p/a", "ContainerDied p/a", "PodSync p/"}, drain(subscription))
-	assert.Equal(t, []string{"ContainerDied p/a"}, drain(hub.Subscribe(time.Time{})), "a late subscriber has missed nothing")
+}
+
+func TestALateSubscriberOpensWithWhatOthersWereTold(t *testing.T) {
+	status := &runtimeapi.ContainerStatus{}
+	older := move("older", "a", Absent, running)
+	newer := move("newer", "b", Absent, exited)
+	newer.Pod.Containers = []pleg.Container{{ID: "b", State: exited, Status: status}}
+	again := Update{
+		Pod: &pleg.PodStatus{
+			PodRef:     older.Pod.PodRef,
+			Containers: []pleg.Container{{ID: "a", State: running, Status: status}, {ID: "never-answered", State: running}},
+			Sandboxes:  []pleg.Sandbox{{ID: "s", State: running, Status: &runtimeapi.PodSandboxStatus{}}, {ID: "never-answered", State: running}},
+		},
+		Hidden: []Change{{Container: pleg.ContainerRef{ID: "not-found"}, To: running}},
+	}
+	hub := NewHub(1)
+	publish(hub, older, newer, again)
+
+	assert.Equal(t, []string{
+		"ContainerStarted older/a", "ContainerStarted older/s", "ContainerStarted older/not-found", "ContainerDied newer/b",
+	}, drain(hub.Subscribe(time.Time{})))
 }
 
 func TestPodsThatCameAndWentTakeNoMemory(t *testing.T) {
@@ -103,7 +124,7 @@ func TestPodsThatCameAndWentTakeNoMemory(t *testing.T) {
 	assert.Equal(t, pleg.EventReport{
 		Subscribers: []pleg.SubscriberReport{{Pending: 1, Lag: time.Minute}}, Folded: 3000, Vanished: 1000,
 	}, report)
-	assert.Equal(t, 1, hub.present.len())
+	assert.Len(t, hub.present.pods, 1)
 
 	subscription.Close()
 	assert.Empty(t, hub.subscriptions)

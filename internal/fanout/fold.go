@@ -95,21 +95,6 @@ func (f *fold) remove(element *list.Element) *foldedPod {
 	return pod
 }
 
-// transitions returns a copy of the fold that holds its changes alone, as if
-// they had been made at the given time.
-func (f *fold) transitions(now time.Time) *fold {
-	copied := newFold()
-	for element := f.order.Front(); element != nil; element = element.Next() {
-		update := element.Value.(*foldedPod).sum()
-		update.Time, update.Wake = now, false
-		for i := range update.Changes {
-			update.Changes[i].Initial = true
-		}
-		copied.add(update)
-	}
-	return copied
-}
-
 func (p *foldedPod) sum() Update {
 	update := p.latest
 	byPosition := func(a, b *foldedChange) int { return cmp.Compare(a.position, b.position) }

@@ -14,10 +14,8 @@ import (
 type Hub struct {
 	buffer int
 
-	mu sync.Mutex
-	// present is every update since the start, folded: the transitions from
-	// nothing with which a late subscriber begins.
-	present       *fold
+	mu            sync.Mutex
+	present       present
 	subscriptions []*Subscription
 	folded        uint64
 	vanished      uint64
@@ -36,14 +34,14 @@ type Subscription struct {
 
 // NewHub returns a hub whose subscribers fold past the given number of events.
 func NewHub(buffer int) *Hub {
-	return &Hub{buffer: buffer, present: newFold()}
+	return &Hub{buffer: buffer, present: present{pods: map[string]*presentPod{}}}
 }
 
 // Publish adds the update, whose events are given, to every backlog.
 func (h *Hub) Publish(update Update, events []pleg.Event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.present.add(update)
+	h.present.set(update)
 	for _, s := range h.subscriptions {
 		if s.overflow.len() == 0 && s.weight+len(events)*weight(update.Pod) <= h.buffer {
 			s.push(events)

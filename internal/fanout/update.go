@@ -27,6 +27,9 @@ type Update struct {
 	Pod     *pleg.PodStatus
 	Gone    bool
 	Changes []Change
+	// Hidden holds the transition from nothing of each container that has been reported,
+	// and that Pod leaves out. A late subscriber must hear of it before its removal.
+	Hidden []Change
 	// Wake asks for a PodSync unless something started or died. A removal is not
 	// enough, as the kubelet does not wake for one.
 	Wake bool

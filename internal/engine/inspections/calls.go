@@ -10,7 +10,6 @@ import (
 
 	"github.com/plegkit/plegkit/internal/engine/limiter"
 	"github.com/plegkit/plegkit/internal/engine/step"
-	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -81,7 +80,7 @@ func (i *Inspections) Take(answer *Answer) (podUID string, relist bool) {
 	i.becomeIdle(c)
 	i.markUnpublished(c.pod, call.SentAt.Add(i.options.InspectTimeout))
 	i.record(call, err)
-	switch relist = notFound && !c.notFound; {
+	switch relist = notFound && !c.notFound(); {
 	case failed && c.mayFail && c.failure == nil:
 		c.wantedFrom = 0
 		i.planRecheck(c)
@@ -112,37 +111,38 @@ func (i *Inspections) record(call *call, err error) {
 // and if lists go on showing it, that is a problem.
 func (i *Inspections) keepNotFound(call *call, err error) {
 	c, grace := call.Value.container, notFoundGrace
-	if !c.notFound {
-		c.notFound, c.notFoundAt = true, i.step.Now
+	if !c.notFound() {
+		now := i.step.Now
+		c.notFoundAt = &now
 	}
-	if c.listed != pleg.StateExited {
+	if c.listed != exited {
 		// Its removal may have to stop it first.
 		grace = i.options.CallTimeout
 	}
-	if call.Value.listedAt.Sub(c.notFoundAt) < grace {
+	if call.Value.listedAt.Sub(*c.notFoundAt) < grace {
 		i.endFailure(c)
 		return
 	}
 	c.pod.wake = c.pod.wake || c.failure != nil && !c.failure.notFound
-	i.setFailure(call, pleg.ReasonStatusFailing, fmt.Errorf("it is listed as %s, but not found: %w", c.listed, err))
+	i.setFailure(call, pleg.ReasonStatusFailing, fmt.Errorf("it is listed as %s, but not found: %w", c.listed.state(), err))
 	c.failure.notFound = true
 }
 
 func (i *Inspections) keepStatus(c *container, answer *Answer) {
 	p, before := c.pod, c.known
 	// Readers have gone without a container that was not found, or without a detail.
-	p.wake = p.wake || c.notFound || c.gainsLateDetail(answer.Status)
+	p.wake = p.wake || c.notFound() || c.gainsLateDetail(answer.Status)
 	// An unchanged status keeps its old value, so that the pod's snapshots share it.
-	if answer.State() != before || !proto.Equal(answer.Container, c.status.Container) || !proto.Equal(answer.Sandbox, c.status.Sandbox) {
+	if phaseOf(answer.State()) != before || !proto.Equal(answer.Container, c.status.Container) || !proto.Equal(answer.Sandbox, c.status.Sandbox) {
 		c.status = answer.Status
 	}
-	c.hookResult, c.known, c.notFound = answer.HookResult, answer.State(), false
+	c.hookResult, c.known, c.notFoundAt = answer.HookResult, phaseOf(answer.State()), nil
 	if ips := reply.SandboxIPs(answer.Sandbox); len(ips) > 0 && c.record == p.record.FirstSandbox() {
 		p.lastIPs = ips
 	}
 	if c.known != before {
 		c.knownSince = i.step.Now
-		if before == fanout.Absent && exitAge(answer.Container, i.step.Now) > oldExit {
+		if before == absent && exitAge(answer.Container, i.step.Now) > oldExit {
 			c.knownSince = i.step.Now.Add(-oldExit)
 		}
 		p.noticedAt = step.Earlier(p.noticedAt, step.Earlier(c.noticedAt, c.last.start))
@@ -154,7 +154,7 @@ func (i *Inspections) keepStatus(c *container, answer *Answer) {
 func (i *Inspections) credit(call *call) {
 	c := call.Value.container
 	if call.Value.id >= c.requiredFrom {
-		c.requiredFrom, c.unconfirmed = 0, c.unconfirmed && c.notFound
+		c.requiredFrom, c.unconfirmed = 0, c.unconfirmed && c.notFound()
 	} else {
 		c.freshAsOf = call.Value.listedAt
 	}

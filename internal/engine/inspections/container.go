@@ -8,7 +8,6 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/limiter"
 	"github.com/plegkit/plegkit/internal/engine/records"
 	"github.com/plegkit/plegkit/internal/engine/step"
-	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -47,25 +46,25 @@ type container struct {
 	record *records.Container
 	pod    *pod
 
+	next  *attempt // while scheduled
+	doubt *doubt   // while doubted
+	call  *call    // while queued, asked or stuck
 	state state
-	next  attempt // while scheduled
-	doubt *doubt  // while doubted
-	call  *call   // while queued, asked or stuck
-
-	// listed is the record's last state, known that of the last good status, and
-	// reported the last one published.
-	listed, known, reported pleg.State
-	status                  reply.Status
-	hookResult              any
-	// knownSince is when a status first showed the known state.
-	knownSince time.Time
-	// initial is the state that the first list of the node showed.
-	initial pleg.State
 	// unconfirmed is set until a call sent after a new listed state has answered.
 	unconfirmed bool
-	// notFound is set while the runtime lists the container but does not find it.
-	notFound   bool
-	notFoundAt time.Time
+	// mayFail is set while only a recheck wants the answer.
+	mayFail bool
+	// listed is the record's last state, known that of the last good status, reported
+	// the last one published, and initial the one that the first list of the node showed.
+	listed, known, reported, initial phase
+
+	abandoned int
+	// notFoundAt is set while the runtime lists the container but does not find it.
+	notFoundAt *time.Time
+	status     reply.Status
+	hookResult any
+	// knownSince is when a status first showed the known state.
+	knownSince time.Time
 	// noticedAt is when a list or a signal showed a change that is still unread.
 	noticedAt time.Time
 
@@ -75,12 +74,9 @@ type container struct {
 	// freshAsOf is the start of the latest list that the container is known to agree
 	// with. It matters only while requiredFrom is set.
 	freshAsOf time.Time
-	// mayFail is set while only a recheck wants the answer.
-	mayFail bool
 
-	failure   *failure
-	backoff   time.Duration
-	abandoned int
+	failure *failure
+	backoff time.Duration
 	// last is the latest finished call.
 	last struct {
 		start time.Time
@@ -97,25 +93,27 @@ func (c *container) kind() int {
 	return 0
 }
 
-// bestState is the state of the last good status or, failing that, of the list.
-func (c *container) bestState() pleg.State { return cmp.Or(c.known, c.listed) }
+// bestPhase is the state of the last good status or, failing that, of the list.
+func (c *container) bestPhase() phase { return cmp.Or(c.known, c.listed) }
 
-func (c *container) disagrees() bool { return c.notFound || c.known != c.listed }
+func (c *container) notFound() bool { return c.notFoundAt != nil }
+
+func (c *container) disagrees() bool { return c.notFound() || c.known != c.listed }
 
 // finished reports whether list and status agree on an exit, and nothing more is expected.
 // A dead sandbox loses its IP only once it has been stopped.
 func (c *container) finished() bool {
-	return c.state == idle && c.known == pleg.StateExited && !c.disagrees() && c.noticedAt.IsZero() &&
+	return c.state == idle && c.known == exited && !c.disagrees() && c.noticedAt.IsZero() &&
 		c.status.Sandbox.GetNetwork().GetIp() == ""
 }
 
 // uninspected is false for a container that was not found, as that is an answer.
-func (c *container) uninspected() bool { return c.known == fanout.Absent && !c.notFound }
+func (c *container) uninspected() bool { return c.known == absent && !c.notFound() }
 
 // hidden containers are left out of the pod's status. One that is new in a known pod
 // is, until it answers or fails, so that the pod stays as fresh as the list before.
 func (c *container) hidden() bool {
-	return c.notFound || c.uninspected() && c.failure == nil && !c.freshAsOf.IsZero()
+	return c.notFound() || c.uninspected() && c.failure == nil && !c.freshAsOf.IsZero()
 }
 
 // awaited is false for a container that fails, which isolates its siblings from it.
@@ -165,19 +163,19 @@ func (i *Inspections) becomeIdle(c *container) {
 		i.limiter.Cancel(c.call)
 		i.step.Cancel(c.call.Value.id)
 	}
-	c.state, c.next, c.doubt, c.call = idle, attempt{}, nil, nil
+	c.state, c.next, c.doubt, c.call = idle, nil, nil, nil
 }
 
 func (i *Inspections) becomeScheduled(c *container, why reason, at time.Time) {
-	c.state, c.next = scheduled, attempt{container: c, at: at, reason: why}
+	c.state, c.next = scheduled, &attempt{container: c, at: at, reason: why}
 	position, _ := slices.BinarySearchFunc(i.attempts, at.Add(1), func(a attempt, t time.Time) int { return a.at.Compare(t) })
-	i.attempts = slices.Insert(i.attempts, position, c.next)
+	i.attempts = slices.Insert(i.attempts, position, *c.next)
 	i.step.WakeAt(at)
 }
 
 func (i *Inspections) becomeQueued(c *container, need limiter.Need) {
 	want := limiter.Want{Kind: c.kind(), Need: i.need(c, need), Critical: c.pod.critical}
-	c.state, c.next, c.call = queued, attempt{}, i.limiter.Add(&c.pod.queue, request{container: c}, want)
+	c.state, c.next, c.call = queued, nil, i.limiter.Add(&c.pod.queue, request{container: c}, want)
 }
 
 func (i *Inspections) becomeAsked(c *container) {
@@ -198,7 +196,7 @@ func (i *Inspections) startAttempts() {
 	for len(i.attempts) > 0 && i.step.Due(i.attempts[0].at) {
 		due := i.attempts[0]
 		i.attempts[0], i.attempts = attempt{}, i.attempts[1:]
-		if c := due.container; c.next == due {
+		if c := due.container; c.next != nil && *c.next == due {
 			i.becomeIdle(c)
 			i.inspect(c, limiter.Routine)
 			c.mayFail = due.reason == recheck

@@ -10,7 +10,6 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/limiter"
 	"github.com/plegkit/plegkit/internal/engine/records"
 	"github.com/plegkit/plegkit/internal/engine/step"
-	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/internal/guard"
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
@@ -85,7 +84,7 @@ func (i *Inspections) Request(podUID string, reinspect bool) {
 // that is published, so that the event waits for one call only.
 func (i *Inspections) Signal(record *records.Container, shownBy func(pleg.State) bool) {
 	c := i.containers[record]
-	if shownBy(c.known) || c.unconfirmed && shownBy(c.listed) {
+	if shownBy(c.known.state()) || c.unconfirmed && shownBy(c.listed.state()) {
 		return
 	}
 	if c.noticedAt.IsZero() {
@@ -97,14 +96,14 @@ func (i *Inspections) Signal(record *records.Container, shownBy func(pleg.State)
 
 // Poll reads one running container's status, unless a call waits or is out.
 func (i *Inspections) Poll(id string) {
-	if c := i.containers[i.records.Find(id)]; c != nil && c.known == pleg.StateRunning && c.wantedFrom == 0 && !c.notFound {
+	if c := i.containers[i.records.Find(id)]; c != nil && c.known == running && c.wantedFrom == 0 && !c.notFound() {
 		i.inspect(c, limiter.Change)
 	}
 }
 
 // RunningAt returns when a container's last call was sent, if that showed it running.
 func (i *Inspections) RunningAt(id string) time.Time {
-	if c := i.containers[i.records.Find(id)]; c != nil && c.known == pleg.StateRunning && c.last.err == nil && !c.notFound {
+	if c := i.containers[i.records.Find(id)]; c != nil && c.known == running && c.last.err == nil && !c.notFound() {
 		return c.last.start
 	}
 	return time.Time{}
@@ -121,21 +120,21 @@ func (i *Inspections) Apply(changes *records.Changes) {
 		if i.containers[record] == nil {
 			i.containers[record] = &container{record: record, pod: i.pods[record.Pod]}
 		}
-		c := i.containers[record]
+		c, listed := i.containers[record], phaseOf(record.State)
 		if changes.First {
-			c.initial = record.State
+			c.initial = listed
 		}
 		switch {
-		case record.State == fanout.Absent:
+		case listed == absent:
 			i.remove(c, changes.Start)
-		case record.State == c.known && !c.notFound:
+		case listed == c.known && !c.notFound():
 			// The list has caught up with a status that was read after a signal.
-			c.listed = record.State
+			c.listed = listed
 			i.inspectDeadSandboxes(c)
 			i.markUnpublished(c.pod, i.step.Now.Add(i.options.InspectTimeout))
 		default:
 			i.noticeChange(c, changes.Start)
-			c.listed, c.unconfirmed, c.pod.differs = record.State, true, true
+			c.listed, c.unconfirmed, c.pod.differs = listed, true, true
 		}
 	}
 	for _, record := range changes.Pods {
@@ -160,13 +159,13 @@ func (i *Inspections) remove(c *container, listStart time.Time) {
 	// What the statuses showed is published first. A start that was held back for
 	// want of a status has waited long enough.
 	p, last := c.pod, c.known
-	if c.unconfirmed && c.listed == pleg.StateRunning && last == pleg.StateCreated || last == fanout.Absent {
+	if c.unconfirmed && c.listed == running && last == created || last == absent {
 		last = c.listed
 	}
 	if last != c.reported {
 		p.removals = append(p.removals, c.report(last))
 	}
-	p.removals = append(p.removals, c.report(fanout.Absent))
+	p.removals = append(p.removals, c.report(absent))
 	p.noticedAt = step.Earlier(p.noticedAt, step.Earlier(c.noticedAt, listStart))
 	i.markUnpublished(p, i.step.Now.Add(i.options.InspectTimeout))
 }
@@ -242,8 +241,8 @@ func (i *Inspections) inspectSiblings(p *pod, signalledAt time.Time) {
 // one has lost it, so it is looked for whenever its pod changes.
 func (i *Inspections) inspectDeadSandboxes(c *container) {
 	for _, sibling := range c.pod.containers {
-		dead := sibling.record.Ref.Sandbox && sibling.known == pleg.StateExited && sibling.state == idle
-		if sibling != c && dead && sibling.record.State != fanout.Absent && !sibling.finished() {
+		dead := sibling.record.Ref.Sandbox && sibling.known == exited && sibling.state == idle
+		if sibling != c && dead && phaseOf(sibling.record.State) != absent && !sibling.finished() {
 			i.inspect(sibling, limiter.Routine)
 		}
 	}

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	running = runtimeapi.ContainerState_CONTAINER_RUNNING
-	exited  = runtimeapi.ContainerState_CONTAINER_EXITED
+	criRunning = runtimeapi.ContainerState_CONTAINER_RUNNING
+	criExited  = runtimeapi.ContainerState_CONTAINER_EXITED
 
 	inspectTimeout, callTimeout = 2 * time.Second, 2 * time.Minute
 )
@@ -42,8 +42,8 @@ func newBench() *bench {
 		Period: time.Second, InspectTimeout: inspectTimeout, CallTimeout: callTimeout, HealthThreshold: 3 * time.Minute, Window: 8, MaxCalls: 128,
 	}
 	b := &bench{Inspections: New(&step.Step{Now: time.Unix(1000, 0)}, options, records.New()), asked: map[string]step.CallID{}}
-	b.list(listed{"c": running})
-	b.answer("c", running, 0)
+	b.list(listed{"c": criRunning})
+	b.answer("c", criRunning, 0)
 	b.c = b.containers[b.records.Find("c")]
 	return b
 }
@@ -86,7 +86,7 @@ func (b *bench) answer(id string, state runtimeapi.ContainerState, exitCode int3
 
 // oldExit answers with an exit that needs no recheck.
 func (b *bench) oldExit() {
-	status := &runtimeapi.ContainerStatus{Id: "c", State: exited, FinishedAt: b.step.Now.Add(-exitSettles).UnixNano()}
+	status := &runtimeapi.ContainerStatus{Id: "c", State: criExited, FinishedAt: b.step.Now.Add(-exitSettles).UnixNano()}
 	b.Take(&Answer{ID: b.asked["c"], Status: reply.Status{Container: status}})
 	b.pass(0)
 }
@@ -102,7 +102,7 @@ func (b *bench) blamed() {
 	b.exit()
 }
 
-func (b *bench) exit() { b.list(listed{"c": exited}) }
+func (b *bench) exit() { b.list(listed{"c": criExited}) }
 
 func (b *bench) signal() {
 	b.Signal(b.c.record, func(s pleg.State) bool { return s == pleg.StateExited })
@@ -116,11 +116,16 @@ func TestAContainersStates(t *testing.T) {
 		nextIn  time.Duration
 		problem pleg.Reason
 	}{
-		"an unchanged list":               {then: func(b *bench) { b.list(listed{"c": running}) }, state: idle},
-		"a signal":                        {then: (*bench).signal, state: queued},
-		"a change":                        {then: (*bench).exit, state: asked},
-		"its answer":                      {then: func(b *bench) { b.exit(); b.answer("c", exited, 0) }, state: scheduled, nextIn: onlyRecheck},
-		"its recheck":                     {then: func(b *bench) { b.exit(); b.answer("c", exited, 0); b.pass(onlyRecheck); b.answer("c", exited, 0) }, state: idle},
+		"an unchanged list": {then: func(b *bench) { b.list(listed{"c": criRunning}) }, state: idle},
+		"a signal":          {then: (*bench).signal, state: queued},
+		"a change":          {then: (*bench).exit, state: asked},
+		"its answer":        {then: func(b *bench) { b.exit(); b.answer("c", criExited, 0) }, state: scheduled, nextIn: onlyRecheck},
+		"its recheck": {then: func(b *bench) {
+			b.exit()
+			b.answer("c", criExited, 0)
+			b.pass(onlyRecheck)
+			b.answer("c", criExited, 0)
+		}, state: idle},
 		"an exit that is read late":       {then: func(b *bench) { b.exit(); b.oldExit() }, state: idle},
 		"a signal of what is known":       {then: func(b *bench) { b.exit(); b.oldExit(); b.signal() }, state: idle},
 		"a list of what is known":         {then: func(b *bench) { b.signal(); b.pass(0); b.oldExit(); b.exit() }, state: idle},
@@ -138,12 +143,12 @@ func TestAContainersStates(t *testing.T) {
 		"an error while lists fail":         {then: func(b *bench) { b.exit(); b.fail(broken); b.listsFail = true; b.pass(inspectTimeout) }, state: asked},
 		"an error, and lists that are back": {then: func(b *bench) { b.exit(); b.fail(broken); b.RetryFailures() }, state: queued},
 		"an answer from before the change": {
-			then: func(b *bench) { b.signal(); b.pass(0); b.exit(); b.answer("c", running, 0) }, state: asked,
+			then: func(b *bench) { b.signal(); b.pass(0); b.exit(); b.answer("c", criRunning, 0) }, state: asked,
 		},
-		"a status behind the list": {then: func(b *bench) { b.exit(); b.answer("c", running, 0) }, state: scheduled, nextIn: time.Second},
-		"a kill with no reason":    {then: func(b *bench) { b.exit(); b.answer("c", exited, 137) }, state: scheduled, nextIn: firstRecheck},
+		"a status behind the list": {then: func(b *bench) { b.exit(); b.answer("c", criRunning, 0) }, state: scheduled, nextIn: time.Second},
+		"a kill with no reason":    {then: func(b *bench) { b.exit(); b.answer("c", criExited, 137) }, state: scheduled, nextIn: firstRecheck},
 		"a recheck that fails": {
-			then: func(b *bench) { b.exit(); b.answer("c", exited, 137); b.pass(firstRecheck); b.fail(broken) }, state: scheduled, nextIn: 2 * firstRecheck,
+			then: func(b *bench) { b.exit(); b.answer("c", criExited, 137); b.pass(firstRecheck); b.fail(broken) }, state: scheduled, nextIn: 2 * firstRecheck,
 		},
 		"NotFound": {then: func(b *bench) { b.exit(); b.fail(notFound) }, state: scheduled, nextIn: time.Second},
 		"NotFound that lists outlast": {
@@ -164,7 +169,7 @@ func TestAContainersStates(t *testing.T) {
 			then: func(b *bench) { b.exit(); b.pass(callTimeout) }, state: scheduled, nextIn: time.Second, problem: pleg.ReasonStatusStuck,
 		},
 		"a cancelled call's answer": {
-			then:  func(b *bench) { b.exit(); b.pass(callTimeout); b.answer("c", exited, 0) },
+			then:  func(b *bench) { b.exit(); b.pass(callTimeout); b.answer("c", criExited, 0) },
 			state: scheduled, nextIn: time.Second, problem: pleg.ReasonStatusStuck,
 		},
 		"two errors": {
@@ -204,15 +209,15 @@ func TestWhatIsPublishedOfANewContainer(t *testing.T) {
 		// behind counts the lists that the pod is behind by, and is -1 for not fresh at all.
 		behind int
 	}{
-		"once it has answered":   {func(b *bench) { b.answer("new", running, 0) }, 2, 0},
+		"once it has answered":   {func(b *bench) { b.answer("new", criRunning, 0) }, 2, 0},
 		"while it waits":         {func(b *bench) { b.markUnpublished(b.c.pod, b.step.Now); b.pass(0) }, 1, 1},
 		"once its call is stuck": {func(b *bench) { b.pass(inspectTimeout) }, 2, -1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench()
-			before := b.list(listed{"c": running})
-			latest := b.list(listed{"c": running, "new": running})
-			b.answer("c", running, 0)
+			before := b.list(listed{"c": criRunning})
+			latest := b.list(listed{"c": criRunning, "new": criRunning})
+			b.answer("c", criRunning, 0)
 			test.then(b)
 
 			assert.Len(t, b.last.Entry.Status.Containers, test.shown)
@@ -225,19 +230,19 @@ func TestAnAnswerWaitsForItsSiblingsOnlyUntilItsOwnTimeout(t *testing.T) {
 	b := newBench()
 	b.exit()
 	b.pass(inspectTimeout * 3 / 4)
-	b.list(listed{"c": exited, "new": running})
-	b.answer("c", exited, 0)
-	require.Equal(t, pleg.StateRunning, b.c.reported)
+	b.list(listed{"c": criExited, "new": criRunning})
+	b.answer("c", criExited, 0)
+	require.Equal(t, running, b.c.reported)
 
 	b.pass(inspectTimeout / 4)
-	assert.Equal(t, pleg.StateExited, b.c.reported)
+	assert.Equal(t, exited, b.c.reported)
 }
 
 func TestARemovalEndsAWaitWithinTheTimeoutOfItsCall(t *testing.T) {
 	b := newBench()
 	b.exit()
 	b.pass(inspectTimeout * 3 / 4)
-	b.list(listed{"new": running})
+	b.list(listed{"new": criRunning})
 	require.Len(t, b.last.Entry.Status.Containers, 1)
 
 	b.pass(inspectTimeout / 4)
@@ -245,19 +250,19 @@ func TestARemovalEndsAWaitWithinTheTimeoutOfItsCall(t *testing.T) {
 }
 
 func TestWhatARemovalTellsOfAListThatNoStatusConfirmed(t *testing.T) {
-	const created, unknown = runtimeapi.ContainerState_CONTAINER_CREATED, runtimeapi.ContainerState_CONTAINER_UNKNOWN
+	const criCreated, criUnknown = runtimeapi.ContainerState_CONTAINER_CREATED, runtimeapi.ContainerState_CONTAINER_UNKNOWN
 	for name, test := range map[string]struct {
 		known runtimeapi.ContainerState
 		want  []pleg.EventType
 	}{
-		"a start that was held back": {created, []pleg.EventType{pleg.ContainerStarted, pleg.ContainerDied, pleg.ContainerRemoved}},
-		"a list that was stale":      {unknown, []pleg.EventType{pleg.ContainerDied, pleg.ContainerRemoved}},
+		"a start that was held back": {criCreated, []pleg.EventType{pleg.ContainerStarted, pleg.ContainerDied, pleg.ContainerRemoved}},
+		"a list that was stale":      {criUnknown, []pleg.EventType{pleg.ContainerDied, pleg.ContainerRemoved}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench()
-			b.list(listed{"new": created})
+			b.list(listed{"new": criCreated})
 			b.answer("new", test.known, 0)
-			b.list(listed{"new": running})
+			b.list(listed{"new": criRunning})
 			b.list(nil)
 
 			var got []pleg.EventType
@@ -296,7 +301,7 @@ func TestTheQueueThatAContainerJoins(t *testing.T) {
 		then func(*bench)
 		need limiter.Need
 	}{
-		"a reinspection":        {func(b *bench) { b.Request("pod", true); b.list(listed{"c": running}) }, limiter.Routine},
+		"a reinspection":        {func(b *bench) { b.Request("pod", true); b.list(listed{"c": criRunning}) }, limiter.Routine},
 		"a change":              {(*bench).exit, limiter.Change},
 		"after a quick failure": {failAfter(0), limiter.Change},
 		"after a slow failure":  {failAfter(inspectTimeout), limiter.Retry},

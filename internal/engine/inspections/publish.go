@@ -65,6 +65,9 @@ func (i *Inspections) publish(p *pod) {
 		if c.known != c.reported {
 			update.Changes = append(update.Changes, c.report(c.known))
 		}
+		if c.hidden() && c.known != absent {
+			update.Hidden = append(update.Hidden, fanout.Change{Container: c.record.Ref, To: c.known.state(), Status: c.status.Container, Initial: true})
+		}
 		if c.failure != nil && !c.failure.notFound && (oldest == nil || c.failure.first < oldest.first) {
 			oldest, entry.Err = c.failure, c.inspectError(now)
 		}
@@ -74,10 +77,10 @@ func (i *Inspections) publish(p *pod) {
 }
 
 // report records the state as reported and returns the change.
-func (c *container) report(state pleg.State) fanout.Change {
-	change := fanout.Change{Container: c.record.Ref, From: c.reported, To: state, Status: c.status.Container}
-	change.Initial = c.reported == fanout.Absent && state == c.initial
-	c.reported = state
+func (c *container) report(to phase) fanout.Change {
+	change := fanout.Change{Container: c.record.Ref, From: c.reported.state(), To: to.state(), Status: c.status.Container}
+	change.Initial = c.reported == absent && to == c.initial
+	c.reported = to
 	return change
 }
 
@@ -106,8 +109,8 @@ func (p *pod) snapshot() *pleg.PodStatus {
 		if c.hidden() {
 			continue
 		}
-		status.Sandboxes = append(status.Sandboxes, pleg.Sandbox{ID: c.record.Ref.ID, State: c.bestState(), Listed: c.record.ListedSandbox, Status: c.status.Sandbox})
-		if ready := c.bestState() == pleg.StateRunning; ready && n == 0 {
+		status.Sandboxes = append(status.Sandboxes, pleg.Sandbox{ID: c.record.Ref.ID, State: c.bestPhase().state(), Listed: c.record.ListedSandbox, Status: c.status.Sandbox})
+		if ready := c.bestPhase() == running; ready && n == 0 {
 			active, status.IPs = c, reply.SandboxIPs(c.status.Sandbox)
 		} else if ready && active == nil {
 			status.IPs = nil
@@ -121,7 +124,7 @@ func (p *pod) snapshot() *pleg.PodStatus {
 		if sandboxID := c.record.ListedContainer.GetPodSandboxId(); !c.hidden() {
 			status.Containers = append(status.Containers, pleg.Container{
 				ID: c.record.Ref.ID, Name: c.record.Ref.Name, SandboxID: sandboxID,
-				State: c.bestState(), Active: active != nil && sandboxID == active.record.Ref.ID,
+				State: c.bestPhase().state(), Active: active != nil && sandboxID == active.record.Ref.ID,
 				Listed: c.record.ListedContainer, Status: c.status.Container, HookResult: c.hookResult,
 			})
 		}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/reply"
-	"github.com/plegkit/plegkit/pleg"
 )
 
 const (
@@ -28,8 +27,7 @@ const (
 
 // planRecheck decides, after an answer, whether the container needs another.
 func (i *Inspections) planRecheck(c *container) {
-	life := []pleg.State{pleg.StateCreated, pleg.StateRunning, pleg.StateExited}
-	listWillCatchUp := !c.notFound && slices.Index(life, c.known) > slices.Index(life, c.listed)
+	listWillCatchUp := !c.notFound() && c.known > c.listed
 	switch at := c.nextRecheck(i.step.Now); {
 	case c.disagrees() && !listWillCatchUp:
 		i.backOff(c)
@@ -48,7 +46,7 @@ func (c *container) nextRecheck(now time.Time) time.Time {
 	switch {
 	case c.inBriefState():
 		return step.Earlier(doubling, c.knownSince.Add(briefState))
-	case status == nil || c.known != pleg.StateExited || status.GetReason() == oomKilledReason:
+	case status == nil || c.known != exited || status.GetReason() == oomKilledReason:
 		return time.Time{}
 	case status.GetExitCode() == killedExitCode:
 		return step.Earlier(doubling, c.knownSince.Add(exitSettles))
@@ -63,10 +61,10 @@ func (c *container) nextRecheck(now time.Time) time.Time {
 func (c *container) inBriefState() bool {
 	if sandbox := c.status.Sandbox; sandbox != nil {
 		onHostNetwork := sandbox.GetLinux().GetNamespaces().GetOptions().GetNetwork() == runtimeapi.NamespaceMode_NODE
-		return c.known == pleg.StateRunning && !onHostNetwork && sandbox.GetNetwork().GetIp() == ""
+		return c.known == running && !onHostNetwork && sandbox.GetNetwork().GetIp() == ""
 	}
-	return c.known == pleg.StateCreated || c.known == pleg.StateUnknown ||
-		c.known == pleg.StateExited && c.status.Container.GetExitCode() == reply.PendingExitCode
+	return c.known == created || c.known == unknown ||
+		c.known == exited && c.status.Container.GetExitCode() == reply.PendingExitCode
 }
 
 // exitAge goes by the runtime's clock. If that is wrong, only rechecks are lost.
@@ -82,7 +80,7 @@ func exitAge(status *runtimeapi.ContainerStatus, now time.Time) time.Duration {
 func (c *container) gainsLateDetail(status reply.Status) bool {
 	if status.Sandbox != nil {
 		ips := reply.SandboxIPs(status.Sandbox)
-		return c.known == pleg.StateRunning && len(ips) > 0 && !slices.Equal(ips, reply.SandboxIPs(c.status.Sandbox))
+		return c.known == running && len(ips) > 0 && !slices.Equal(ips, reply.SandboxIPs(c.status.Sandbox))
 	}
 	before, after := c.status.Container, status.Container
 	return before != nil && after.GetState() == before.GetState() &&

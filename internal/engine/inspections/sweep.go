@@ -5,7 +5,6 @@ import (
 
 	"github.com/plegkit/plegkit/internal/engine/limiter"
 	"github.com/plegkit/plegkit/internal/fanout"
-	"github.com/plegkit/plegkit/pleg"
 )
 
 const (
@@ -64,7 +63,7 @@ func (i *Inspections) live() []*container {
 	var live [2][]*container
 	for _, record := range i.records.Pods() {
 		for _, c := range i.pods[record].containers {
-			if c.bestState() != pleg.StateExited {
+			if c.bestPhase() != exited {
 				live[c.kind()] = append(live[c.kind()], c)
 			}
 		}

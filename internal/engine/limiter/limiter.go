@@ -183,7 +183,7 @@ func (l *Limiter[T]) Done(t *Ticket[T], failed bool) {
 	l.saturation.sawAnswer(l.step.Now, t.Want, t.SentAt)
 	// A pod that answers has probably recovered, so the rest of it is retried first.
 	if pod := t.flow.pod; !failed {
-		if pod.answered = true; pod.retries.queue != nil {
+		if pod.answered = true; pod.retries != nil {
 			l.retries.MoveToFront(pod.retries.inQueue)
 		}
 	}

@@ -7,7 +7,8 @@ import (
 
 // Pod is the key of one pod's calls. Its zero value works.
 type Pod[T any] struct {
-	first, retries flow[T]
+	// These are nil while no call waits, as in most pods most of the time.
+	first, retries *flow[T]
 	// out counts its uncancelled calls.
 	out int
 	// answered is set if a call has succeeded since the last retry was sent.
@@ -16,7 +17,7 @@ type Pod[T any] struct {
 	arrivedAt, suspectUntil time.Time
 }
 
-// flow is a pod's waiting calls, and its place in a queue while it has any.
+// flow is a pod's waiting calls, and its place in a queue.
 type flow[T any] struct {
 	pod     *Pod[T]
 	tickets list.List
@@ -35,16 +36,19 @@ func (l *Limiter[T]) justCame(at time.Time) bool { return l.age(at) < 2*l.option
 
 // Add queues a call.
 func (l *Limiter[T]) Add(pod *Pod[T], value T, want Want) *Ticket[T] {
-	f, queue := &pod.first, &l.ordinary
+	own, queue := &pod.first, &l.ordinary
 	if want.Need == Retry {
-		f, queue = &pod.retries, &l.retries
+		own, queue = &pod.retries, &l.retries
 	} else if want.Critical {
 		queue = &l.critical
 	}
-	t := &Ticket[T]{Value: value, Want: want, flow: f, addedAt: l.step.Now}
-	if f.pod, t.inFlow = pod, f.tickets.PushBack(t); f.queue == nil {
-		f.queue, f.inQueue = queue, queue.PushBack(f)
+	f := *own
+	if f == nil {
+		f = &flow[T]{pod: pod, queue: queue}
+		*own, f.inQueue = f, queue.PushBack(f)
 	}
+	t := &Ticket[T]{Value: value, Want: want, flow: f, addedAt: l.step.Now}
+	t.inFlow = f.tickets.PushBack(t)
 	if want.Need == Retry {
 		if pod.answered {
 			queue.MoveToFront(f.inQueue)
@@ -79,11 +83,12 @@ func (l *Limiter[T]) Remove(t *Ticket[T]) {
 		l.backlog.Remove(t.inBacklog)
 	}
 	if f.tickets.Remove(t.inFlow); f.tickets.Len() == 0 {
-		f.queue.Remove(f.inQueue)
-		f.queue, f.inQueue, f.lastChange, f.sentInTurn = nil, nil, nil, 0
-	}
-	if f.pod.first.queue == nil {
-		l.dropArrival(f.pod)
+		if f.queue.Remove(f.inQueue); t.Need == Retry {
+			f.pod.retries = nil
+		} else {
+			f.pod.first = nil
+			l.dropArrival(f.pod)
+		}
 	}
 }
 

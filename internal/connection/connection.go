@@ -28,7 +28,7 @@ const (
 	// most replies, and let a whole list through without a window update.
 	streamWindow     = 16 << 20
 	connectionWindow = 64 << 20
-	readBufferSize   = 256 << 10
+	readBufferSize   = 64 << 10
 )
 
 // DialFunc opens one socket to the runtime.

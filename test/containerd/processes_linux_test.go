@@ -1,12 +1,7 @@
 package containerd
 
 import (
-	"context"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -14,36 +9,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/plegkit/plegkit/internal/procfs"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/procwatch"
 	"github.com/plegkit/plegkit/test/realnode"
 )
-
-// fromOutside lets a process watcher work from outside the node's PID namespace,
-// where the tests run. It only renumbers the PID that containerd gives.
-type fromOutside struct{ pleg.ProcessWatcher }
-
-func (w fromOutside) Watch(ctx context.Context, id string, process pleg.Process, exited func(pleg.ProcessExit)) error {
-	files, _ := filepath.Glob("/proc/[0-9]*/status")
-	for _, file := range files {
-		// NSpid has a process's PID here, in the node and in its container.
-		status, _ := os.ReadFile(file)
-		_, rest, _ := strings.Cut(string(status), "NSpid:")
-		line, _, _ := strings.Cut(rest, "\n")
-		pids := strings.Fields(line)
-		if len(pids) != 3 || pids[1] != strconv.Itoa(process.PID) {
-			continue
-		}
-		// Other tests' nodes use the same numbers.
-		pid, _ := strconv.Atoi(pids[0])
-		if cgroups, _ := procfs.Default.Cgroups(pid); cgroups.InContainer(id) {
-			process.PID = pid
-			break
-		}
-	}
-	return w.ProcessWatcher.Watch(ctx, id, process, exited)
-}
 
 func kernelWatcher(tb testing.TB) pleg.ProcessWatcher {
 	watcher, err := procwatch.New(procwatch.Options{})
@@ -52,7 +21,7 @@ func kernelWatcher(tb testing.TB) pleg.ProcessWatcher {
 }
 
 func withProcesses(tb testing.TB) pleg.Options {
-	return pleg.Options{ProcessWatcher: fromOutside{kernelWatcher(tb)}}
+	return pleg.Options{ProcessWatcher: realnode.FromOutside{ProcessWatcher: kernelWatcher(tb)}}
 }
 
 func (w *watcher) awaitWatched(count int) {

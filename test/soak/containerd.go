@@ -11,13 +11,16 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/procwatch"
 	"github.com/plegkit/plegkit/test/realnode"
 )
 
 // containerdNode is a real containerd that is killed at random moments, in the
 // middle of changes too. It makes about one change a second.
 type containerdNode struct {
-	node *realnode.Node
+	node   *realnode.Node
+	kernel pleg.ProcessWatcher
 	// Only change uses these.
 	pods  []*realnode.Pod // nil where a pod could not be made
 	names int
@@ -31,11 +34,15 @@ type containerdNode struct {
 }
 
 func startContainerdNode(ctx context.Context, pods int) (node, error) {
+	kernel, err := procwatch.New(procwatch.Options{})
+	if err != nil {
+		return nil, err
+	}
 	started, err := realnode.Start(ctx, realnode.Options{})
 	if err != nil {
 		return nil, err
 	}
-	n := &containerdNode{node: started, pods: make([]*realnode.Pod, pods), exitables: make([]*realnode.Exitable, pods)}
+	n := &containerdNode{node: started, kernel: kernel, pods: make([]*realnode.Pod, pods), exitables: make([]*realnode.Exitable, pods)}
 	for slot := range pods {
 		if err := n.replacePod(ctx, slot); err != nil {
 			return nil, errors.Join(err, n.close())
@@ -47,6 +54,15 @@ func startContainerdNode(ctx context.Context, pods int) (node, error) {
 func (n *containerdNode) endpoint() string      { return n.node.Endpoint() }
 func (n *containerdNode) concurrentFaults() int { return 1 }
 func (n *containerdNode) close() error          { return n.node.Close() }
+
+func (n *containerdNode) processWatcher() pleg.ProcessWatcher {
+	return realnode.FromOutside{ProcessWatcher: n.kernel}
+}
+
+func (n *containerdNode) wedgeUpdates(containerID string) (release func() error, err error) {
+	wedge, err := n.node.WedgeUpdates(containerID)
+	return wedge.Release, err
+}
 
 func (n *containerdNode) change(ctx context.Context, random *rand.Rand) error {
 	defer pauseUpTo(ctx, random, time.Second)

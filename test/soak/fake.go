@@ -22,9 +22,11 @@ type fakeNode struct {
 	runtime *fake.Runtime
 	server  *fake.Server
 	dir     string
+	kernel  fakeKernel
 
-	mu   sync.Mutex
-	pods []*fake.Pod
+	mu      sync.Mutex
+	pods    []*fake.Pod
+	lastPID int
 }
 
 func startFakeNode(_ context.Context, pods int) (node, error) {
@@ -34,6 +36,9 @@ func startFakeNode(_ context.Context, pods int) (node, error) {
 	}
 	n := &fakeNode{runtime: fake.New(fake.Options{}), dir: dir}
 	n.pods = n.runtime.AddPods(pods, 2)
+	for _, pod := range n.pods {
+		n.givePIDs(pod)
+	}
 	if n.server, err = n.runtime.Listen(filepath.Join(dir, "cri.sock")); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
@@ -72,9 +77,30 @@ func (n *fakeNode) change(ctx context.Context, random *rand.Rand) error {
 	case 7:
 		pod.Stop()
 	default:
-		container.Exit(random.Int32N(256))
+		// The kernel misses the other ways of ending, as it does for a process that is not watched.
+		code := random.Int32N(256)
+		n.kernel.exit(container.ID(), code)
+		container.Exit(code)
 	}
+	n.givePIDs(n.pods[slot])
 	return nil
+}
+
+func (n *fakeNode) givePIDs(pod *fake.Pod) {
+	for _, container := range pod.Containers() {
+		n.lastPID++
+		container.SetProcess(pleg.Process{PID: n.lastPID})
+	}
+}
+
+func (n *fakeNode) processWatcher() pleg.ProcessWatcher { return &n.kernel }
+
+func (n *fakeNode) wedgeUpdates(containerID string) (release func() error, err error) {
+	fix := n.runtime.Inject(fake.Match{Calls: []pleg.Call{pleg.CallUpdateContainerResources}, ID: containerID}, fake.Fault{Hang: true})
+	return func() error {
+		fix()
+		return nil
+	}, nil
 }
 
 func (n *fakeNode) disturb(_ context.Context, random *rand.Rand, hold func()) error {

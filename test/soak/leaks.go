@@ -8,10 +8,14 @@ import (
 	"runtime/pprof"
 	"slices"
 	"strings"
+	"time"
 )
 
 // The heap may grow by this share of itself, plus this many MiB.
 const heapGrowthShare, heapGrowthMiB = 0.05, 0.5
+
+// In a shorter run, one outage can keep the connections' buffers freed for a whole quarter.
+const shortestHeapVerdict = time.Minute
 
 // heapSamples are evenly spaced readings of the whole process's live heap, in MiB.
 type heapSamples []float64

@@ -4,8 +4,8 @@
 //	go run ./test/soak -runtime containerd -duration 10m
 //
 // The second needs root and "make node-tools". Soak exits with 1 unless, once the
-// faults stop, every cache and subscriber comes to equal the runtime's state
-// unaided, and heap and goroutines have stayed flat.
+// faults stop, every cache, subscriber and informer comes to equal the runtime's
+// state unaided, and heap and goroutines have stayed flat.
 package main
 
 import (

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +22,7 @@ type item struct {
 	podUID   string
 	state    pleg.State
 	exitCode int32
+	sandbox  bool
 }
 
 // oracle reads the runtime with the generated client, so that it shares no code
@@ -49,7 +51,7 @@ func (o *oracle) read(ctx context.Context) (state, error) {
 		if err != nil {
 			return nil, err
 		}
-		found := item{podUID: sandbox.GetMetadata().GetUid(), state: pleg.StateExited}
+		found := item{podUID: sandbox.GetMetadata().GetUid(), state: pleg.StateExited, sandbox: true}
 		if reply.GetStatus().GetState() == runtimeapi.PodSandboxState_SANDBOX_READY {
 			found.state = pleg.StateRunning
 		}
@@ -72,6 +74,18 @@ func (o *oracle) read(ctx context.Context) (state, error) {
 		}
 	}
 	return truth, nil
+}
+
+// compareHeard compares a view that is made of starts and deaths. Two states have
+// neither, and an unknown container may have been in any state.
+func compareHeard(viewer string, heard, truth state) error {
+	view := maps.Clone(heard)
+	for id, want := range truth {
+		if _, known := view[id]; want.state == pleg.StateUnknown || want.state == pleg.StateCreated && !known {
+			view[id] = want
+		}
+	}
+	return compare(viewer, view, truth)
 }
 
 // compare names the first few ways in which a view differs from the truth.

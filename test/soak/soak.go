@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/plegkit/plegkit/pleg"
 )
 
 // node is a runtime behind a socket that can be changed and broken.
@@ -23,6 +25,9 @@ type node interface {
 	disturb(ctx context.Context, random *rand.Rand, hold func()) error
 	// concurrentFaults is how many calls of disturb may overlap.
 	concurrentFaults() int
+	// wedgeUpdates makes a container's updates wait, with its lock held, until release.
+	wedgeUpdates(containerID string) (release func() error, err error)
+	processWatcher() pleg.ProcessWatcher
 	close() error
 }
 
@@ -32,6 +37,7 @@ type session struct {
 	out      io.Writer
 	node     node
 	oracle   *oracle
+	resizer  *resizer
 	watchers []*watcher
 
 	changes, failedChanges, faults atomic.Int64
@@ -55,13 +61,17 @@ func (s *session) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.oracle.close()) }()
+	if s.resizer, err = newResizer(s.node, s.longestFault()); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.resizer.close()) }()
 	defer func() {
 		for _, w := range s.watchers {
 			err = errors.Join(err, w.stop())
 		}
 	}()
 	for _, m := range s.modes {
-		w, err := startWatcher(ctx, m, s.node.endpoint())
+		w, err := startWatcher(ctx, m, s.node, s.resizer.guard)
 		if err != nil {
 			return err
 		}
@@ -76,8 +86,15 @@ func (s *session) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.judgeState(ctx), s.judgeGoroutines(ctx, goroutines), heap.judge(s.out))
+	err = errors.Join(s.judgeState(ctx), s.judgeGoroutines(ctx, goroutines))
+	if s.duration < shortestHeapVerdict {
+		fmt.Fprintln(s.out, "heap: not judged, as the run is shorter than", shortestHeapVerdict)
+		return err
+	}
+	return errors.Join(err, heap.judge(s.out))
 }
+
+func (c config) longestFault() time.Duration { return min(8*time.Second, c.duration/8) }
 
 // storm churns and breaks the node for the duration, and leaves no fault behind.
 func (s *session) storm(parent context.Context) (heapSamples, error) {
@@ -95,7 +112,7 @@ func (s *session) storm(parent context.Context) (heapSamples, error) {
 			return err
 		})
 	}
-	longestFault := min(8*time.Second, s.duration/8)
+	longestFault := s.longestFault()
 
 	repeat(func(random *rand.Rand) error {
 		s.changes.Add(1)
@@ -104,6 +121,7 @@ func (s *session) storm(parent context.Context) (heapSamples, error) {
 		}
 		return nil
 	})
+	repeat(func(random *rand.Rand) error { return s.resizer.resize(ctx, random, s.watchers[0].generator.Cache()) })
 	for range s.node.concurrentFaults() {
 		repeat(func(random *rand.Rand) error {
 			if !pauseUpTo(ctx, random, 3*longestFault) {
@@ -167,7 +185,8 @@ func (s *session) converge(ctx context.Context, check func(*watcher, state) erro
 
 func (s *session) judgeState(ctx context.Context) error {
 	changes, failed, faults := s.changes.Load(), s.failedChanges.Load(), s.faults.Load()
-	fmt.Fprintf(s.out, "storm: %d changes (%d cut short), %d faults\n", changes, failed, faults)
+	fmt.Fprintf(s.out, "storm: %d changes (%d cut short), %d faults, %d resizes (%d cut by the guard)\n",
+		changes, failed, faults, s.resizer.resizes.Load(), s.resizer.cuts.Load())
 	if changes == failed || faults == 0 {
 		return errors.New("the storm had no change or no fault, and so proves nothing")
 	}
@@ -179,12 +198,14 @@ func (s *session) judgeState(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%v after the last fault: %w", s.patience, err)
 	}
-	fmt.Fprintf(s.out, "state: caches and subscribers equal the runtime's %d sandboxes and containers, within %v\n",
+	fmt.Fprintf(s.out, "state: caches, subscribers and informers equal the runtime's %d sandboxes and containers, within %v\n",
 		len(truth), time.Since(start).Round(100*time.Millisecond))
 	for _, w := range s.watchers {
 		report := w.generator.Health()
 		fmt.Fprintf(s.out, "%s: %d events, %d folded, %d status timeouts, %d stream connections, %d changes missed by the stream\n",
 			w.name, w.prompt.count(), report.Events.Folded, report.Inspections.Timeouts, report.Stream.Connections, report.Stream.Missed)
+		fmt.Fprintf(s.out, "%s: %d processes watched, %d exits told by the process watcher, %d by the informer\n",
+			w.name, report.Processes.Watched, w.kernelExits.Load(), w.agent.exitCount())
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/plegkit/plegkit/evented"
+	"github.com/plegkit/plegkit/informer"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/test/realnode"
 )
@@ -21,7 +22,7 @@ import (
 func requireSoakPasses(t *testing.T, args string) {
 	var output bytes.Buffer
 	require.Equal(t, 0, run(t.Context(), strings.Fields(args), &output, &output), "%s", &output)
-	assert.Contains(t, output.String(), "caches and subscribers equal the runtime's")
+	assert.Contains(t, output.String(), "caches, subscribers and informers equal the runtime's")
 }
 
 func TestBriefSoakOnTheFake(t *testing.T) {
@@ -63,6 +64,22 @@ func TestSoakFailsAGeneratorThatLosesEvents(t *testing.T) {
 		pods: 3, duration: time.Second, seed: 1, patience: 3 * time.Second,
 	}, io.Discard)
 	assert.ErrorContains(t, err, "the prompt subscriber")
+}
+
+func TestTheAgentSeesCallsOutOfOrder(t *testing.T) {
+	for calls, inOrder := range map[string]bool{
+		"start update exit update deletion": true, "exit deletion": true,
+		"update": false, "start start": false, "exit exit": false, "exit start": false, "start deletion": false,
+	} {
+		a, container := &agent{view: state{}}, &informer.Container{ID: "a", State: pleg.StateRunning}
+		for call := range strings.FieldsSeq(calls) {
+			if call == "exit" {
+				container.State = pleg.StateExited
+			}
+			a.hear(call, container)
+		}
+		assert.Equal(t, inOrder, a.err == nil, calls)
+	}
 }
 
 func TestCompareSeesEveryKindOfDifference(t *testing.T) {

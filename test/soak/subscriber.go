@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"maps"
 	"sync"
 
 	"github.com/plegkit/plegkit/pleg"
@@ -45,9 +44,9 @@ func (s *subscriber) apply(event pleg.Event) {
 	id := event.Container.ID
 	switch event.Type {
 	case pleg.ContainerStarted:
-		s.view[id] = item{podUID: event.Pod.UID, state: pleg.StateRunning}
+		s.view[id] = item{podUID: event.Pod.UID, state: pleg.StateRunning, sandbox: event.Container.Sandbox}
 	case pleg.ContainerDied:
-		s.view[id] = item{podUID: event.Pod.UID, state: pleg.StateExited, exitCode: event.Status.GetExitCode()}
+		s.view[id] = item{podUID: event.Pod.UID, state: pleg.StateExited, exitCode: event.Status.GetExitCode(), sandbox: event.Container.Sandbox}
 	case pleg.ContainerRemoved:
 		if s.view[id].state != pleg.StateExited && s.err == nil {
 			s.err = fmt.Errorf("the %s heard that %s was removed, but not that it died", s.name, id)
@@ -69,13 +68,5 @@ func (s *subscriber) check(truth state) error {
 	if s.err != nil {
 		return s.err
 	}
-	view := maps.Clone(s.view)
-	for id, want := range truth {
-		// These states send no event, and an unknown container may have been in any state.
-		_, heard := view[id]
-		if want.state == pleg.StateUnknown || want.state == pleg.StateCreated && !heard {
-			view[id] = want
-		}
-	}
-	return compare(s.name, view, truth)
+	return compareHeard(s.name, s.view, truth)
 }

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/plegkit/plegkit/cri"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/updateguard"
 )
 
 // subscriberBuffer is small so that backlogs fold early in a run. Until a stalled
@@ -25,20 +27,27 @@ type watcher struct {
 	// One subscriber keeps up, one stalls now and then, and one for the whole storm.
 	prompt, fitful, stalled *subscriber
 	wakeStalled             func()
+	agent                   *agent
+	kernelExits             atomic.Int64
 	stop                    func() error
 }
 
-func startWatcher(ctx context.Context, m mode, endpoint string) (*watcher, error) {
-	client, err := cri.Dial(endpoint)
+func startWatcher(ctx context.Context, m mode, n node, guard *updateguard.Guard) (*watcher, error) {
+	client, err := cri.Dial(n.endpoint())
 	if err != nil {
 		return nil, err
 	}
-	generator, err := m.build(client, pleg.Options{SubscriberBuffer: subscriberBuffer})
+	generator, err := m.build(client, pleg.Options{SubscriberBuffer: subscriberBuffer, ProcessWatcher: n.processWatcher()})
+	if err != nil {
+		return nil, errors.Join(err, client.Close())
+	}
+	generator = guard.Wrap(generator)
+	agent, err := newAgent(generator, client)
 	if err != nil {
 		return nil, errors.Join(err, client.Close())
 	}
 	w := &watcher{
-		name: m.name, generator: generator,
+		name: m.name, generator: generator, agent: agent,
 		prompt: newSubscriber("prompt"), fitful: newSubscriber("fitful"), stalled: newSubscriber("stalled"),
 	}
 	w.stalled.gate.Lock()
@@ -53,7 +62,13 @@ func startWatcher(ctx context.Context, m mode, endpoint string) (*watcher, error
 			return nil
 		})
 	}
+	generator.Observe(ctx, pleg.Observer{ExitSeen: func(notice pleg.ExitNotice) {
+		if notice.Source == pleg.ExitSeenByKernel {
+			w.kernelExits.Add(1)
+		}
+	}})
 	group.Go(func() error { return generator.Run(ctx) })
+	group.Go(func() error { return agent.informer.Run(ctx) })
 	w.stop = func() error {
 		cancel()
 		w.wakeStalled()
@@ -103,7 +118,7 @@ func (w *watcher) checkCache(truth state) error {
 		}
 		for _, sandbox := range pod.Sandboxes {
 			if sandbox.Status != nil {
-				view[sandbox.ID] = item{podUID: pod.UID, state: sandbox.State}
+				view[sandbox.ID] = item{podUID: pod.UID, state: sandbox.State, sandbox: true}
 			}
 		}
 		for _, container := range pod.Containers {
@@ -119,5 +134,5 @@ func (w *watcher) checkCache(truth state) error {
 }
 
 func (w *watcher) checkAll(truth state) error {
-	return errors.Join(w.checkCache(truth), w.prompt.check(truth), w.fitful.check(truth), w.stalled.check(truth))
+	return errors.Join(w.checkCache(truth), w.prompt.check(truth), w.fitful.check(truth), w.stalled.check(truth), w.agent.check(truth))
 }

@@ -32,10 +32,10 @@ func Floors() []Side {
 }
 
 func discardLists(ctx context.Context, host *Host) error {
-	// The windows and the buffer of cri.Dial. With gRPC's defaults, the floor would be too high.
+	// The windows of cri.Dial. With gRPC's defaults, the floor would be too high.
 	conn, err := grpc.NewClient(host.Endpoint(),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithInitialWindowSize(16<<20), grpc.WithInitialConnWindowSize(64<<20), grpc.WithReadBufferSize(64<<10),
+		grpc.WithInitialWindowSize(16<<20), grpc.WithInitialConnWindowSize(64<<20),
 		grpc.WithDefaultCallOptions(grpc.StaticMethod(), grpc.MaxCallRecvMsgSize(128<<20), grpc.ForceCodecV2(discardingCodec{})),
 	)
 	if err != nil {

@@ -28,7 +28,6 @@ const (
 	// most replies, and let a whole list through without a window update.
 	streamWindow     = 16 << 20
 	connectionWindow = 64 << 20
-	readBufferSize   = 64 << 10
 )
 
 // DialFunc opens one socket to the runtime.
@@ -66,7 +65,6 @@ func New(dial DialFunc) (*Conn, error) {
 		grpc.WithIdleTimeout(0),
 		grpc.WithInitialWindowSize(streamWindow),
 		grpc.WithInitialConnWindowSize(connectionWindow),
-		grpc.WithReadBufferSize(readBufferSize),
 		grpc.WithUserAgent("plegkit"),
 	)
 	if err != nil {

@@ -42,13 +42,17 @@ type request struct {
 func (i *Inspections) Dispatch() {
 	for ticket := i.limiter.Next(); ticket != nil; ticket = i.limiter.Next() {
 		// A Runtime that ignores cancellation leaks a call with each retry.
-		if c := ticket.Value.container; c.failure != nil && c.abandoned > 0 && i.limiter.Status().Abandoned >= i.options.MaxCalls/4 {
+		if c := ticket.Value.container; c.failure != nil && i.limiter.Status().Abandoned >= i.options.MaxCalls/4 && i.hasAbandonedCall(c) {
 			i.becomeIdle(c)
 			i.backOff(c)
 		} else {
 			i.becomeAsked(c)
 		}
 	}
+}
+
+func (i *Inspections) hasAbandonedCall(c *container) bool {
+	return slices.ContainsFunc(i.limiter.Out(), func(out *call) bool { return out.Cancelled && out.Value.container == c })
 }
 
 // Take takes an answer in. It returns true, with the pod, if that needs a list.
@@ -65,7 +69,6 @@ func (i *Inspections) Take(answer *Answer) (podUID string, relist bool) {
 	failed := err != nil
 	if i.limiter.Done(call, failed); call.Cancelled {
 		// A newer call may have answered, so this one's answer could roll it back.
-		c.abandoned--
 		return "", false
 	}
 
@@ -145,7 +148,7 @@ func (i *Inspections) keepStatus(c *container, answer *Answer) {
 		if before == absent && exitAge(answer.Container, i.step.Now) > oldExit {
 			c.knownSince = i.step.Now.Add(-oldExit)
 		}
-		p.noticedAt = step.Earlier(p.noticedAt, step.Earlier(c.noticedAt, c.last.start))
+		p.news().noticedAt = step.Earlier(p.news().noticedAt, step.Earlier(c.noticedAt, c.last.start))
 	}
 }
 

@@ -58,7 +58,6 @@ type container struct {
 	// the last one published, and initial the one that the first list of the node showed.
 	listed, known, reported, initial phase
 
-	abandoned int
 	// notFoundAt is set while the runtime lists the container but does not find it.
 	notFoundAt *time.Time
 	status     reply.Status
@@ -159,7 +158,6 @@ func (i *Inspections) becomeIdle(c *container) {
 	if c.state == queued {
 		i.limiter.Remove(c.call)
 	} else if c.call != nil {
-		c.abandoned++
 		i.limiter.Cancel(c.call)
 		i.step.Cancel(c.call.Value.id)
 	}

@@ -49,7 +49,7 @@ type pod struct {
 	listedAt time.Time
 	listedBy step.CallID
 	// failing counts the failures of each kind.
-	failing [2]int
+	failing [2]int32
 	publication
 }
 
@@ -90,7 +90,7 @@ func (i *Inspections) Signal(record *records.Container, shownBy func(pleg.State)
 	if c.noticedAt.IsZero() {
 		i.noticeChange(c, i.step.Now)
 	}
-	c.pod.critical, c.pod.signalledAt = i.critical(c.pod), i.step.Now
+	c.pod.critical, c.pod.news().signalledAt = i.critical(c.pod), i.step.Now
 	i.inspect(c, limiter.Change)
 }
 
@@ -158,16 +158,16 @@ func (i *Inspections) remove(c *container, listStart time.Time) {
 
 	// What the statuses showed is published first. A start that was held back for
 	// want of a status has waited long enough.
-	p, last := c.pod, c.known
+	news, last := c.pod.news(), c.known
 	if c.unconfirmed && c.listed == running && last == created || last == absent {
 		last = c.listed
 	}
 	if last != c.reported {
-		p.removals = append(p.removals, c.report(last))
+		news.removals = append(news.removals, c.report(last))
 	}
-	p.removals = append(p.removals, c.report(absent))
-	p.noticedAt = step.Earlier(p.noticedAt, step.Earlier(c.noticedAt, listStart))
-	i.markUnpublished(p, i.step.Now.Add(i.options.InspectTimeout))
+	news.removals = append(news.removals, c.report(absent))
+	news.noticedAt = step.Earlier(news.noticedAt, step.Earlier(c.noticedAt, listStart))
+	i.markUnpublished(c.pod, i.step.Now.Add(i.options.InspectTimeout))
 }
 
 func (i *Inspections) settle(p *pod, changes *records.Changes) {

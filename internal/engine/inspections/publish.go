@@ -19,15 +19,28 @@ type publication struct {
 	// publishBy is when the pod is published, whatever it still waits for. It is zero
 	// while the cache holds all that is known.
 	publishBy time.Time
+	// untold is nil in most pods most of the time. Read it through news.
+	untold *news
+	// wake asks for a PodSync at the next publication, and wakeWhenDone at the
+	// next one that waits for nothing.
+	wake, wakeWhenDone bool
+}
+
+// news is what goes with a pod's next publication.
+type news struct {
 	// removals are the changes of the containers that have gone.
 	removals []fanout.Change
 	// noticedAt is when the oldest unpublished change was first looked for.
 	noticedAt time.Time
 	// signalledAt is when the latest unpublished signal came.
 	signalledAt time.Time
-	// wake asks for a PodSync at the next publication, and wakeWhenDone at the
-	// next one that waits for nothing.
-	wake, wakeWhenDone bool
+}
+
+func (p *pod) news() *news {
+	if p.untold == nil {
+		p.untold = &news{}
+	}
+	return p.untold
 }
 
 // markUnpublished notes that more is known of the pod than the cache holds. It is
@@ -43,7 +56,7 @@ func (i *Inspections) markUnpublished(p *pod, deadline time.Time) {
 func (i *Inspections) Publish() {
 	i.unpublished = slices.DeleteFunc(i.unpublished, func(p *pod) bool {
 		if !p.publishBy.IsZero() && (!p.awaitsAnswers() || i.step.Due(p.publishBy)) {
-			signalledAt := p.signalledAt
+			signalledAt := p.news().signalledAt
 			i.publish(p)
 			i.inspectSiblings(p, signalledAt)
 		}
@@ -55,7 +68,7 @@ func (p *pod) awaitsAnswers() bool { return slices.ContainsFunc(p.containers, (*
 
 func (i *Inspections) publish(p *pod) {
 	now := i.step.Now
-	update := fanout.Update{Time: now, Pod: p.snapshot(), Gone: len(p.containers) == 0, Changes: p.removals, Wake: p.wake}
+	update := fanout.Update{Time: now, Pod: p.snapshot(), Gone: len(p.containers) == 0, Changes: p.news().removals, Wake: p.wake}
 	if p.wakeWhenDone && !p.awaitsAnswers() {
 		update.Wake, p.wakeWhenDone = true, false
 	}
@@ -72,7 +85,7 @@ func (i *Inspections) publish(p *pod) {
 			oldest, entry.Err = c.failure, c.inspectError(now)
 		}
 	}
-	i.step.Pods = append(i.step.Pods, step.PodWrite{Entry: entry, Update: update, Events: update.Events(), Delay: now.Sub(step.Earlier(p.noticedAt, now))})
+	i.step.Pods = append(i.step.Pods, step.PodWrite{Entry: entry, Update: update, Events: update.Events(), Delay: now.Sub(step.Earlier(p.news().noticedAt, now))})
 	p.publication = publication{published: update.Pod, lastIPs: p.lastIPs, wakeWhenDone: p.wakeWhenDone}
 }
 

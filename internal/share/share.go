@@ -17,12 +17,12 @@ import (
 
 // A value displaces whichever had its slot, which can only cost a copy.
 const (
-	stringSlots  = 2048
+	stringSlots  = 512
 	mapSlots     = 512
 	messageSlots = 1024
 )
 
-// longestString bounds what the pool keeps alive, at 256 KiB.
+// longestString bounds what the pool keeps alive, at 128 KiB.
 const longestString = 128
 
 // Pool remembers values that are in use. Its size is fixed, so it needs no eviction, and
@@ -30,8 +30,9 @@ const longestString = 128
 type Pool struct {
 	seed maphash.Seed
 
-	mu       sync.Mutex
-	strings  [stringSlots]string
+	mu sync.Mutex
+	// A slot has room for two, or two common keys that met there would never be shared.
+	strings  [stringSlots][2]string
 	maps     [mapSlots]weak.Pointer[map[string]string]
 	messages [messageSlots]any // each a weak.Pointer to a message
 }
@@ -53,10 +54,13 @@ func (p *Pool) string(s string) string {
 		return s
 	}
 	slot := &p.strings[maphash.String(p.seed, s)%stringSlots]
-	if *slot != s {
-		*slot = s
+	if slot[1] == s {
+		s = slot[1]
 	}
-	return *slot
+	if slot[0] != s {
+		slot[0], slot[1] = s, slot[0]
+	}
+	return slot[0]
 }
 
 // Entries shares the keys and values of a map that is unlikely to have an equal.

@@ -1,6 +1,7 @@
 package share
 
 import (
+	"hash/maphash"
 	"maps"
 	"math/rand/v2"
 	"reflect"
@@ -30,6 +31,20 @@ func TestOnlyShortStringsAreKept(t *testing.T) {
 		NewPool().Strings(&first, &second)
 		assert.Equal(t, shared, sameString(first, second), length)
 	}
+}
+
+func TestTwoStringsThatMeetInASlotAreBothShared(t *testing.T) {
+	pool := NewPool()
+	slotOf := func(s string) uint64 { return maphash.String(pool.seed, s) % stringSlots }
+	first, rival := "first", ""
+	for n := 0; rival == "" || slotOf(rival) != slotOf(first); n++ {
+		rival = "rival-" + strconv.Itoa(n)
+	}
+	firstAgain, rivalAgain := strings.Clone(first), strings.Clone(rival)
+	pool.Strings(&first, &rival, &firstAgain, &rivalAgain)
+
+	assert.True(t, sameString(first, firstAgain))
+	assert.True(t, sameString(rival, rivalAgain))
 }
 
 func TestEntriesComeFromTheRelatedMap(t *testing.T) {

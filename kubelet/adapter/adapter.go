@@ -24,6 +24,7 @@ import (
 	"github.com/plegkit/plegkit/health"
 	"github.com/plegkit/plegkit/internal/defaults"
 	"github.com/plegkit/plegkit/kubelet/internal/announce"
+	"github.com/plegkit/plegkit/kubelet/internal/brief"
 	"github.com/plegkit/plegkit/kubelet/internal/service"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/procwatch"
@@ -39,7 +40,9 @@ var (
 // Adapter is the kubelet's PLEG and pod cache. Its methods are safe for
 // concurrent use.
 type Adapter struct {
-	generator   pleg.Generator
+	generator pleg.Generator
+	// brief is the same generator, for those who read only its problems.
+	brief       pleg.Generator
 	converter   Converter
 	mode        Mode
 	clock       clock.Clock
@@ -122,6 +125,7 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 	if err != nil {
 		return nil, err
 	}
+	a.brief = brief.Wrap(a.generator, a.clock)
 	if !opts.DisableUpdateGuard {
 		if opts.UpdateGuard.Clock == nil {
 			opts.UpdateGuard.Clock = a.clock
@@ -129,9 +133,10 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 		if a.guard, err = updateguard.New(opts.UpdateGuard); err != nil {
 			return nil, fmt.Errorf("the update guard: %w", err)
 		}
-		a.generator = a.guard.Wrap(a.generator)
+		// The guard goes outside, as observers hear of a cut only after the next list.
+		a.generator, a.brief = a.guard.Wrap(a.generator), a.guard.Wrap(a.brief)
 	}
-	a.reinspections = &reinspections{generator: a.generator, postponed: sets.New[string]()}
+	a.reinspections = &reinspections{generator: a.brief, postponed: sets.New[string]()}
 	return a, nil
 }
 
@@ -139,7 +144,7 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 // use. Its updates go through the update guard, and its container lists fail at
 // once while a known container blocks them.
 func (a *Adapter) WrapRuntimeService(runtime internalapi.RuntimeService) internalapi.RuntimeService {
-	return service.Service{RuntimeService: runtime, Generator: a.generator, Guard: a.guard, Clock: a.clock}
+	return service.Service{RuntimeService: runtime, Generator: a.brief, Guard: a.guard, Clock: a.clock}
 }
 
 // DebugHandler is [health.Checker.DebugHandler]. It authenticates nobody.
@@ -163,7 +168,7 @@ func (a *Adapter) Start(ctx context.Context) {
 			}
 		}
 		if a.announce.Recorder != nil {
-			go announce.Run(ctx, a.generator.Health, a.announce)
+			go announce.Run(ctx, a.brief.Health, a.announce)
 		}
 		go a.reinspections.run(ctx, a.clock)
 		go a.forward(ctx, a.generator.Subscribe(ctx))

@@ -54,7 +54,7 @@ func (a *Adapter) statusToStop(ctx context.Context, podUID string, t time.Time) 
 		}
 		status, err = a.generator.Cache().Get(podUID)
 		if err == nil {
-			err = service.Blocked(a.generator)
+			err = service.Blocked(a.brief)
 		}
 		if err != nil {
 			klog.FromContext(ctx).Info("Stopping a pod by its best known status",

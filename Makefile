@@ -1,6 +1,6 @@
 # docs/contributing.md says what each target needs.
 
-.PHONY: build kubelet test test-race test-node test-kubelet test-e2e test-releases test-wine test-stalls test-node-e2e bench lint api-check api-record node-tools ci ci-all clean help
+.PHONY: build kubelet test test-race test-node test-kubelet test-e2e test-releases test-wine test-stalls test-node-e2e bench bench-kubelet lint api-check api-record node-tools ci ci-all clean help
 
 build: ## Build bin/plegctl
 	go build -o bin/ ./cmd/plegctl
@@ -38,6 +38,12 @@ test-node-e2e: ## Compare the kubelets on Kubernetes' own node e2e suites
 bench: ## Compare plegkit with the kubelet's PLEG, into bin/results/fake
 	cd kubelet && GOFLAGS="-buildvcs=false -trimpath" go build -o ../bin/plegbench ./cmd/plegbench
 	bin/plegbench --out bin/results/fake
+
+bench-kubelet: ## Compare whole kubelets on a test cluster, into bin/results/kubelet.md
+	hack/tools.sh node cluster
+	cd kubelet && GOFLAGS="-buildvcs=false -trimpath" ../hack/test-node.sh -tags measure -timeout 60m \
+		-run '^TestCompareKubelets$$' ./e2e -out "$(CURDIR)/bin/results/kubelet.md" $(ARGS)
+	@cat bin/results/kubelet.md
 
 lint: ## Check formatting, go.mod files, go vet and golangci-lint
 	.ci/run format tidy vet lint

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -79,7 +80,7 @@ func startCluster(t *testing.T, v variant, s setup) *testCluster {
 func (c *testCluster) create(name string, spec v1.PodSpec) {
 	spec = c.counted(name, spec)
 	spec.NodeName, spec.DNSPolicy = nodeName, v1.DNSDefault
-	for _, container := range spec.Containers {
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
 		c.wantStarts[name+"."+container.Name]++
 	}
 	_, err := c.pods.Create(c.t.Context(), &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}, metav1.CreateOptions{})

@@ -22,7 +22,8 @@ func inProcess(t *trial) error {
 			return err
 		}
 
-		if _, err := t.startInProcess(pods, t.quickSuccession()); err != nil {
+		// At the scale scenario's period, lists of the larger node would leave no time to inspect it.
+		if _, err := t.startInProcess(pods, side.Config{Period: t.Period / 4, FixedPeriod: true}); err != nil {
 			return err
 		}
 		lists, err := t.awaitQuickRelists()

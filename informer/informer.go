@@ -53,7 +53,7 @@ func New(gen pleg.Generator, options Options) (*Informer, error) {
 	t := &tracker{
 		cache: gen.Cache(), clock: options.Clock, filter: filter, store: i.store, queue: i.queue, deadlineSet: newSignal(),
 		records: map[string]*record{}, pods: map[string]*pleg.PodStatus{}, waiting: map[*record]hold{},
-		opening: map[*record]struct{}{}, tombstones: tombstones{ids: map[string]struct{}{}},
+		opening: map[*record]struct{}{}, tombstones: newTombstones(),
 	}
 	if options.Processes != nil {
 		t.processes = newProcesses(options.Processes, options.Clock, t.takeProcess)

@@ -9,13 +9,8 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
-const (
-	// maxUnlisted bounds the containers that only the stream has told of, while lists fail.
-	maxUnlisted = 4096
-	// maxTombstones is how many deleted containers are remembered, so that a stream
-	// that repeats an exit cannot bring one back.
-	maxTombstones = 16384
-)
+// maxUnlisted bounds the containers that only the stream has told of, while lists fail.
+const maxUnlisted = 4096
 
 // tracker owns the records. It observes the generator, and so runs on that goroutine: it
 // does no I/O and runs none of the agent's code. The cache is its account of what is
@@ -220,25 +215,3 @@ func (t *tracker) record(id string) *record {
 }
 
 func (t *tracker) deleted(id string) bool { return t.records[id] == nil && t.tombstones.has(id) }
-
-// tombstones is a set of the latest ids.
-type tombstones struct {
-	ids   map[string]struct{}
-	order []string
-}
-
-func (t *tombstones) has(id string) bool {
-	_, found := t.ids[id]
-	return found
-}
-
-func (t *tombstones) add(id string) {
-	if t.has(id) {
-		return
-	}
-	t.ids[id], t.order = struct{}{}, append(t.order, id)
-	if len(t.order) > maxTombstones {
-		delete(t.ids, t.order[0])
-		t.order = t.order[1:]
-	}
-}

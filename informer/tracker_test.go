@@ -8,14 +8,14 @@ import (
 )
 
 func TestTombstonesKeepOnlyTheLatest(t *testing.T) {
-	set := tombstones{ids: map[string]struct{}{}}
+	set := newTombstones()
 	for i := range maxTombstones + 1 {
 		set.add(strconv.Itoa(i))
 		set.add(strconv.Itoa(i))
 	}
 	assert.False(t, set.has("0"))
 	assert.True(t, set.has("1"))
-	assert.Len(t, set.ids, maxTombstones)
+	assert.Len(t, set.hashes, maxTombstones)
 	assert.Len(t, set.order, maxTombstones)
 }
 

@@ -113,6 +113,16 @@ func TestAProcessesStates(t *testing.T) {
 	}
 }
 
+func TestALongPeriodDoesNotPutOffTheNextAttempt(t *testing.T) {
+	b := newBench()
+	b.options.Period = time.Hour
+	b.publish("c", pleg.StateRunning)
+	b.pass(b.options.InspectTimeout)
+	assert.Empty(t, b.watches, "the first attempt has been given up")
+	b.pass(b.options.InspectTimeout)
+	assert.Contains(t, b.watches, "c")
+}
+
 func TestFewPIDsAreAskedForAtOnce(t *testing.T) {
 	b := newBench()
 	for n := range 20 {

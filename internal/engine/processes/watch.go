@@ -45,7 +45,8 @@ func (p *Processes) fail(process *process, result Result) {
 		return
 	}
 	p.endWatch(process, waiting)
-	process.due = p.step.Now.Add(p.options.Period << (process.attempts - 1))
+	// The longer the period, the more the watch is needed.
+	process.due = p.step.Now.Add(min(p.options.Period, p.options.InspectTimeout) << (process.attempts - 1))
 	p.waiting = append(p.waiting, process)
 }
 

@@ -38,6 +38,8 @@ type Changes struct {
 	Pods []*Pod
 
 	number uint64
+	// seen counts the records that the listing shows. If that is all of them, none has gone.
+	seen int
 	// regrouped is set if a known container is listed under another pod.
 	regrouped bool
 }
@@ -47,7 +49,7 @@ func (r *Records) Apply(listing *Listing) *Changes {
 	r.listings++
 	changes := &Changes{Listing: listing, number: r.listings}
 	r.seeAll(changes)
-	if listing.Complete {
+	if listing.Complete && changes.seen < len(r.sandboxes)+len(r.containers) {
 		for _, pod := range r.inScope(listing) {
 			pod.Containers = slices.DeleteFunc(pod.Containers, func(c *Container) bool {
 				if c.listedBy != changes.number {
@@ -63,6 +65,9 @@ func (r *Records) Apply(listing *Listing) *Changes {
 		}
 	}
 
+	if len(changes.Changed) > 0 {
+		r.census = nil
+	}
 	changes.Pods = r.inScope(listing)
 	for _, pod := range changes.Pods {
 		if listing.Complete {
@@ -100,8 +105,14 @@ func (r *Records) index(ref pleg.ContainerRef) map[string]*Container {
 	return r.containers
 }
 
+// seeAll takes in each item. A runtime's client hands an unchanged item back as it was, so
+// most of a list of the node costs one lookup each, and none of the item's labels is read.
 func (r *Records) seeAll(changes *Changes) {
 	for _, listed := range changes.Sandboxes {
+		if c := r.sandboxes[listed.GetId()]; c != nil && c.ListedSandbox == listed && changes.PodUID == "" {
+			changes.mark(c)
+			continue
+		}
 		ref := pleg.ContainerRef{ID: listed.GetId(), Sandbox: true}
 		usable := ref.ID != "" && listed.GetMetadata() != nil
 		if c := r.see(changes, listed.GetMetadata().GetUid(), ref, usable); c != nil {
@@ -110,6 +121,10 @@ func (r *Records) seeAll(changes *Changes) {
 		}
 	}
 	for _, listed := range changes.Containers {
+		if c := r.containers[listed.GetId()]; c != nil && c.ListedContainer == listed && changes.PodUID == "" {
+			changes.mark(c)
+			continue
+		}
 		ref := pleg.ContainerRef{ID: listed.GetId(), Name: listed.GetMetadata().GetName()}
 		usable := ref.ID != "" && listed.GetMetadata() != nil && listed.GetImage() != nil
 		if c := r.see(changes, listed.GetLabels()[reply.PodUIDLabel], ref, usable); c != nil {
@@ -142,10 +157,18 @@ func (r *Records) see(changes *Changes, podUID string, ref pleg.ContainerRef, us
 		changes.regrouped = true
 		return nil
 	}
-	if c.listedBy = changes.number; !usable {
+	if changes.mark(c); !usable {
 		return nil
 	}
 	return c
+}
+
+// mark notes that the listing shows the container, however often it does.
+func (c *Changes) mark(container *Container) {
+	if container.listedBy != c.number {
+		container.listedBy = c.number
+		c.seen++
+	}
 }
 
 func (c *Changes) setState(container *Container, state pleg.State) {

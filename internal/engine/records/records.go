@@ -21,6 +21,8 @@ type Records struct {
 	sandboxes, containers map[string]*Container
 	// listings numbers the listings, so that each can mark what it shows.
 	listings uint64
+	// census is nil from a change until the next count.
+	census *pleg.Census
 }
 
 // Pod is one pod's record.
@@ -74,6 +76,9 @@ func (r *Records) ContainerIDs() map[string]bool {
 
 // Census counts the records.
 func (r *Records) Census() pleg.Census {
+	if r.census != nil {
+		return *r.census
+	}
 	census := pleg.Census{Pods: len(r.ordered)}
 	for _, pod := range r.ordered {
 		if slices.ContainsFunc(pod.Containers, func(c *Container) bool { return c.Ref.Sandbox && c.State == pleg.StateRunning }) {
@@ -93,6 +98,7 @@ func (r *Records) Census() pleg.Census {
 			}
 		}
 	}
+	r.census = &census
 	return census
 }
 

@@ -77,6 +77,40 @@ func TestApply(t *testing.T) {
 	}
 }
 
+func TestItemsThatAreHandedBackAsTheyWere(t *testing.T) {
+	for name, test := range map[string]struct {
+		podUID string
+		// again holds the places, in the first listing, of the containers that are listed again.
+		again   []int
+		gone    string
+		running int
+	}{
+		"all of them":                       {"", []int{0, 1, 2}, "", 3},
+		"one is missing":                    {"", []int{0, 2}, "c2", 2},
+		"a repeat does not stand in for it": {"", []int{0, 0, 2}, "c2", 2},
+		"nor does another pod's":            {"a", []int{0, 2}, "c2", 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			first := listing("", true, "a/s1 a/c1 a/c2 b/c3")
+			r := New()
+			r.Apply(first)
+			assert.Equal(t, 3, r.Census().RunningContainers)
+			next := &Listing{PodUID: test.podUID, Complete: true, Sandboxes: first.Sandboxes}
+			for _, place := range test.again {
+				next.Containers = append(next.Containers, first.Containers[place])
+			}
+
+			var gone []string
+			for _, c := range r.Apply(next).Changed {
+				gone = append(gone, c.Ref.ID)
+			}
+
+			assert.Equal(t, test.gone, strings.Join(gone, " "))
+			assert.Equal(t, pleg.Census{Pods: 2, RunningPods: 1, RunningContainers: test.running}, r.Census())
+		})
+	}
+}
+
 func TestAPodIsOrderedAndNamedAsInTheKubelet(t *testing.T) {
 	l := listing("", true, "a/s1 a/s2 a/s3 a/c1 a/c2 a/c3 b/c4")
 	l.Sandboxes[1].Metadata.Attempt, l.Sandboxes[2].CreatedAt, l.Containers[2].CreatedAt = 1, 1, 1

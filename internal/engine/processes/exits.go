@@ -48,14 +48,14 @@ func (p *Processes) Chase(statuses Statuses, streamWorks bool) {
 		case process.state != exited:
 		case !statuses.RunningAt(process.container.ID).Before(overdue):
 			p.becomeGone(process)
+		case !now.Before(overdue):
+			// At every step, as a call that was sent before now settles nothing.
+			statuses.Poll(process.container.ID)
 		case p.step.Due(process.due):
 			if !process.due.IsZero() {
 				statuses.Poll(process.container.ID)
 			}
-			process.due = now.Add(max(least, pause(now.Sub(process.exitedAt))))
-			if now.Before(overdue) {
-				process.due = step.Earlier(process.due, overdue)
-			}
+			process.due = step.Earlier(now.Add(max(least, pause(now.Sub(process.exitedAt)))), overdue)
 			p.step.WakeAt(process.due)
 		}
 	}
@@ -67,7 +67,7 @@ func pause(age time.Duration) time.Duration {
 	if age < usuallyNoticed {
 		return age / 16
 	}
-	return min(age, goneAfter) / 4
+	return age / 4
 }
 
 func (p *Processes) becomeGone(process *process) {

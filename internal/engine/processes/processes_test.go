@@ -19,6 +19,8 @@ type bench struct {
 	*Processes
 	start             time.Time
 	busy, streamWorks bool
+	// callOut makes a poll do nothing.
+	callOut bool
 	// watches holds the calls that have not been cancelled, by container.
 	watches map[string]step.CallID
 	polls   []time.Duration
@@ -30,7 +32,11 @@ func newBench() *bench {
 	return &bench{Processes: New(&step.Step{Now: start}, options), start: start, watches: map[string]step.CallID{}}
 }
 
-func (b *bench) Poll(string) { b.polls = append(b.polls, b.step.Now.Sub(b.start)) }
+func (b *bench) Poll(string) {
+	if !b.callOut {
+		b.polls = append(b.polls, b.step.Now.Sub(b.start))
+	}
+}
 
 func (b *bench) RunningAt(string) time.Time {
 	if len(b.polls) == 0 {
@@ -129,6 +135,20 @@ func TestFewPIDsAreAskedForAtOnce(t *testing.T) {
 		b.publish(fmt.Sprint("c", n), pleg.StateRunning)
 	}
 	assert.Len(t, b.watches, maxAsking)
+}
+
+func TestTheLastReadFollowsACallThatWasOut(t *testing.T) {
+	b := newBench()
+	b.publish("c", pleg.StateRunning)
+	b.exit()
+	b.pass(goneAfter - time.Millisecond)
+	b.callOut = true
+	b.pass(5 * time.Millisecond)
+	require.Empty(t, b.Problems())
+
+	b.callOut = false
+	b.pass(time.Millisecond)
+	assert.Len(t, b.Problems(), 1)
 }
 
 func TestThePausesBetweenReadsGrow(t *testing.T) {

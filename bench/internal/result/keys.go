@@ -22,6 +22,8 @@ const (
 	HungMany          = "hung.many"
 	BlockedExit       = "blocked.exit"
 	BlockedSlowest    = "blocked.slowest-exit"
+	BlockedLone       = "blocked.lone-exit"
+	BlockedLoneWorst  = "blocked.slowest-lone-exit"
 )
 
 // A key of the scale or the in-process scenario is one of these, followed by a size.

@@ -192,5 +192,24 @@ func blocked(t *trial) error {
 	}
 	t.record(result.BlockedExit, "Another pod's exit, lists and stream blocked", result.Seconds, result.Quantile(delays, 0.5))
 	t.record(result.BlockedSlowest, "Another pod's exit, lists and stream blocked, slowest", result.Seconds, result.Quantile(delays, 1))
+	if t.side.Role == result.Watcher {
+		return loneExits(t, pods[1+t.HungExits:][:2*t.HungExits])
+	}
+	return nil
+}
+
+// loneExits gives containerd the time to clean up after each exit, and lasts through
+// plegkit's first survey of the shims.
+func loneExits(t *trial, pods []*node.Pod) error {
+	deaths, err := t.changeEvery(6*t.Spacing, pods, t.node.Kill)
+	if err != nil {
+		return err
+	}
+	delays, err := t.delays(pleg.ContainerDied, deaths, t.LockPatience)
+	if err != nil {
+		return err
+	}
+	t.record(result.BlockedLone, "A lone exit, lists and stream blocked", result.Seconds, result.Quantile(delays, 0.5))
+	t.record(result.BlockedLoneWorst, "A lone exit, lists and stream blocked, slowest", result.Seconds, result.Quantile(delays, 1))
 	return nil
 }

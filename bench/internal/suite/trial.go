@@ -167,11 +167,15 @@ func (t *trial) delaysSoFar(eventType pleg.EventType, changes []node.Change, wai
 // changeEach changes the pods one by one, at random moments that are spread
 // evenly over the relist period.
 func (t *trial) changeEach(pods []*node.Pod, change func(context.Context, *node.Pod) (node.Change, error)) ([]node.Change, error) {
+	return t.changeEvery(t.Spacing, pods, change)
+}
+
+func (t *trial) changeEvery(spacing time.Duration, pods []*node.Pod, change func(context.Context, *node.Pod) (node.Change, error)) ([]node.Change, error) {
 	changes := make([]node.Change, len(pods))
 	began := time.Now()
 	for i, pod := range pods {
 		// The first half of each slot, so that two changes never come together.
-		t.sleep(time.Until(began.Add(time.Duration((float64(i) + t.random.Float64()/2) * float64(t.Spacing)))))
+		t.sleep(time.Until(began.Add(time.Duration((float64(i) + t.random.Float64()/2) * float64(spacing)))))
 		var err error
 		if changes[i], err = change(t.ctx, pod); err != nil {
 			return nil, err

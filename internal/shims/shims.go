@@ -47,6 +47,8 @@ type SandboxProcessReader interface {
 type AskOptions struct {
 	// Timeout is how long Ask may take. The default is that of InspectTimeout.
 	Timeout time.Duration
+	// Spacing is a pause after each call's start. The pauses add to Timeout.
+	Spacing time.Duration
 	Clock   clock.Clock
 	// Found is told a sandbox's containers as soon as it answers. It is called from
 	// many goroutines, perhaps after Ask has returned.
@@ -72,12 +74,12 @@ const severalSandboxes = 3
 // stats is also a [SandboxProcessReader], if its verbose status hangs too.
 func Ask(ctx context.Context, stats extras.StatsLister, sandboxes []Sandbox, options AskOptions) Answers {
 	timeout, clk := cmp.Or(options.Timeout, defaults.InspectTimeout), clockOr(options.Clock)
-	end := clk.Now().Add(timeout)
+	var witnessTimeout time.Duration
 	witness, hasWitness := stats.(SandboxProcessReader)
 	if hasWitness && slices.ContainsFunc(sandboxes, func(s Sandbox) bool { return !s.HasContainers }) {
-		timeout = timeout * 2 / 3
+		witnessTimeout = timeout / 3
 	}
-	outcomes := sidebyside.Call(ctx, clk, timeout, sandboxes, func(ctx context.Context, sandbox Sandbox) ([]Container, error) {
+	outcomes := sidebyside.CallSpaced(ctx, clk, timeout-witnessTimeout, options.Spacing, sandboxes, func(ctx context.Context, sandbox Sandbox) ([]Container, error) {
 		containers, err := containersOf(ctx, stats, sandbox)
 		if len(containers) > 0 && options.Found != nil {
 			options.Found(containers)
@@ -104,8 +106,9 @@ func Ask(ctx context.Context, stats extras.StatsLister, sandboxes []Sandbox, opt
 	case len(silent) == 0:
 		return answers
 	case hasWitness:
-		stuck = confirmed(ctx, clk, end.Sub(clk.Now()), witness, silent)
-		if len(stuck) == 0 && silent[0].Took <= everyShim {
+		stuck = confirmed(ctx, clk, witnessTimeout, witness, silent)
+		// The silent calls share the runtime with each other, and with the rest.
+		if len(stuck) == 0 && silent[len(silent)-1].Took <= everyShim*time.Duration(len(silent)+1) {
 			return answers
 		}
 	case len(silent) == 1:

@@ -21,6 +21,8 @@ type SurveyOptions struct {
 	// Timeout is how long each of the three rounds of calls may take. The default is
 	// that of InspectTimeout.
 	Timeout time.Duration
+	// Spacing is that of [AskOptions].
+	Spacing time.Duration
 	Clock   clock.Clock
 	// Known reports whether the caller reads that container's status itself. It is
 	// called from Survey's own goroutine.
@@ -32,10 +34,10 @@ type SurveyOptions struct {
 // is not known. It returns a StatusStuck problem for each status that hangs, and then
 // the problems of [Ask]. It returns none if the sandbox list fails or ctx ends.
 //
-// It takes at most three timeouts, even if the runtime ignores its context.
+// It takes at most three timeouts and its pauses, even if the runtime ignores its context.
 func Survey(ctx context.Context, runtime pleg.Runtime, stats extras.StatsLister, options SurveyOptions) []pleg.Problem {
 	timeout, clk := cmp.Or(options.Timeout, defaults.InspectTimeout), clockOr(options.Clock)
-	answers := Ask(ctx, stats, readySandboxes(ctx, clk, timeout, runtime), AskOptions{Timeout: timeout, Clock: clk})
+	answers := Ask(ctx, stats, readySandboxes(ctx, clk, timeout, runtime), AskOptions{Timeout: timeout, Spacing: options.Spacing, Clock: clk})
 	unknown := slices.DeleteFunc(answers.Containers, func(c Container) bool { return options.Known != nil && options.Known(c.Ref.ID) })
 
 	var problems []pleg.Problem

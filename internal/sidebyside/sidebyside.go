@@ -50,6 +50,14 @@ type Outcome[Item, Result any] struct {
 func Call[Item, Result any](ctx context.Context, clk clock.Clock, timeout time.Duration, items []Item,
 	call func(context.Context, Item) (Result, error),
 ) []Outcome[Item, Result] {
+	return CallSpaced(ctx, clk, timeout, 0, items, call)
+}
+
+// CallSpaced is [Call] with a pause between the calls' starts, for calls that would keep
+// every core busy. If there is a pause, the timeout counts from the end of the last one.
+func CallSpaced[Item, Result any](ctx context.Context, clk clock.Clock, timeout, spacing time.Duration, items []Item,
+	call func(context.Context, Item) (Result, error),
+) []Outcome[Item, Result] {
 	outcomes := make([]Outcome[Item, Result], len(items))
 	for i, item := range items {
 		outcomes[i] = Outcome[Item, Result]{Item: item, Err: ErrNotSent}
@@ -70,16 +78,23 @@ func Call[Item, Result any](ctx context.Context, clk clock.Clock, timeout time.D
 	answers := make(chan answer, min(len(items), MaxCalls))
 	out := map[int]bool{}
 	next, limit := 0, window
+	var pause <-chan time.Time
 	for expired := timeout <= 0; !expired && ctx.Err() == nil && (next < len(items) || len(out) > 0); {
-		for ; next < len(items) && len(out) < limit; next++ {
+		for ; next < len(items) && len(out) < limit && pause == nil; next++ {
 			index := next
 			out[index], outcomes[index].Start = true, clk.Now()
 			go func() {
 				result, err := guard.Result(func() (Result, error) { return call(ctx, items[index]) })
 				answers <- answer{index, result, err, clk.Now()}
 			}()
+			if spacing > 0 {
+				pause = clk.After(spacing)
+				deadline.Reset(spacing + timeout)
+			}
 		}
 		select {
+		case <-pause:
+			pause = nil
 		case a := <-answers:
 			outcome := &outcomes[a.index]
 			outcome.Result, outcome.Err, outcome.Took = a.result, a.err, a.at.Sub(outcome.Start)

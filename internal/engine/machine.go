@@ -94,8 +94,9 @@ func (m *Machine) Step(now time.Time, in *Inputs) *step.Ready {
 		m.lists.Want("")
 	}
 	m.processes.Chase(m.inspections, m.signals.Stream().State == pleg.StreamConnected)
-	m.inspections.Sweep(listing.ContainersBlocked && m.traits.LockBlocksLists)
-	m.survey.Tend(listing.ContainersBlocked && m.traits.StatsCallShims)
+	lockHeld := listing.ContainersBlocked && m.traits.LockBlocksLists
+	m.inspections.Sweep(lockHeld)
+	m.survey.Tend(lockHeld && m.traits.StatsCallShims)
 	// While lists end in errors, they decide the node's health.
 	if !listsFail {
 		m.inspections.SendCanaries()

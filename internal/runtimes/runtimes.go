@@ -9,6 +9,9 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
+// patchedSuffix ends the version of a containerd that has plegkit's patch.
+const patchedSuffix = "+plegkit"
+
 // Traits is how a runtime departs from plain CRI.
 type Traits struct {
 	// NoStream: there is no event stream, and no setting that would give one.
@@ -22,6 +25,9 @@ type Traits struct {
 	// LockBlocksLists: one container's lock blocks every ListContainers, while
 	// the statuses of the others, and the statistics, still answer.
 	LockBlocksLists bool
+	// SubscriberCanHang: a subscriber that stops reading hangs the runtime, until
+	// its stream's deadline passes.
+	SubscriberCanHang bool
 	// StatsCallShims: the statistics of a sandbox are cheap, and wait for its shim.
 	StatsCallShims bool
 	// SilentPodRemoval: the stream does not announce that a sandbox has gone, nor
@@ -41,9 +47,15 @@ func Of(version *runtimeapi.VersionResponse) Traits {
 	switch version.GetRuntimeName() {
 	case "containerd":
 		noStream := release == majorMinor{1, 6}
+		broadcasts := !release.before(2, 0)
+		patched := strings.HasSuffix(version.GetRuntimeVersion(), patchedSuffix)
 		return Traits{
-			NoStream: noStream, SharedStream: release.before(2, 0) && !noStream, StreamAlwaysOn: !release.before(2, 0),
-			LockBlocksLists: true, StatsCallShims: true,
+			NoStream:          noStream,
+			SharedStream:      !broadcasts && !noStream,
+			StreamAlwaysOn:    broadcasts,
+			LockBlocksLists:   !patched,
+			SubscriberCanHang: broadcasts && !patched,
+			StatsCallShims:    true,
 		}
 	case "docker":
 		return Traits{NoStream: true}

@@ -2,19 +2,17 @@
 //
 // containerd holds a container's lock for as long as UpdateContainerResources
 // runs. Meanwhile no container can be listed, created, started or removed, for
-// any client. Cancelling the call frees the node. A [Guard] does that:
+// any client. Cancelling the call frees the node, but "runc update" lives on and
+// may still apply the limits. So a [Guard] holds the caller in the node's place:
 //
-//   - When an update has been out for a moment, it sends a container list. While
-//     lists answer, the update is left alone, however slow.
-//   - If the list hangs too, it cuts the update at its allowance. One that blocks
-//     the list and then fails by itself counts as cut too.
-//   - That container's updates then fail at once, for a pause. Each retry gets
-//     twice the allowance, so a resize that is merely slow succeeds in the end.
-//   - Retries go one at a time, and their pauses keep the time for which lists are
-//     blocked within a budget.
-//
-// The caller must repeat an update that failed, as the kubelet does. An update
-// that was cut may still take effect, like any call that times out.
+//   - An update that holds the lock for its allowance is cut, that is, cancelled.
+//     Any other is left alone, however slow.
+//   - The caller's call stays open. The guard waits for runc to end, and sends the
+//     update again with time enough to finish.
+//   - Exec and stop calls for that container wait for runc too, as they would
+//     have waited for the lock.
+//   - The caller gets success, the runtime's own refusal, or [ErrCut] at its deadline.
+//   - Retries of updates that never end keep to a budget of blocked time.
 //
 // A guard needs no generator. Put [Guard.Intercept] on a gRPC connection, or call
 // [Guard.Do] from any other client. [Guard.Wrap] shows the cuts in a generator's

@@ -1,42 +1,35 @@
 package updateguard
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
 
-// ErrCut matches the error of an update that was cut, and of one that was not
-// sent because an earlier one was cut. Both have the gRPC code Aborted.
+// ErrCut matches the error of an update that was cut and had not completed by its
+// caller's deadline, or when its container was to be stopped. It has the gRPC code
+// Aborted.
 var ErrCut = errors.New("the update blocked the runtime's container lists")
 
 // cutError does not wrap the context's error, which a kubelet would take for its
-// own doing and not report. Nor does it count down to the retry: a kubelet copies
-// it to the API server each time it changes.
-type cutError struct {
-	containerID string
-	blocked     time.Duration
-	// failure is the message of an update that failed by itself.
-	failure string
-	notSent bool
-}
+// own doing and not report. Nor does it hold a time: a kubelet copies it to the API
+// server whenever it changes.
+type cutError struct{ containerID string }
 
 func (e cutError) Error() string {
-	ending := "was cancelled"
-	if e.failure != "" {
-		ending = "failed: " + e.failure
-	}
-	message := fmt.Sprintf("an update of container %q blocked every container list for %v and %s",
-		e.containerID, e.blocked.Round(100*time.Millisecond), ending)
-	if e.notSent {
-		return "not sent until a pause is over, because " + message
-	}
-	return message
+	return fmt.Sprintf("an update of container %q blocked every container list and has not completed", e.containerID)
 }
 
 func (e cutError) Unwrap() error { return ErrCut }
 
 func (e cutError) GRPCStatus() *status.Status { return status.New(codes.Aborted, e.Error()) }
+
+// isUnanswered reports whether a call failed for want of an answer from the shim or
+// the runtime, and not because it was refused.
+func isUnanswered(err error) bool {
+	code := status.Code(err)
+	return code == codes.DeadlineExceeded || code == codes.Unavailable || errors.Is(err, context.DeadlineExceeded)
+}

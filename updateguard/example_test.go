@@ -36,6 +36,8 @@ func ExampleGuard_Do() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	ctx, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
+	defer cancel()
 	// Here both stand for calls to a runtime that is stalled.
 	update := func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
 	list := update

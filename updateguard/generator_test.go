@@ -1,6 +1,7 @@
 package updateguard_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -13,11 +14,13 @@ import (
 	"github.com/plegkit/plegkit/updateguard"
 )
 
-// cutOnce returns when the generator has got over the stall.
+// cutOnce returns when the generator has got over the stall, and before a retry is due.
 func (n node) cutOnce() {
 	defer n.Inject(updatesOf(n.app), hang)()
+	ctx, cancel := context.WithTimeout(n.ctx, 12*time.Second)
+	defer cancel()
+	n.ctx = ctx
 	require.ErrorIs(n.t, n.resize(n.app), updateguard.ErrCut)
-	time.Sleep(11 * time.Second)
 }
 
 func TestACutIsAProblemThatNamesTheContainer(t *testing.T) {
@@ -43,7 +46,7 @@ func TestTheProblemEnds(t *testing.T) {
 	for name, end := range map[string]func(n node){
 		"an update succeeds":  func(n node) { n.awaitDone(n.keepResizing(time.Second, n.app), time.Minute) },
 		"the container exits": func(n node) { n.app.Exit(0) },
-		"nobody updates it":   func(node) { time.Sleep(3 * time.Minute) },
+		"a repair succeeds":   func(node) { time.Sleep(time.Minute) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			onContainerd(t, func(t *testing.T, n node) {
@@ -80,6 +83,8 @@ func TestProblemsOfContainersStayOldestFirst(t *testing.T) {
 		}
 		before := stick()
 		n.cutOnce()
+		n.Inject(updatesOf(n.app), hang) // The repair must not end the problem.
+		time.Sleep(time.Minute)
 		after := stick()
 
 		var order []string

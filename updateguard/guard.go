@@ -3,21 +3,39 @@ package updateguard
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
-
-	"google.golang.org/grpc/status"
-	"k8s.io/klog/v2"
+	"time"
 )
+
+// pollEvery is how often a call that is held asks whether it may go on.
+const pollEvery = 250 * time.Millisecond
 
 // Guard cuts the updates that block a runtime's container lists. Use one for all
 // of a process's updates to one runtime. It is safe for concurrent use, and runs
-// nothing between updates.
+// nothing of its own unless an update has been cut.
 type Guard struct {
 	options Options
 
 	mu     sync.Mutex
 	ledger ledger
+	// updates and stops count the callers' calls in progress, by container id.
+	updates counts
+	stops   counts
+}
+
+// call is one call to the runtime.
+type call = func(context.Context) error
+
+// update is one update of a container, with the other calls that guarding it takes.
+type update struct {
+	containerID string
+	send        call
+	// awaitLock returns once the container's lock is free.
+	awaitLock call
+	// lockBlocksLists asks whether that lock stalls the node. Nil counts as yes.
+	lockBlocksLists func(context.Context) (bool, error)
+	// askShim goes unanswered while "runc update" runs, and holds no lock. It may be nil.
+	askShim call
 }
 
 // New returns a guard.
@@ -26,73 +44,67 @@ func New(options Options) (*Guard, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Guard{options: options, ledger: ledger{options: options, records: map[string]*record{}}}, nil
+	return &Guard{
+		options: options,
+		ledger:  ledger{options: options, records: map[string]*record{}},
+		updates: counts{},
+		stops:   counts{},
+	}, nil
 }
 
-// Do guards one update of a container. The update function must make the
+// Do guards one update of a container. The send function must make the
 // UpdateContainerResources call, and list a ListContainers call, best filtered to
 // the container's id. Each must return when the context given to it ends, and
 // either may be called more than once.
 //
 // Do returns the update's result, or an error that matches [ErrCut]. It logs each
 // cut to the klog logger in ctx.
-func (g *Guard) Do(ctx context.Context, containerID string, update, list func(context.Context) error) error {
-	if update == nil || list == nil {
+//
+// Prefer [Guard.Intercept]. With only these two calls the guard cannot tell a slow
+// update from a wedged one, hold exec and stop calls, or repair the limits.
+func (g *Guard) Do(ctx context.Context, containerID string, send, list func(context.Context) error) error {
+	if send == nil || list == nil {
 		return errors.New("guarding an update: the update and list functions must not be nil")
 	}
-	for {
-		p, err := g.admit(ctx, containerID)
-		if err != nil {
-			return err
-		}
-		result := g.send(ctx, p, update, list)
-		err = g.settle(ctx, p, result)
-		// A retry that met its deadline while lists answered is slow and harmless, so
-		// it goes again without one.
-		if harmless := result.expired && result.blocked == 0; err == nil || !harmless || ctx.Err() != nil {
-			return err
-		}
-	}
+	return g.hold(ctx, update{containerID: containerID, send: send, awaitLock: list})
 }
 
-func (g *Guard) admit(ctx context.Context, containerID string) (permit, error) {
-	for {
-		g.mu.Lock()
-		p, wait, err := g.ledger.admit(containerID, g.options.Clock.Now())
-		g.mu.Unlock()
-		if wait == 0 {
-			return p, err
-		}
-		if !g.sleep(ctx, wait) {
-			return permit{}, fmt.Errorf("waiting to update container %q: %w", containerID, ctx.Err())
-		}
-	}
-}
+// counts holds no zeros, so that it does not grow with the containers that have been.
+type counts map[string]int
 
-// settle records an outcome, and returns the error for the caller.
-func (g *Guard) settle(ctx context.Context, p permit, result outcome) error {
-	logger := klog.FromContext(ctx)
+// track counts a call until the function that it returns is called.
+func (g *Guard) track(calls counts, containerID string) (done func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now := g.options.Clock.Now()
-	g.ledger.finish(p, result.blocked, now)
-
-	if result.err == nil || result.blocked == 0 {
-		// A caller that gave up early has shown nothing about the container.
-		if (result.err == nil || ctx.Err() == nil) && g.ledger.clear(p.containerID) {
-			logger.Info("Container updates no longer block the lists", "containerID", p.containerID)
+	calls[containerID]++
+	return func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		calls[containerID]--
+		if calls[containerID] == 0 {
+			delete(calls, containerID)
 		}
-		return result.err
 	}
+}
 
-	err := cutError{containerID: p.containerID, blocked: result.blocked}
-	if !result.expired && ctx.Err() == nil {
-		err.failure = status.Convert(result.err).Message()
+// record returns a copy of the container's record, and whether it has one.
+func (g *Guard) record(containerID string) (record, bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if r := g.ledger.records[containerID]; r != nil {
+		return *r, true
 	}
-	next := g.ledger.cut(p, err, now)
-	logger.Error(err, "Cut a container update", "containerID", p.containerID, "pause", next.retryAt.Sub(now), "nextAllowance", next.allowance)
-	if ctx.Err() != nil {
-		return result.err
+	return record{}, false
+}
+
+// sleep returns false if ctx ends first.
+func (g *Guard) sleep(ctx context.Context, d time.Duration) bool {
+	timer := g.options.Clock.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C():
+		return true
+	case <-ctx.Done():
+		return false
 	}
-	return err
 }

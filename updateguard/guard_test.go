@@ -61,131 +61,110 @@ func TestACutIsLoggedAndExplained(t *testing.T) {
 	withGuard(t, func(t *testing.T, ctx context.Context, guard *updateguard.Guard) {
 		var log []string
 		ctx = klog.NewContext(ctx, funcr.New(func(_, line string) { log = append(log, line) }, funcr.Options{}))
-		const why = `an update of container "c" blocked every container list for 3s and was cancelled`
+		ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+		defer cancel()
 
-		cut := guard.Do(ctx, "c", hangs, hangs)
-		refusal := guard.Do(ctx, "c", answers, answers)
+		err := guard.Do(ctx, "c", hangs, hangs)
 
-		require.EqualError(t, cut, why)
-		require.EqualError(t, refusal, "not sent until a pause is over, because "+why)
-		for _, err := range []error{cut, refusal} {
-			require.ErrorIs(t, err, updateguard.ErrCut)
-			require.NotErrorIs(t, err, context.Canceled, "a kubelet would not report it")
-			assert.Equal(t, codes.Aborted, status.Code(err))
-		}
+		require.EqualError(t, err, `an update of container "c" blocked every container list and has not completed`)
 		require.Len(t, log, 1)
 		assert.Contains(t, log[0], `"msg"="Cut a container update"`)
-		assert.Contains(t, log[0], `"containerID"="c"`)
+		assert.Contains(t, log[0], `"containerID"="c" "blocked"="10s"`)
 	})
 }
 
-func TestRetriesGetADoublingDeadline(t *testing.T) {
+func TestWithoutTheShimAllowancesGrowWithinTheBudget(t *testing.T) {
 	withGuard(t, func(t *testing.T, ctx context.Context, guard *updateguard.Guard) {
-		var sentAt, deadlines []int
+		var sentAt, lasted []int
 		start := time.Now()
 		update := func(ctx context.Context) error {
 			sentAt = append(sentAt, int(time.Since(start).Seconds()))
-			if deadline, ok := ctx.Deadline(); ok {
-				deadlines = append(deadlines, int(time.Until(deadline).Seconds()))
-			}
-			return hangs(ctx)
+			lasted = append(lasted, int(timed(func() { <-ctx.Done() }).Seconds()))
+			return ctx.Err()
 		}
-		for len(sentAt) < 5 {
+		for len(sentAt) < 4 {
 			require.ErrorIs(t, guard.Do(ctx, "c", update, hangs), updateguard.ErrCut)
-			time.Sleep(time.Second)
 		}
-		assert.Equal(t, []int{0, 57, 171, 399, 639}, sentAt)
-		assert.Equal(t, []int{6, 12, 24, 24}, deadlines, "the first has none")
+		assert.Equal(t, []int{0, 20, 270, 895}, sentAt)
+		assert.Equal(t, []int{10, 25, 62, 156}, lasted)
 	})
 }
 
-// containerd 2.4 does this while an earlier "runc update" still hangs.
-func TestAnUpdateThatBlocksAndThenFailsCountsAsCut(t *testing.T) {
+func TestMaxAllowanceEndsTheGrowth(t *testing.T) {
+	onModel(t, updateguard.Options{MaxAllowance: 6 * time.Second}, func(t *testing.T, m *model) {
+		c := m.add("c", 20*time.Second)
+		for m.elapsed() < 10*time.Minute {
+			require.ErrorIs(t, m.resize(c, 64*mi), updateguard.ErrCut)
+		}
+		assert.Less(t, m.blockedFor(), m.elapsed()*12/100)
+	})
+}
+
+// containerd 2.4 does this while an earlier "runc update" still runs.
+func TestABusyShimIsNoRefusal(t *testing.T) {
 	withGuard(t, func(t *testing.T, ctx context.Context, guard *updateguard.Guard) {
-		err := guard.Do(ctx, "c", takes(2*time.Second, status.Error(codes.Unknown, "no state")), takes(1400*time.Millisecond, nil))
-		require.ErrorIs(t, err, updateguard.ErrCut)
-		require.ErrorContains(t, err, "for 1.9s and failed: no state")
-		assert.ErrorContains(t, guard.Do(ctx, "c", answers, answers), "not sent")
+		freeAt := time.Now().Add(30 * time.Second)
+		update := func(ctx context.Context) error {
+			if time.Now().After(freeAt) {
+				return nil
+			}
+			return takes(2*time.Second, status.Error(codes.DeadlineExceeded, "failed to get task"))(ctx)
+		}
+		require.NoError(t, guard.Do(ctx, "c", update, takes(1400*time.Millisecond, nil)))
 	})
 }
 
 func TestAnUpdateThatTakesTheLockLateIsCut(t *testing.T) {
 	withGuard(t, func(t *testing.T, ctx context.Context, guard *updateguard.Guard) {
 		locksAt := time.Now().Add(10 * time.Second)
-		err := guard.Do(ctx, "c", hangs, func(ctx context.Context) error {
+		var cutAt []time.Time
+		update := func(ctx context.Context) error {
+			<-ctx.Done()
+			cutAt = append(cutAt, time.Now())
+			return ctx.Err()
+		}
+		err := guard.Do(ctx, "c", update, func(ctx context.Context) error {
 			if time.Now().Before(locksAt) {
 				return nil
 			}
 			return hangs(ctx)
 		})
 		require.ErrorIs(t, err, updateguard.ErrCut)
-		assert.Equal(t, 3*time.Second, time.Since(locksAt))
+		assert.Equal(t, 10*time.Second, cutAt[0].Sub(locksAt))
 	})
 }
 
 func TestListsThatAreSlowOrFailCutNothing(t *testing.T) {
 	withGuard(t, func(t *testing.T, ctx context.Context, guard *updateguard.Guard) {
-		require.NoError(t, guard.Do(ctx, "c", takes(time.Minute, nil), takes(2*time.Second, nil)))
-		require.NoError(t, guard.Do(ctx, "c", takes(time.Minute, nil), takes(0, errors.New("too large"))))
-	})
-}
-
-func TestARetryThatHasTurnedHarmlessIsNotCut(t *testing.T) {
-	withGuard(t, func(t *testing.T, ctx context.Context, guard *updateguard.Guard) {
-		require.ErrorIs(t, guard.Do(ctx, "c", hangs, hangs), updateguard.ErrCut)
-		time.Sleep(time.Minute)
-		require.NoError(t, guard.Do(ctx, "c", takes(time.Minute, nil), answers))
+		for _, list := range []call{takes(2*time.Second, nil), takes(0, errors.New("too large"))} {
+			assert.Equal(t, 5*time.Minute, timed(func() { require.NoError(t, guard.Do(ctx, "c", takes(5*time.Minute, nil), list)) }))
+		}
 	})
 }
 
 func TestACallerThatGivesUpGetsItsOwnError(t *testing.T) {
-	for after, counts := range map[time.Duration]bool{100 * time.Millisecond: false, 2 * time.Second: true} {
+	for _, after := range []time.Duration{100 * time.Millisecond, 2 * time.Second, 15 * time.Second, 30 * time.Second} {
 		withGuard(t, func(t *testing.T, ctx context.Context, guard *updateguard.Guard) {
-			impatient, cancel := context.WithTimeout(ctx, after)
-			defer cancel()
-			require.ErrorIs(t, guard.Do(impatient, "c", hangs, hangs), context.DeadlineExceeded)
-			assert.Equal(t, counts, errors.Is(guard.Do(ctx, "c", answers, answers), updateguard.ErrCut), after)
+			impatient, cancel := context.WithCancel(ctx)
+			time.AfterFunc(after, cancel)
+			assert.Equal(t, after, timed(func() { require.ErrorIs(t, guard.Do(impatient, "c", hangs, hangs), context.Canceled) }))
 		})
 	}
 }
 
-func TestARunOfCutsLeavesTheNodeARest(t *testing.T) {
+func TestAPanicInARetryHoldsNobodyUp(t *testing.T) {
 	withGuard(t, func(t *testing.T, ctx context.Context, guard *updateguard.Guard) {
-		require.ErrorIs(t, guard.Do(ctx, "a", hangs, hangs), updateguard.ErrCut)
-		require.ErrorIs(t, guard.Do(ctx, "b", hangs, hangs), updateguard.ErrCut)
-		impatient, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		require.ErrorIs(t, guard.Do(impatient, "c", answers, answers), context.DeadlineExceeded)
-		assert.Equal(t, 2*time.Second, timed(func() { require.NoError(t, guard.Do(ctx, "c", answers, answers)) }))
-	})
-}
-
-func TestRetriesGoOneAtATime(t *testing.T) {
-	withGuard(t, func(t *testing.T, ctx context.Context, guard *updateguard.Guard) {
-		go func() { assert.ErrorIs(t, guard.Do(ctx, "a", hangs, hangs), updateguard.ErrCut) }()
-		require.ErrorIs(t, guard.Do(ctx, "b", hangs, hangs), updateguard.ErrCut)
-		time.Sleep(time.Minute)
-
-		go func() { assert.NoError(t, guard.Do(ctx, "a", takes(time.Second, nil), answers)) }()
-		synctest.Wait()
-		require.ErrorContains(t, guard.Do(ctx, "b", answers, answers), "not sent")
-		time.Sleep(2 * time.Second)
-		require.NoError(t, guard.Do(ctx, "b", answers, answers))
-	})
-}
-
-// Wedged containers often have one cause, such as a disk, and recover together.
-func TestOneSuccessLetsRetriesSkipTheQueue(t *testing.T) {
-	withGuard(t, func(t *testing.T, ctx context.Context, guard *updateguard.Guard) {
-		for range 2 { // The second round, in the pause, takes places in the queue.
-			for _, id := range []string{"a", "b", "c"} {
-				require.ErrorIs(t, guard.Do(ctx, id, hangs, hangs), updateguard.ErrCut)
+		attempts := 0
+		panicsOnRetry := func(ctx context.Context) error {
+			attempts++
+			if attempts > 1 {
+				panic("an inner interceptor")
 			}
-			time.Sleep(42 * time.Second)
+			return hangs(ctx)
 		}
-		require.ErrorContains(t, guard.Do(ctx, "c", answers, answers), "not sent")
-		require.NoError(t, guard.Do(ctx, "a", answers, answers))
-		require.NoError(t, guard.Do(ctx, "c", answers, answers))
+		require.Panics(t, func() { _ = guard.Do(ctx, "a", panicsOnRetry, hangs) })
+		assert.Zero(t, timed(func() { require.NoError(t, guard.Do(ctx, "a", answers, answers)) }))
+		require.NoError(t, guard.Do(ctx, "b", takes(20*time.Second, nil), hangs))
 	})
 }
 
@@ -196,7 +175,8 @@ func TestBadArguments(t *testing.T) {
 	}{
 		{"Allowance", updateguard.Options{Allowance: 3}},
 		{"Allowance", updateguard.Options{Allowance: -time.Second}},
-		{"MaxAllowance", updateguard.Options{MaxAllowance: time.Second}},
+		{"MaxAllowance", updateguard.Options{Allowance: 2 * time.Second, MaxAllowance: time.Second}},
+		{"Timeout", updateguard.Options{Timeout: -time.Second}},
 		{"MaxAllowance", updateguard.Options{MaxAllowance: math.MaxInt64}},
 		{"Budget", updateguard.Options{Budget: 10}},
 		{"Budget", updateguard.Options{Budget: math.NaN()}},

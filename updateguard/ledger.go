@@ -10,136 +10,184 @@ import (
 )
 
 const (
-	// A container keeps its place in the queue of retries for this long after its
-	// caller last asked. A kubelet asks at least every 90 s.
-	keepPlaceFor = 90 * time.Second
+	// allowanceGrowth is how much longer a retry may block than the attempt before it.
+	allowanceGrowth = 2.5
+	// slowMargin is the room that a retry gets beyond the time that its runc took.
+	slowMargin = 1.5
+	// headStart lets the calls that waited for runc reach the shim before a retry does.
+	headStart = 2 * time.Second
+	// longestWait is how long other containers' retries can put one container's off.
+	longestWait = 4 * time.Minute
+
 	// A container that nobody updates any more stops being a problem, and is in
 	// the end forgotten.
 	reportFor   = 2 * time.Minute
 	rememberFor = time.Hour
 )
 
-// ledger decides which updates may be sent. It has no lock, clock or goroutine.
+// ledger decides when updates may be sent. It has no lock, clock or goroutine.
+// There is no queue: retries that are due go together, and so share one stall.
 type ledger struct {
 	options Options
-	// records holds the containers whose last update was cut.
+	// records holds the containers whose last update did not complete.
 	records map[string]*record
 	cuts    uint64
 
-	// chargedUntil is the end of the last blocked time, and paidAt when the budget
-	// will have made up for all of it.
-	chargedUntil, paidAt time.Time
-	retryOut             bool
-	// reopened lets retries skip the queue, from one's success to the next cut.
-	reopened bool
-
-	// restUntil is when first updates may go on, after a run of them was cut.
-	lastFirstCut, restUntil time.Time
+	// chargedUntil is the end of the last blocked time that the budget has counted.
+	chargedUntil time.Time
+	// paidAt is when enough free time will have passed to make up for all of it.
+	paidAt time.Time
 }
 
+// record lasts from a container's first cut to the next update that the runtime
+// completes or refuses.
 type record struct {
 	// since is when the container first blocked the lists.
 	since time.Time
-	err   cutError
-	// allowance is that of the next retry, and retryAt the end of its pause.
+	// cutAt is when its last attempt was cut.
+	cutAt time.Time
+	// askedAt is when a caller last waited for its turn.
+	askedAt time.Time
+
+	// retryAt is the end of the container's own pause.
+	retryAt time.Time
+	// allowance is how long the next attempt may block the lists.
 	allowance time.Duration
-	retryAt   time.Time
-	askedAt   time.Time
+	// needs is the least time that the update has been seen to take.
+	needs time.Duration
+	// slow is set if the last runc ended by itself, so that the next is likely to.
+	slow bool
+
+	// shimBusy is set while the guard waits for the shim to answer again.
+	shimBusy bool
+	// sending is set while a retry is out.
+	sending bool
+	// mayHaveApplied is set if the kernel may have limits that the runtime has not stored.
+	mayHaveApplied bool
+	// repair is set while one is in progress.
+	repair *repair
 }
 
-func (r *record) idleFor(now time.Time) time.Duration { return now.Sub(later(r.retryAt, r.askedAt)) }
-
-// permit lets one update be sent.
+// permit lets one attempt be sent.
 type permit struct {
-	containerID string
-	allowance   time.Duration
-	retry       bool
+	allowance time.Duration
+	// record is nil for a container's first attempt.
+	record *record
+	// slow is the record's, as it was when the attempt began.
+	slow bool
 }
 
-// admit returns a permit, or how long to wait before asking again, or a refusal.
-func (l *ledger) admit(containerID string, now time.Time) (permit, time.Duration, error) {
-	maps.DeleteFunc(l.records, func(_ string, r *record) bool { return r.idleFor(now) > rememberFor })
+// admit returns a permit if an attempt may be sent now, by a caller that has time
+// for an update of the given length.
+func (l *ledger) admit(containerID string, hasTimeFor time.Duration, now time.Time) (permit, bool) {
 	r := l.records[containerID]
 	if r == nil {
-		return permit{containerID: containerID, allowance: l.options.Allowance}, max(l.restUntil.Sub(now), 0), nil
+		return permit{allowance: l.options.Allowance}, true
 	}
 	r.askedAt = now
-	if l.retryOut || now.Before(r.retryAt) || now.Before(l.paidAt) || l.queuedBehindAnother(r, now) {
-		refusal := r.err
-		refusal.notSent = true
-		return permit{}, 0, refusal
+	if r.shimBusy || r.sending || r.needs > hasTimeFor || now.Before(l.dueAt(r)) {
+		return permit{}, false
 	}
-	l.retryOut = true
-	return permit{containerID: containerID, allowance: r.allowance, retry: true}, 0, nil
+	r.sending = true
+	if !r.slow {
+		// One that has waited longest takes the others along, or each would have a stall of its own.
+		l.paidAt = earlier(l.paidAt, now)
+	}
+	return permit{allowance: r.allowance, record: r, slow: r.slow}, true
 }
 
-// queuedBehindAnother makes retries take turns, whichever caller asks most often.
-func (l *ledger) queuedBehindAnother(r *record, now time.Time) bool {
-	if l.reopened {
-		return false
+// dueAt lets a slow update ignore the budget: unguarded, it would block as long.
+func (l *ledger) dueAt(r *record) time.Time {
+	if r.slow {
+		return r.retryAt
 	}
-	for _, other := range l.records {
-		if other.retryAt.Before(r.retryAt) && now.Sub(other.askedAt) < keepPlaceFor {
-			return true
-		}
-	}
-	return false
+	return later(r.retryAt, earlier(l.paidAt, r.cutAt.Add(longestWait)))
 }
 
-// finish returns a permit, and charges the time for which its update has just
-// blocked the lists. Time that two updates share is charged once.
-func (l *ledger) finish(p permit, blocked time.Duration, now time.Time) {
-	if p.retry {
-		l.retryOut = false
-	}
-	if blocked == 0 {
-		return
-	}
-	from := later(now.Add(-blocked), l.chargedUntil)
-	blocked, l.chargedUntil = now.Sub(from), now
-	l.paidAt = later(l.paidAt, from).Add(blocked + l.options.pauseFor(blocked))
-	// A flood of first updates must not put every retry off for hours.
-	if limit := now.Add(l.options.pauseFor(l.options.MaxAllowance)); l.paidAt.After(limit) {
-		l.paidAt = limit
-	}
-}
-
-// cut begins the container's pause.
-func (l *ledger) cut(p permit, err cutError, now time.Time) record {
-	l.cuts++
-	l.reopened = false
-	r := l.records[p.containerID]
+// cut records an attempt that did not complete, after it blocked the lists for a time.
+func (l *ledger) cut(containerID string, p permit, blocked time.Duration, now time.Time) *record {
+	r := l.records[containerID]
 	if r == nil {
-		r = &record{since: now.Add(-err.blocked)}
-		l.records[p.containerID] = r
-		l.restAfterARun(now)
+		r = &record{since: now.Add(-blocked), allowance: p.allowance}
+		l.records[containerID] = r
 	}
-	r.err, r.askedAt = err, now
-	r.allowance = min(2*p.allowance, l.options.MaxAllowance)
-	// The pause comes before the time that it pays for, so the budget holds throughout.
-	r.retryAt = now.Add(l.options.pauseFor(r.allowance))
-	return *r
+	if blocked > 0 {
+		l.cuts++
+	}
+	if blocked >= p.allowance {
+		r.allowance = l.capped(scale(p.allowance, allowanceGrowth))
+	}
+	r.cutAt = now
+	r.askedAt = now
+	r.needs = blocked
+	r.slow = false
+
+	// The budget has room for one honest slow resize, so only repeats are charged.
+	pause := min(blocked, l.options.Allowance)
+	if p.record != nil && !p.slow {
+		pause = l.options.pauseFor(blocked)
+		l.charge(blocked, now)
+	}
+	r.retryAt = now.Add(max(pause, min(headStart, l.options.Allowance)))
+	return r
 }
 
-// restAfterARun leaves the node free time between first updates, which cannot be
-// refused because most are harmless. The CPU manager updates containers one after
-// another, and wedged ones would otherwise block the lists without a break.
-func (l *ledger) restAfterARun(now time.Time) {
-	if now.Sub(l.lastFirstCut) < l.options.pauseFor(l.options.Allowance) {
-		l.restUntil = now.Add(l.options.Allowance)
-	}
-	l.lastFirstCut = now
+// charge counts blocked time that has just ended. What two updates share counts once.
+func (l *ledger) charge(blocked time.Duration, now time.Time) {
+	from := later(now.Add(-blocked), l.chargedUntil)
+	uncounted := now.Sub(from)
+	l.chargedUntil = now
+	l.paidAt = later(l.paidAt, from).Add(uncounted + l.options.pauseFor(uncounted))
 }
 
-// clear forgets a container that no longer blocks the lists, and reports whether
-// it was known.
-func (l *ledger) clear(containerID string) bool {
-	if l.records[containerID] == nil {
-		return false
+// runcEnd is how the runc of a cut attempt ended, as far as its shim shows.
+type runcEnd int
+
+const (
+	// runcUnseen: the shim was not busy, so runc had ended or the shim does not wait for it.
+	runcUnseen runcEnd = iota
+	// runcFinished: it ended by itself.
+	runcFinished
+	// runcKilled: it lasted until the call's deadline, and would have failed unguarded too.
+	runcKilled
+)
+
+// shimAnswered records that the runc of the last attempt has ended, after the given time.
+func (l *ledger) shimAnswered(r *record, end runcEnd, took time.Duration, now time.Time) {
+	r.shimBusy = false
+	switch end {
+	case runcUnseen:
+		r.mayHaveApplied = true
+	case runcFinished:
+		r.mayHaveApplied = true
+		r.needs = took
+		r.allowance = l.capped(max(r.allowance, scale(took, slowMargin)))
+		// Past MaxAllowance it will be cut again, and so has to keep to the budget.
+		r.slow = took < r.allowance
+		if r.slow {
+			r.retryAt = now
+		}
+	case runcKilled:
+		r.needs = 0
+		r.allowance = l.options.Allowance
 	}
-	delete(l.records, containerID)
-	l.reopened = true
-	return true
+	r.retryAt = later(r.retryAt, now.Add(min(headStart, l.options.Allowance)))
+}
+
+func (l *ledger) capped(allowance time.Duration) time.Duration {
+	return min(allowance, l.options.MaxAllowance)
+}
+
+// forgetIdle drops the records of containers that nobody has updated for a long time.
+func (l *ledger) forgetIdle(now time.Time) {
+	maps.DeleteFunc(l.records, func(_ string, r *record) bool { return r.idleFor(now) > rememberFor })
+}
+
+func (r *record) idleFor(now time.Time) time.Duration {
+	if r.shimBusy || r.sending {
+		return 0
+	}
+	return now.Sub(later(r.retryAt, r.askedAt))
 }
 
 // problems returns the containers that are held back, the oldest first.
@@ -149,7 +197,7 @@ func (l *ledger) problems(now time.Time) []pleg.Problem {
 		if r.idleFor(now) <= reportFor {
 			problems = append(problems, pleg.Problem{
 				Reason: pleg.ReasonUpdateCut, Since: r.since, Container: pleg.ContainerRef{ID: id},
-				Call: pleg.CallUpdateContainerResources, Err: r.err,
+				Call: pleg.CallUpdateContainerResources, Err: cutError{containerID: id},
 			})
 		}
 	}
@@ -161,6 +209,13 @@ func (l *ledger) problems(now time.Time) []pleg.Problem {
 
 func later(a, b time.Time) time.Time {
 	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.Before(b) {
 		return a
 	}
 	return b

@@ -46,6 +46,8 @@ func onNode(t *testing.T, profile fake.Profile, options updateguard.Options, tes
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				n := node{Runtime: fake.New(fake.Options{Profile: profile}), t: t, ctx: quiet(t)}
+				// The guard's own calls end once they find the connection closed.
+				t.Cleanup(func() { time.Sleep(time.Hour) })
 				n.app = n.AddPod(fake.PodSpec{Name: "web"}).RunContainer(fake.ContainerSpec{Name: "app"})
 				guard, err := updateguard.New(options)
 				require.NoError(t, err)

@@ -7,18 +7,20 @@ import (
 
 	"k8s.io/utils/clock"
 
+	"github.com/plegkit/plegkit/internal/defaults"
 	"github.com/plegkit/plegkit/pleg"
 )
 
 const (
-	defaultAllowance    = 3 * time.Second
-	defaultMaxAllowance = 24 * time.Second
-	defaultBudget       = 0.1
+	// Pauses of 4 to 8 s are ordinary, and a node rides them out.
+	defaultAllowance = 10 * time.Second
+	defaultBudget    = 0.1
 
-	// Below the first a healthy list would count as hung. The others keep pauses
+	// Below the first a healthy call would count as hung. The others keep pauses
 	// from overflowing.
 	shortestAllowance = 100 * time.Millisecond
 	longestAllowance  = time.Hour
+	longestTimeout    = 365 * 24 * time.Hour
 	smallestBudget    = 0.001
 )
 
@@ -26,27 +28,40 @@ const (
 // that makes no sense is refused with a [*pleg.OptionError].
 type Options struct {
 	// Allowance is how long a container's first update may block the lists, from
-	// 100ms to 1h. The default is 3s.
+	// 100ms to 1h. The default is 10s, or MaxAllowance if that is shorter.
 	Allowance time.Duration
 
-	// MaxAllowance is where the doubling of retries' allowances ends. An update
-	// that blocks the lists for longer never succeeds. The default is 24s, or
-	// Allowance if that is longer.
+	// MaxAllowance is where the growth of retries' allowances ends. An update that
+	// blocks the lists for longer never succeeds. The default is 1h, so that only
+	// the call's own deadline limits it.
 	MaxAllowance time.Duration
 
-	// Budget is the share of the time for which retries may block the lists, from
-	// 0.001 to 1. The default is 0.1: a retry waits nine times its allowance.
+	// Budget is the share of the time for which retries of updates that never end
+	// may block the lists, from 0.001 to 1. The default is 0.1.
 	Budget float64
 
-	// Clock is the source of all times and timers, but for the deadline that a
-	// retry carries to the runtime. The default is the real one.
+	// Timeout stands in for the deadline of a caller whose context has none. It never
+	// ends an attempt. If the client adds a deadline of its own to each call, as the
+	// kubelet's does, give the same here. The default is 2m.
+	Timeout time.Duration
+
+	// Stopping, if set, reports whether a container is about to be stopped. Its
+	// update is then not sent again, so that the stop need not wait for it.
+	Stopping func(containerID string) bool
+
+	// Clock is the source of all times and timers, but for contexts' deadlines. The
+	// default is the real one.
 	Clock clock.Clock
 }
 
 func (o Options) withDefaults() (Options, error) {
-	o.Allowance = cmp.Or(o.Allowance, defaultAllowance)
-	o.MaxAllowance = cmp.Or(o.MaxAllowance, max(defaultMaxAllowance, o.Allowance))
+	o.MaxAllowance = cmp.Or(o.MaxAllowance, longestAllowance)
+	o.Allowance = cmp.Or(o.Allowance, min(defaultAllowance, max(o.MaxAllowance, shortestAllowance)))
 	o.Budget = cmp.Or(o.Budget, defaultBudget)
+	o.Timeout = cmp.Or(o.Timeout, defaults.CallTimeout)
+	if o.Stopping == nil {
+		o.Stopping = func(string) bool { return false }
+	}
 	if o.Clock == nil {
 		o.Clock = clock.RealClock{}
 	}
@@ -54,6 +69,7 @@ func (o Options) withDefaults() (Options, error) {
 		checkRange("Allowance", o.Allowance, shortestAllowance, longestAllowance),
 		checkRange("MaxAllowance", o.MaxAllowance, o.Allowance, longestAllowance),
 		checkRange("Budget", o.Budget, smallestBudget, 1),
+		checkRange("Timeout", o.Timeout, time.Millisecond, longestTimeout),
 	)
 }
 
@@ -64,14 +80,9 @@ func checkRange[T cmp.Ordered](option string, value, least, most T) error {
 	return &pleg.OptionError{Option: option, Problem: fmt.Sprintf("%v is not between %v and %v", value, least, most)}
 }
 
-// listAfter is how long an update is out before each list is sent.
-func (o Options) listAfter() time.Duration { return min(500*time.Millisecond, o.Allowance/6) }
-
-// hungAfter is how long a list must take to count as blocked. It has to catch
-// containerd 2.4, which holds the lock for 2 s and then fails the update.
-func (o Options) hungAfter() time.Duration { return 2 * o.listAfter() }
-
 // pauseFor is the free time that brings a blocked time within the budget.
 func (o Options) pauseFor(blocked time.Duration) time.Duration {
-	return (time.Duration(float64(blocked)/o.Budget) - blocked).Round(time.Millisecond)
+	return (scale(blocked, 1/o.Budget) - blocked).Round(time.Millisecond)
 }
+
+func scale(d time.Duration, factor float64) time.Duration { return time.Duration(float64(d) * factor) }

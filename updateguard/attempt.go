@@ -1,0 +1,167 @@
+package updateguard
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/plegkit/plegkit/internal/guard"
+)
+
+const (
+	// The lock is looked at this often, or at least looksPerAllowance times in a short
+	// allowance or timeout. A look that takes as long again has met the lock.
+	lookEvery         = 500 * time.Millisecond
+	looksPerAllowance = 6
+	// A runtime that takes longer to give its version is slow as a whole, and no cut
+	// would free it.
+	promptAnswer = time.Second
+)
+
+// outcome is how one attempt went.
+type outcome struct {
+	err error
+	// final is set if the runtime completed or refused the update.
+	final bool
+	// cut is set if the guard cancelled it.
+	cut bool
+}
+
+// attempt sends the update once, and cancels it if it holds the lock for its allowance.
+func (g *Guard) attempt(ctx context.Context, u update, p permit, patience patience) outcome {
+	defer g.release(p)
+	sentAt := g.options.Clock.Now()
+	callCtx, cancel := attemptContext(ctx, p, patience)
+	defer cancel()
+
+	var (
+		blocked time.Duration
+		cut     bool
+	)
+	watched := make(chan struct{})
+	go func() {
+		defer close(watched)
+		blocked, cut = g.watchLock(callCtx, u, p.allowance, min(lookEvery, min(p.allowance, patience.timeout)/looksPerAllowance))
+		if cut {
+			// The record comes first, so that the calls which the cancel sets free see it.
+			g.recordCut(ctx, u, p, blocked, sentAt, patience.timeout)
+			cancel()
+		}
+	}()
+	err := u.send(callCtx)
+	cancel()
+	<-watched
+
+	unanswered := isUnanswered(err) || ctx.Err() != nil
+	switch {
+	case err == nil:
+		return outcome{final: true}
+	case cut:
+		return outcome{err: err, cut: true}
+	case unanswered && (blocked > 0 || p.record != nil):
+		g.recordCut(ctx, u, p, blocked, sentAt, patience.timeout)
+		return outcome{err: err}
+	default:
+		return outcome{err: err, final: true}
+	}
+}
+
+// attemptContext never gives an attempt less time than its caller gave the first. A
+// deadline reaches the shim, which kills runc halfway, so a hold ends by a cancel.
+func attemptContext(ctx context.Context, p permit, patience patience) (context.Context, context.CancelFunc) {
+	if p.record == nil || !patience.hasDeadline {
+		return context.WithCancel(ctx)
+	}
+	detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience.timeout)
+	stop := context.AfterFunc(ctx, cancel)
+	return detached, func() {
+		stop()
+		cancel()
+	}
+}
+
+func (g *Guard) release(p permit) {
+	if p.record == nil {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	p.record.sending = false
+}
+
+// watchLock looks at the lock until ctx ends, or until it has been held for the
+// allowance. It returns how long it had been held by then. An update may take the
+// lock late, so one answer does not clear it.
+func (g *Guard) watchLock(ctx context.Context, u update, allowance, pause time.Duration) (blocked time.Duration, cut bool) {
+	clock := g.options.Clock
+	freeAt := clock.Now()
+	if !g.sleep(ctx, pause) || !g.cutWouldHelp(ctx, u, pause) {
+		return 0, false
+	}
+	// Time spent on a slow runtime's version is no evidence of a held lock.
+	freeAt = later(freeAt, clock.Now().Add(-pause-promptAnswer))
+	for {
+		lookedAt := clock.Now()
+		answered := make(chan struct{})
+		go func() {
+			defer close(answered)
+			_ = guard.Call(func() error { return u.awaitLock(ctx) }) // A call that fails does not hang.
+		}()
+		expiry := clock.NewTimer(allowance - lookedAt.Sub(freeAt))
+		select {
+		case <-answered:
+		case <-ctx.Done():
+		case <-expiry.C():
+			return max(allowance, clock.Since(freeAt)), true
+		}
+		expiry.Stop()
+
+		// The lock goes before the update's reply does, so a look that hung and has
+		// just answered counts as well as one that is still out.
+		blocked = 0
+		if clock.Since(lookedAt) >= pause {
+			blocked = clock.Since(freeAt)
+		}
+		if !g.sleep(ctx, pause) {
+			return blocked, false
+		}
+		freeAt = clock.Now()
+	}
+}
+
+// cutWouldHelp waits until the runtime says promptly what it is, and reports whether
+// its lock stalls the node.
+func (g *Guard) cutWouldHelp(ctx context.Context, u update, pause time.Duration) bool {
+	if u.lockBlocksLists == nil {
+		return true
+	}
+	for {
+		askedAt := g.options.Clock.Now()
+		blocks, err := guard.Result(func() (bool, error) { return u.lockBlocksLists(ctx) })
+		if !isUnanswered(err) && !blocks {
+			return false
+		}
+		if err == nil && g.options.Clock.Since(askedAt) < promptAnswer {
+			return true
+		}
+		if !g.sleep(ctx, pause) {
+			return false
+		}
+	}
+}
+
+// recordCut also begins the wait for the attempt's runc, which outlasts the caller.
+func (g *Guard) recordCut(ctx context.Context, u update, p permit, blocked time.Duration, sentAt time.Time, timeout time.Duration) {
+	g.mu.Lock()
+	r := g.ledger.cut(u.containerID, p, blocked, g.options.Clock.Now())
+	if u.askShim != nil && !r.shimBusy {
+		r.shimBusy = true
+		go g.awaitShim(context.WithoutCancel(ctx), u, r, sentAt, timeout)
+	}
+	g.mu.Unlock()
+	if blocked > 0 {
+		klog.FromContext(ctx).Error(cutError{containerID: u.containerID}, "Cut a container update",
+			"containerID", u.containerID, "blocked", blocked.Round(time.Millisecond))
+	}
+}

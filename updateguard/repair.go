@@ -1,0 +1,116 @@
+package updateguard
+
+import (
+	"context"
+	"time"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/plegkit/plegkit/internal/guard"
+)
+
+const (
+	// repairAfter leaves a caller the time to try again, which makes the repair needless.
+	repairAfter = 5 * time.Second
+	// noLimit lifts a limit, where zero would leave it as it is.
+	noLimit = -1
+)
+
+// repair undoes updates that failed for their callers, though their runc may have
+// applied them. Otherwise a caller that takes such an update back sends nothing, and
+// the kernel stays tighter than it believes.
+type repair struct {
+	// memory and swap are the highest limits that those updates asked for.
+	memory int64
+	swap   int64
+	// limitsCPU is set if one of them set a CPU quota.
+	limitsCPU bool
+}
+
+// resources returns what to send over the stored resources, which the runtime applies
+// again whole. A higher memory limit stays, as that memory may be in use by now.
+func (r repair) resources(stored *runtimeapi.LinuxContainerResources) *runtimeapi.LinuxContainerResources {
+	resources := &runtimeapi.LinuxContainerResources{}
+	switch limit := stored.GetMemoryLimitInBytes(); {
+	case limit <= 0 && r.memory > 0:
+		resources.MemoryLimitInBytes = noLimit
+	case limit > 0 && r.memory > limit:
+		resources.MemoryLimitInBytes = r.memory
+		resources.MemorySwapLimitInBytes = r.swap
+	}
+	if r.limitsCPU && stored.GetCpuQuota() <= 0 {
+		resources.CpuQuota = noLimit
+	}
+	return resources
+}
+
+// planRepair follows an update that failed for its caller.
+func (g *Guard) planRepair(ctx context.Context, runtime runtimeCalls, request *runtimeapi.UpdateContainerResourcesRequest) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	id := request.GetContainerId()
+	asked := request.GetLinux()
+	r := g.ledger.records[id]
+	if r == nil || asked == nil {
+		return
+	}
+	if r.repair == nil {
+		r.repair = &repair{}
+		go g.runRepair(context.WithoutCancel(ctx), runtime, id, r)
+	}
+	r.repair.memory = max(r.repair.memory, asked.GetMemoryLimitInBytes())
+	r.repair.swap = max(r.repair.swap, asked.GetMemorySwapLimitInBytes())
+	r.repair.limitsCPU = r.repair.limitsCPU || asked.GetCpuQuota() > 0
+}
+
+// runRepair is guarded like any retry. It lasts until the runtime answers it or any
+// other update, or until it proves needless.
+func (g *Guard) runRepair(ctx context.Context, runtime runtimeCalls, containerID string, r *record) {
+	timeout := g.options.Timeout
+	for g.sleep(ctx, repairAfter) {
+		permit, planned, step := g.nextRepairStep(containerID, r, g.options.Stopping(containerID))
+		if step == waitToRepair {
+			continue
+		}
+		if step == dropRepair {
+			return
+		}
+		u := runtime.update(containerID, func(ctx context.Context) error {
+			ctx, cancel := context.WithTimeout(ctx, timeout)
+			defer cancel()
+			return guard.Call(func() error { return runtime.restore(ctx, containerID, planned) })
+		})
+		if result := g.attempt(ctx, u, permit, patience{timeout: timeout}); result.final {
+			klog.FromContext(ctx).Info("Sent a container's stored resources again after a failed update", "containerID", containerID, "err", result.err)
+			g.conclude(ctx, containerID, nil)
+			return
+		}
+	}
+}
+
+type repairStep int
+
+const (
+	waitToRepair repairStep = iota
+	sendRepair
+	dropRepair
+)
+
+func (g *Guard) nextRepairStep(containerID string, r *record, stopping bool) (permit, repair, repairStep) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	needless := !r.mayHaveApplied && !r.shimBusy
+	if g.ledger.records[containerID] != r || needless || stopping || g.stops[containerID] > 0 {
+		r.repair = nil
+		return permit{}, repair{}, dropRepair
+	}
+	if g.updates[containerID] > 0 {
+		return permit{}, repair{}, waitToRepair
+	}
+	p, ok := g.ledger.admit(containerID, unlimited, g.options.Clock.Now())
+	if !ok {
+		return permit{}, repair{}, waitToRepair
+	}
+	return p, *r.repair, sendRepair
+}

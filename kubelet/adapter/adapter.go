@@ -11,7 +11,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	internalapi "k8s.io/cri-api/pkg/apis"
 	"k8s.io/klog/v2"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
@@ -26,6 +25,7 @@ import (
 	"github.com/plegkit/plegkit/kubelet/internal/announce"
 	"github.com/plegkit/plegkit/kubelet/internal/brief"
 	"github.com/plegkit/plegkit/kubelet/internal/service"
+	"github.com/plegkit/plegkit/kubelet/internal/stall"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/procwatch"
 	"github.com/plegkit/plegkit/relist"
@@ -43,6 +43,9 @@ type Adapter struct {
 	generator pleg.Generator
 	// brief is the same generator, for those who read only its problems.
 	brief       pleg.Generator
+	stall       *stall.Watcher
+	runtime     pleg.EventRuntime
+	pods        PodGetter
 	converter   Converter
 	mode        Mode
 	clock       clock.Clock
@@ -52,8 +55,6 @@ type Adapter struct {
 	guard      *updateguard.Guard
 	announce   announce.Options
 	registerer prometheus.Registerer
-
-	reinspections *reinspections
 
 	events     chan *kubepleg.PodLifecycleEvent
 	start      sync.Once
@@ -87,6 +88,8 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 		return nil, &pleg.OptionError{Option: "StatusHook", Problem: "the adapter sets it, so it must be nil"}
 	}
 	a := &Adapter{
+		runtime:     &kubeletRuntime{EventRuntime: runtime},
+		pods:        opts.Pods,
 		converter:   converter,
 		mode:        cmp.Or(opts.Mode, ModeRelist),
 		clock:       opts.PLEG.Clock,
@@ -116,9 +119,9 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 	}
 	switch a.mode {
 	case ModeRelist:
-		a.generator, err = relist.New(&kubeletRuntime{EventRuntime: runtime}, plegOpts)
+		a.generator, err = relist.New(a.runtime, plegOpts)
 	case ModeEvented:
-		a.generator, err = evented.New(&kubeletRuntime{EventRuntime: runtime}, plegOpts)
+		a.generator, err = evented.New(a.runtime, plegOpts)
 	default:
 		err = &pleg.OptionError{Option: "Mode", Problem: fmt.Sprintf("%q is neither %q nor %q", a.mode, ModeRelist, ModeEvented)}
 	}
@@ -126,25 +129,34 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 		return nil, err
 	}
 	a.brief = brief.Wrap(a.generator, a.clock)
+	a.stall = stall.Watch(a.generator)
 	if !opts.DisableUpdateGuard {
-		if opts.UpdateGuard.Clock == nil {
-			opts.UpdateGuard.Clock = a.clock
-		}
-		if a.guard, err = updateguard.New(opts.UpdateGuard); err != nil {
+		if a.guard, err = updateguard.New(a.guardOptions(opts)); err != nil {
 			return nil, fmt.Errorf("the update guard: %w", err)
 		}
 		// The guard goes outside, as observers hear of a cut only after the next list.
 		a.generator, a.brief = a.guard.Wrap(a.generator), a.guard.Wrap(a.brief)
 	}
-	a.reinspections = &reinspections{generator: a.brief, postponed: sets.New[string]()}
 	return a, nil
 }
 
+func (a *Adapter) guardOptions(opts Options) updateguard.Options {
+	guard := opts.UpdateGuard
+	guard.Timeout = cmp.Or(guard.Timeout, a.callTimeout)
+	if guard.Clock == nil {
+		guard.Clock = a.clock
+	}
+	if guard.Stopping == nil && opts.Terminating != nil {
+		guard.Stopping = stopping(a.generator.Cache(), opts.Terminating)
+	}
+	return guard
+}
+
 // WrapRuntimeService returns the runtime service for the rest of the kubelet to
-// use. Its updates go through the update guard, and its container lists fail at
-// once while a known container blocks them.
+// use. Its updates go through the update guard. While a known container blocks the
+// container lists, those of [ForHousekeeping] and [ForScrapes] fail at once.
 func (a *Adapter) WrapRuntimeService(runtime internalapi.RuntimeService) internalapi.RuntimeService {
-	return service.Service{RuntimeService: runtime, Generator: a.brief, Guard: a.guard, Clock: a.clock}
+	return service.Wrap(runtime, service.Options{Generator: a.generator, Stall: a.stall, Guard: a.guard, Clock: a.clock})
 }
 
 // DebugHandler is [health.Checker.DebugHandler]. It authenticates nobody.
@@ -170,7 +182,7 @@ func (a *Adapter) Start(ctx context.Context) {
 		if a.announce.Recorder != nil {
 			go announce.Run(ctx, a.brief.Health, a.announce)
 		}
-		go a.reinspections.run(ctx, a.clock)
+		go a.retryFailingStatuses(ctx)
 		go a.forward(ctx, a.generator.Subscribe(ctx))
 		go func() {
 			if err := errors.Join(a.generator.Run(ctx), a.disconnect()); err != nil {
@@ -192,8 +204,7 @@ func (a *Adapter) RequestRelist(_ klog.Logger, podUID types.UID) {
 	a.generator.RequestRelist(string(podUID))
 }
 
-// RequestReinspect is [pleg.Generator.RequestReinspect]. It takes up to 10 s
-// longer for a pod whose updates the guard holds back.
+// RequestReinspect is [pleg.Generator.RequestReinspect].
 func (a *Adapter) RequestReinspect(podUID types.UID) {
-	a.reinspections.request(string(podUID))
+	a.generator.RequestReinspect(string(podUID))
 }

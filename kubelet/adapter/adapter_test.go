@@ -50,7 +50,14 @@ func newNode(t *testing.T) node {
 
 func (n node) start(t *testing.T, mode adapter.Mode) *adapter.Adapter {
 	t.Helper()
-	return rig.Start(t, n.Runtime, n.converter, adapter.Options{Mode: mode})
+	return rig.Start(t, n.Runtime, n.converter, adapter.Options{Mode: mode, Pods: everyPodHas{}})
+}
+
+// everyPodHas is a pod manager whose pods all have one spec.
+type everyPodHas v1.PodSpec
+
+func (s everyPodHas) GetPodByUID(types.UID) (*v1.Pod, bool) {
+	return &v1.Pod{Spec: v1.PodSpec(s)}, true
 }
 
 func TestModeFromEnv(t *testing.T) {

@@ -80,8 +80,8 @@ func guardOptionsFromEnv() (updateguard.Options, error) {
 	var opts updateguard.Options
 	parseShare := func(s string) (float64, error) { return strconv.ParseFloat(s, 64) }
 	if err := errors.Join(
-		readEnv(allowanceEnv, &opts.Allowance, time.ParseDuration, "a duration above zero, such as 3s"),
-		readEnv(maxAllowanceEnv, &opts.MaxAllowance, time.ParseDuration, "a duration above zero, such as 24s"),
+		readEnv(allowanceEnv, &opts.Allowance, time.ParseDuration, "a duration above zero, such as 10s"),
+		readEnv(maxAllowanceEnv, &opts.MaxAllowance, time.ParseDuration, "a duration above zero, such as 1m"),
 		readEnv(budgetEnv, &opts.Budget, parseShare, "a share above zero, such as 0.1"),
 	); err != nil {
 		return opts, err

@@ -49,7 +49,7 @@ func TestABadVariableIsNamed(t *testing.T) {
 		"UPDATE_ALLOWANCE=3":      `PLEGKIT_UPDATE_ALLOWANCE is "3": want a duration`,
 		"UPDATE_ALLOWANCE=0":      `PLEGKIT_UPDATE_ALLOWANCE is "0": want a duration above zero`,
 		"UPDATE_ALLOWANCE=-1s":    "PLEGKIT_UPDATE_ALLOWANCE: invalid option Allowance: -1s is not between",
-		"UPDATE_MAX_ALLOWANCE=1s": "PLEGKIT_UPDATE_MAX_ALLOWANCE: invalid option MaxAllowance: 1s is not between 3s",
+		"UPDATE_MAX_ALLOWANCE=2h": "PLEGKIT_UPDATE_MAX_ALLOWANCE: invalid option MaxAllowance: 2h0m0s is not between 10s",
 		"UPDATE_BUDGET=10%":       `PLEGKIT_UPDATE_BUDGET is "10%": want a share`,
 		"UPDATE_BUDGET=NaN":       "PLEGKIT_UPDATE_BUDGET: invalid option Budget",
 	} {

@@ -58,8 +58,12 @@ type Options struct {
 	// Mode is [ModeRelist] or [ModeEvented].
 	Mode Mode
 	// Pods, if set, has the pods that the kubelet calls critical inspected first
-	// under a backlog, beside those that PLEG.Critical marks.
+	// under a backlog, beside those that PLEG.Critical marks. It also tells
+	// [Adapter.GetForWorker] which pods can safely be stopped while they cannot be read.
 	Pods PodGetter
+	// Terminating, if set, reports whether a pod is to be terminated. The update guard
+	// then sends no retry that would keep the pod's worker from that.
+	Terminating func(podUID types.UID) bool
 	// PLEG tunes the generator. Its StatusHook belongs to the adapter and must be
 	// nil. Its CallTimeout is also how long a pod worker waits for a stuck pod.
 	// On a runtime whose event stream is shared, [ModeEvented] polls unless
@@ -69,8 +73,8 @@ type Options struct {
 	// its own when PLEG has none.
 	DisableProcessWatcher bool
 
-	// UpdateGuard tunes the guard in [Adapter.WrapRuntimeService]. Its Clock is
-	// PLEG's by default.
+	// UpdateGuard tunes the guard in [Adapter.WrapRuntimeService]. By default its
+	// Clock is PLEG's, and its Timeout PLEG's CallTimeout.
 	UpdateGuard updateguard.Options
 	// DisableUpdateGuard lets every update through untouched.
 	DisableUpdateGuard bool

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,6 +22,10 @@ import (
 	"k8s.io/client-go/tools/record"
 	internalapi "k8s.io/cri-api/pkg/apis"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+	remote "k8s.io/cri-client/pkg"
+	statsapi "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
+	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
+	serverstats "k8s.io/kubernetes/pkg/kubelet/server/stats"
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/kubelet/adapter"
@@ -31,30 +36,96 @@ import (
 
 const requestTimeout = 2 * time.Minute
 
-// wedgedService is the kubelet's CRI client on a runtime where every update hangs.
-type wedgedService struct {
+// slowService is the kubelet's CRI client on a containerd whose runc takes a time for
+// each update, and outlives a call that is cancelled.
+type slowService struct {
 	internalapi.RuntimeService
 	runtime *fake.Runtime
+	// runcTakes and runcEndsAt are in nanoseconds.
+	runcTakes  atomic.Int64
+	runcEndsAt atomic.Int64
 }
 
-func (s wedgedService) ListContainers(ctx context.Context, filter *runtimeapi.ContainerFilter) ([]*runtimeapi.Container, error) {
+func (s *slowService) Version(ctx context.Context, _ string) (*runtimeapi.VersionResponse, error) {
+	return s.runtime.Version(ctx)
+}
+
+func (s *slowService) ListContainers(ctx context.Context, filter *runtimeapi.ContainerFilter) ([]*runtimeapi.Container, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	return s.runtime.ListContainers(ctx, filter)
 }
 
-func (s wedgedService) UpdateContainerResources(ctx context.Context, id string, _ *runtimeapi.ContainerResources) error {
+func (s *slowService) ContainerStatus(ctx context.Context, id string, _ bool) (*runtimeapi.ContainerStatusResponse, error) {
+	status, err := s.runtime.ContainerStatus(ctx, id)
+	return &runtimeapi.ContainerStatusResponse{Status: status}, err
+}
+
+func (s *slowService) UpdateContainerResources(ctx context.Context, id string, _ *runtimeapi.ContainerResources) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	defer s.runtime.Container(id).HoldLock()()
-	<-ctx.Done()
-	return ctx.Err()
+	takes := time.Duration(s.runcTakes.Load())
+	s.runcEndsAt.Store(time.Now().Add(min(takes, requestTimeout)).UnixNano())
+	select {
+	case <-time.After(takes):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// reachShim waits for the container's lock, and gives up on a busy shim after 2 s.
+func (s *slowService) reachShim(ctx context.Context, id string) error {
+	if _, err := s.runtime.ContainerStatus(ctx, id); err != nil {
+		return err
+	}
+	busyFor := time.Until(time.Unix(0, s.runcEndsAt.Load()))
+	time.Sleep(min(busyFor, 2*time.Second))
+	if busyFor > 2*time.Second {
+		return status.Error(codes.DeadlineExceeded, "failed to load task")
+	}
+	return nil
+}
+
+func (s *slowService) ExecSync(ctx context.Context, id string, _ []string, _ time.Duration) (stdout, stderr []byte, err error) {
+	if s.reachShim(ctx, id) != nil {
+		return nil, nil, remote.ErrCommandTimedOut
+	}
+	return []byte("ok"), nil, nil
+}
+
+func (s *slowService) StopContainer(ctx context.Context, id string, _ int64) error {
+	return s.reachShim(ctx, id)
+}
+
+// listing stands for the runtime cache, which lists under the context that it is given.
+type listing struct{ service internalapi.RuntimeService }
+
+func (l listing) ForceUpdateIfOlder(ctx context.Context, _ time.Time) error {
+	_, err := l.service.ListContainers(ctx, &runtimeapi.ContainerFilter{})
+	return err
+}
+
+func (l listing) GetPods(ctx context.Context) ([]*kubecontainer.Pod, error) {
+	return nil, l.ForceUpdateIfOlder(ctx, time.Time{})
+}
+
+// listingStats stands for the statistics, which do the same.
+type listingStats struct {
+	serverstats.Provider
+	cache listing
+}
+
+func (l listingStats) ListPodStats(ctx context.Context) ([]statsapi.PodStats, error) {
+	return nil, l.cache.ForceUpdateIfOlder(ctx, time.Time{})
 }
 
 // kubelet is an adapter wired as the patch wires it.
 type kubelet struct {
 	node
 	ours     *adapter.Adapter
+	slow     *slowService
 	service  internalapi.RuntimeService
 	events   chan string
 	registry *prometheus.Registry
@@ -70,7 +141,11 @@ func inKubelet(t *testing.T, opts adapter.Options, test func(t *testing.T, k kub
 		opts.Mode, opts.Recorder, opts.Registerer = mode, recorder, k.registry
 		opts.Node = func() *v1.ObjectReference { return &v1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: "n"} }
 		k.ours = rig.Start(t, k.Runtime, adapter.LateConverter(func() adapter.Converter { return k.converter }), opts)
-		k.service = k.ours.WrapRuntimeService(wedgedService{runtime: k.Runtime})
+		k.slow = &slowService{runtime: k.Runtime}
+		k.slow.runcTakes.Store(int64(time.Hour))
+		k.service = k.ours.WrapRuntimeService(k.slow)
+		// The guard's wait for runc outlasts its caller.
+		t.Cleanup(func() { time.Sleep(time.Hour) })
 		for range 30 {
 			time.Sleep(5 * time.Second)
 			k.pod.RunContainer(fake.ContainerSpec{}).Exit(0)
@@ -87,9 +162,17 @@ func inKubelet(t *testing.T, opts adapter.Options, test func(t *testing.T, k kub
 	})
 }
 
+// list is housekeeping's.
 func (k kubelet) list(t *testing.T) error {
-	_, err := k.service.ListContainers(t.Context(), &runtimeapi.ContainerFilter{})
-	return err
+	return adapter.ForHousekeeping(listing{service: k.service}).ForceUpdateIfOlder(t.Context(), time.Now())
+}
+
+// resize begins an update, and returns the channel of its result.
+func (k kubelet) resize(t *testing.T) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- k.service.UpdateContainerResources(rig.Context(t), k.app.ID(), nil) }()
+	synctest.Wait()
+	return result
 }
 
 // requireEvents wants an event that names the container on the pod, and on the node.
@@ -112,11 +195,12 @@ func (k kubelet) requireEvents(t *testing.T, parts ...string) {
 func TestTheKubeletsOwnStallIsCutAndShown(t *testing.T) {
 	inKubelet(t, adapter.Options{}, func(t *testing.T, k kubelet) {
 		start := time.Now()
-		require.ErrorIs(t, k.service.UpdateContainerResources(rig.Context(t), k.app.ID(), nil), updateguard.ErrCut)
-		require.NoError(t, k.list(t))
-		assert.Equal(t, 3*time.Second, time.Since(start))
+		resized := k.resize(t)
+		_, err := k.service.ListContainers(t.Context(), nil)
+		require.NoError(t, err)
+		assert.Equal(t, 10*time.Second, time.Since(start))
 
-		time.Sleep(7 * time.Second)
+		time.Sleep(2 * time.Second)
 		k.requireEvents(t, "Warning PLEGUpdateCut", "UpdateContainerResources")
 		require.NoError(t, testutil.GatherAndCompare(k.registry, strings.NewReader(`
 # HELP plegkit_update_cuts_total Container updates that the update guard cut because they blocked the lists.
@@ -126,41 +210,40 @@ plegkit_update_cuts_total 1
 		page := httptest.NewRecorder()
 		k.ours.DebugHandler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/debug/pleg", nil))
 		assert.Contains(t, page.Body.String(), `"UpdateCut"`)
+
+		require.ErrorIs(t, <-resized, updateguard.ErrCut)
+		assert.Equal(t, requestTimeout, time.Since(start))
 	})
 }
 
-// After each attempt at a resize the kubelet asks for a reinspection, whose PodSync
-// starts the next attempt.
-func TestAPodWhoseResizeIsRefusedDoesNotSpin(t *testing.T) {
+func TestASlowResizeFailsNeitherItsCallerNorAProbe(t *testing.T) {
 	inKubelet(t, adapter.Options{}, func(t *testing.T, k kubelet) {
-		other := k.AddPod(fake.PodSpec{})
-		other.RunContainer(fake.ContainerSpec{})
-		events := rig.Record(t, k.ours)
-		require.ErrorIs(t, k.service.UpdateContainerResources(rig.Context(t), k.app.ID(), nil), updateguard.ErrCut)
-		time.Sleep(11 * time.Second)
-		events.Take()
+		k.slow.runcTakes.Store(int64(90 * time.Second))
+		start := time.Now()
+		resized := k.resize(t)
 
-		syncs := map[types.UID]int{}
-		k.ours.RequestReinspect(k.uid)
-		k.ours.RequestReinspect(types.UID(other.UID()))
-		for range 400 {
-			time.Sleep(100 * time.Millisecond)
-			for _, event := range events.Take() {
-				syncs[event.ID]++
-				k.ours.RequestReinspect(event.ID)
-			}
-		}
-		assert.InDelta(t, 4, syncs[k.uid], 1, "in 40 s")
-		assert.InDelta(t, 40, syncs[types.UID(other.UID())], 2)
+		stdout, _, err := k.service.ExecSync(rig.Context(t), k.app.ID(), []string{"true"}, time.Second)
+		require.NoError(t, err)
+		assert.Equal(t, "ok", string(stdout))
+		assert.InDelta(t, 90, time.Since(start).Seconds(), 0.5)
+		require.NoError(t, <-resized)
 	})
 }
 
-// By then the kubelet's lists are refused, which must not look like an answer.
-func TestALongAllowanceIsStillEnforced(t *testing.T) {
-	inKubelet(t, adapter.Options{UpdateGuard: updateguard.Options{Allowance: time.Minute}}, func(t *testing.T, k kubelet) {
+func TestAPodThatIsDeletedDuringItsResizeStopsWhenRuncEnds(t *testing.T) {
+	inKubelet(t, adapter.Options{Terminating: func(types.UID) bool { return true }}, func(t *testing.T, k kubelet) {
+		k.slow.runcTakes.Store(int64(50 * time.Second))
 		start := time.Now()
-		require.ErrorIs(t, k.service.UpdateContainerResources(rig.Context(t), k.app.ID(), nil), updateguard.ErrCut)
-		assert.Equal(t, time.Minute, time.Since(start))
+		// The CPU manager's update does not occupy the pod's worker.
+		resized := k.resize(t)
+		time.Sleep(15 * time.Second)
+
+		_, err := k.ours.GetForWorker(rig.Context(t), k.uid, start, true)
+		require.NoError(t, err)
+		assert.InDelta(t, 50, time.Since(start).Seconds(), 0.5, "its hook must not begin sooner")
+		require.NoError(t, k.service.StopContainer(rig.Context(t), k.app.ID(), 30))
+		require.ErrorIs(t, <-resized, updateguard.ErrCut)
+		assert.InDelta(t, 50, time.Since(start).Seconds(), 0.5)
 	})
 }
 
@@ -173,7 +256,7 @@ func TestTheGuardCanBeSwitchedOffAlone(t *testing.T) {
 	})
 }
 
-func TestAnotherClientsStallFailsTheKubeletsLists(t *testing.T) {
+func TestAnotherClientsStallFailsHousekeepingAndScrapes(t *testing.T) {
 	inKubelet(t, adapter.Options{}, func(t *testing.T, k kubelet) {
 		release, start := k.app.HoldLock(), time.Now()
 		want := fmt.Sprintf("blocked by container %q (%s) of pod default/pod-1", k.app.Name(), k.app.ID())
@@ -184,6 +267,8 @@ func TestAnotherClientsStallFailsTheKubeletsLists(t *testing.T) {
 		time.Sleep(time.Until(start.Add(10 * time.Second)))
 		k.requireEvents(t, "Warning PLEGListBlocked", "ListContainers")
 
+		_, err := adapter.ForScrapes(listingStats{cache: listing{service: k.service}}).ListPodStats(t.Context())
+		require.ErrorContains(t, err, want)
 		for time.Since(start) < 3*time.Minute {
 			before := time.Now()
 			err := k.list(t)
@@ -193,7 +278,7 @@ func TestAnotherClientsStallFailsTheKubeletsLists(t *testing.T) {
 			time.Sleep(2 * time.Second)
 		}
 		time.Sleep(time.Second)
-		_, err := k.ours.Healthy()
+		_, err = k.ours.Healthy()
 		require.ErrorContains(t, err, k.app.ID(), "nothing can start, so the node is not ready")
 
 		release()
@@ -211,11 +296,11 @@ func TestListsWaitWhenFailingThemWouldDoHarm(t *testing.T) {
 			require.NoError(t, k.list(t))
 		})
 	})
-	t.Run("the container manager's ignores errors", func(t *testing.T) {
+	t.Run("a hook, garbage collection or eviction asks", func(t *testing.T) {
 		inKubelet(t, adapter.Options{}, func(t *testing.T, k kubelet) {
 			time.AfterFunc(time.Minute, k.app.HoldLock())
 			require.Error(t, k.list(t))
-			_, err := k.service.ListContainers(t.Context(), nil)
+			_, err := k.service.ListContainers(t.Context(), &runtimeapi.ContainerFilter{})
 			require.NoError(t, err)
 		})
 	})

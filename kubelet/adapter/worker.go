@@ -6,30 +6,31 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
-	"k8s.io/klog/v2"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 
 	"github.com/plegkit/plegkit/kubelet/internal/service"
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// stopPatience is how long a terminating worker waits for a fresh status before
-// it settles for the best known. That leaves time for the list that it asks for.
-const stopPatience = 3 * time.Second
-
 // GetForWorker is [Adapter.GetNewerThan] for a pod worker. It also returns the
 // context's error when ctx ends, as the kubelet has it do when the pod is to be
 // terminated.
 //
-// A worker that is terminating its pod gets the best known status, and no error,
-// if the pod cannot be read or a known container blocks the lists. That status
-// may be out of date, and a sync that acted on it could start a container twice.
-// So terminating must be the very value that decides what the worker does next,
+// While a known container blocks the lists, a worker waits even if its pod's status is
+// fresh: its sync could stop a container, but start none. It also waits while the update
+// guard holds calls about one of the pod's containers.
+//
+// A worker that is terminating its pod goes on in a stall, and gets the best known
+// status if the pod cannot be read, unless the pod has a preStop hook or a sidecar.
+// That status may be out of date, and a sync that acted on it could start a container
+// twice. So terminating must be the very value that decides what the worker does next,
 // and not a second look at the pod's state.
 func (a *Adapter) GetForWorker(ctx context.Context, podUID types.UID, t time.Time, terminating bool) (*kubecontainer.PodStatus, error) {
 	if terminating {
-		return a.statusToStop(ctx, string(podUID), t)
+		return a.statusToStop(ctx, podUID, t)
+	}
+	if err := a.awaitRuntime(ctx, podUID); err != nil {
+		return nil, err
 	}
 	status, err := a.generator.Cache().GetNewerThan(ctx, string(podUID), t)
 	if errors.Is(err, pleg.ErrStuck) {
@@ -41,43 +42,25 @@ func (a *Adapter) GetForWorker(ctx context.Context, podUID types.UID, t time.Tim
 	return a.convertPod(status), nil
 }
 
-// statusToStop waits on while the runtime is only slow: a container that the
-// status lacks is killed with its sandbox, and gets no grace period.
-func (a *Adapter) statusToStop(ctx context.Context, podUID string, t time.Time) (*kubecontainer.PodStatus, error) {
-	for {
-		status, err := a.waitFor(ctx, podUID, t, stopPatience)
-		if err == nil {
-			return a.convertPod(status), nil
-		}
-		if ctx.Err() != nil || errors.Is(err, pleg.ErrStopped) {
-			return nil, err
-		}
-		status, err = a.generator.Cache().Get(podUID)
-		if err == nil {
-			err = service.Blocked(a.brief)
-		}
-		if err != nil {
-			klog.FromContext(ctx).Info("Stopping a pod by its best known status",
-				"pod", klog.KRef(status.Namespace, status.Name), "podUID", podUID, "cause", err)
-			return a.convertBestKnown(status), nil
+// awaitRuntime returns once no known container blocks the lists, and none of the pod's
+// own waits for the runc of an update that was cut.
+func (a *Adapter) awaitRuntime(ctx context.Context, podUID types.UID) error {
+	if err := a.stall.AwaitEnd(ctx); err != nil || a.guard == nil {
+		return err
+	}
+	pod, _ := a.generator.Cache().Get(string(podUID)) // Its ids are good even with an error.
+	for _, container := range pod.Containers {
+		if err := service.AwaitShim(ctx, a.guard, container.ID); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 // waitFor waits for a fresh status until ctx ends or its patience does.
 func (a *Adapter) waitFor(ctx context.Context, podUID string, t time.Time, patience time.Duration) (*pleg.PodStatus, error) {
-	waiting, cancel := context.WithCancel(ctx)
+	waiting, cancel := a.withTimeout(ctx, patience)
 	defer cancel()
-	timer := a.clock.NewTimer(patience)
-	defer timer.Stop()
-	go func() {
-		select {
-		case <-timer.C():
-			cancel()
-		case <-waiting.Done():
-		}
-	}()
-
 	status, err := a.generator.Cache().WaitNewerThan(waiting, podUID, t)
 	if err == nil || waiting.Err() == nil || ctx.Err() != nil {
 		return status, err
@@ -90,20 +73,17 @@ func (a *Adapter) waitFor(ctx context.Context, podUID string, t time.Time, patie
 	return nil, pleg.ErrStuck
 }
 
-// convertBestKnown shows as running each container that was listed past its
-// creation but not read since. The kubelet signals only those that run, and would
-// publish an exit that nobody has read as a success.
-func (a *Adapter) convertBestKnown(pod *pleg.PodStatus) *kubecontainer.PodStatus {
-	unread := map[string]bool{}
-	for _, container := range pod.Containers {
-		unread[container.ID] = container.Listed.GetState() != runtimeapi.ContainerState_CONTAINER_CREATED &&
-			(container.Status == nil || container.State == pleg.StateCreated)
-	}
-	status := a.convertPod(pod)
-	for _, container := range status.ContainerStatuses {
-		if unread[container.ID.ID] {
-			container.State = kubecontainer.ContainerStateRunning
+// withTimeout is [context.WithTimeout] on the adapter's clock. It ends as a cancel.
+func (a *Adapter) withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	timer := a.clock.NewTimer(timeout)
+	go func() {
+		defer timer.Stop()
+		select {
+		case <-timer.C():
+			cancel()
+		case <-ctx.Done():
 		}
-	}
-	return status
+	}()
+	return ctx, cancel
 }

@@ -9,7 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	v1 "k8s.io/api/core/v1"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
+	"k8s.io/utils/ptr"
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/kubelet/adapter"
@@ -31,14 +33,11 @@ func TestOnlyATerminatingWorkerGetsTheBestKnownStatus(t *testing.T) {
 		"a status fails": func(n node) {
 			n.Inject(fake.Match{ID: n.app.ID()}, fake.Fault{Err: status.Error(codes.Internal, "broken")})
 		},
-		"its lock is held":      func(n node) { n.app.HoldLock() },
-		"another pod's is held": func(n node) { n.Pod("other").Container("app").HoldLock() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
 				n := newNode(t)
 				sibling := n.pod.RunContainer(fake.ContainerSpec{})
-				n.AddPod(fake.PodSpec{UID: "other"}).RunContainer(fake.ContainerSpec{Name: "app"})
 				ours := n.start(t, mode)
 				fault(n)
 				ours.RequestReinspect(n.uid)
@@ -115,5 +114,105 @@ func TestTheBestKnownStatusMakesUpNoExitAndMissesNoStart(t *testing.T) {
 		cached, err := ours.Get(n.uid)
 		require.NoError(t, err)
 		assert.Empty(t, signalled(cached), "other readers see no change")
+	})
+}
+
+// stalls has each way in which a hook, or a sidecar's turn, would wait for the runtime.
+func stalls() map[string]func(n node) (release func()) {
+	return map[string]func(n node) func(){
+		"its status hangs":      func(n node) func() { return n.app.Hang() },
+		"its lock is held":      func(n node) func() { return n.app.HoldLock() },
+		"another pod's is held": func(n node) func() { return n.Pod("other").Container("app").HoldLock() },
+	}
+}
+
+// inStall calls test 10 s into a stall of a minute, with the end of a sync before it.
+func inStall(t *testing.T, stall func(n node) func(), pods adapter.PodGetter, test func(t *testing.T, n node, ours *adapter.Adapter, lastSync time.Time)) {
+	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
+		n := newNode(t)
+		n.AddPod(fake.PodSpec{UID: "other"}).RunContainer(fake.ContainerSpec{Name: "app"})
+		lastSync := time.Now().Add(-time.Second)
+		ours := rig.Start(t, n.Runtime, n.converter, adapter.Options{Mode: mode, Pods: pods})
+		time.AfterFunc(time.Minute, stall(n))
+		ours.RequestReinspect(n.uid)
+		time.Sleep(10 * time.Second)
+		test(t, n, ours, lastSync)
+	})
+}
+
+func TestAPodThatStopsInStepsKeepsItsGracePeriod(t *testing.T) {
+	for kind, pods := range map[string]adapter.PodGetter{
+		"a hook":    everyPodHas{Containers: []v1.Container{{Lifecycle: &v1.Lifecycle{PreStop: &v1.LifecycleHandler{}}}}},
+		"a sidecar": everyPodHas{InitContainers: []v1.Container{{RestartPolicy: ptr.To(v1.ContainerRestartPolicyAlways)}}},
+		"no spec":   nil,
+	} {
+		for name, stall := range stalls() {
+			t.Run(kind+"/"+name, func(t *testing.T) {
+				inStall(t, stall, pods, func(t *testing.T, n node, ours *adapter.Adapter, lastSync time.Time) {
+					if name == "its status hangs" {
+						lastSync = time.Now()
+					}
+					start := time.Now()
+					_, err := ours.GetForWorker(rig.Context(t), n.uid, lastSync, true)
+					require.NoError(t, err)
+					assert.InDelta(t, 50, time.Since(start).Seconds(), 1)
+				})
+			})
+		}
+	}
+}
+
+func TestAPlainPodIsSignalledInAStall(t *testing.T) {
+	for name, stall := range stalls() {
+		t.Run(name, func(t *testing.T) {
+			inStall(t, stall, everyPodHas{}, func(t *testing.T, n node, ours *adapter.Adapter, lastSync time.Time) {
+				start := time.Now()
+				got, err := ours.GetForWorker(rig.Context(t), n.uid, lastSync, true)
+				require.NoError(t, err)
+				assert.Equal(t, []string{n.app.ID()}, signalled(got))
+				assert.LessOrEqual(t, time.Since(start), 3*time.Second)
+			})
+		})
+	}
+}
+
+// A sync would kill a container that fails its probe, and could not start the next.
+func TestNoSyncBeginsInAStall(t *testing.T) {
+	inStall(t, stalls()["another pod's is held"], everyPodHas{}, func(t *testing.T, n node, ours *adapter.Adapter, lastSync time.Time) {
+		start := time.Now()
+		_, err := ours.GetForWorker(rig.Context(t), n.uid, lastSync, false)
+		require.NoError(t, err)
+		assert.Equal(t, 50*time.Second, time.Since(start))
+	})
+}
+
+func TestAContainerThatStartsAsAStallBeginsGetsItsGracePeriod(t *testing.T) {
+	for name, stall := range stalls() {
+		t.Run(name, func(t *testing.T) {
+			var started *fake.Container
+			startAndStall := func(n node) func() {
+				release := stall(n)
+				started = n.pod.RunContainer(fake.ContainerSpec{})
+				return release
+			}
+			inStall(t, startAndStall, everyPodHas{}, func(t *testing.T, n node, ours *adapter.Adapter, _ time.Time) {
+				got, err := ours.GetForWorker(rig.Context(t), n.uid, time.Now(), true)
+				require.NoError(t, err)
+				assert.ElementsMatch(t, []string{n.app.ID(), started.ID()}, signalled(got))
+			})
+		})
+	}
+}
+
+func TestAPodWhoseStatusRecoversIsWokenWithinAPeriod(t *testing.T) {
+	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
+		n := newNode(t)
+		lift := n.Inject(fake.Match{ID: n.app.ID()}, fake.Fault{Err: status.Error(codes.Internal, "broken")})
+		events := rig.Record(t, n.start(t, mode))
+		time.Sleep(95 * time.Second)
+		events.Take()
+		lift()
+		time.Sleep(time.Second)
+		assert.NotEmpty(t, events.Take())
 	})
 }

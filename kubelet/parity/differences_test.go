@@ -156,18 +156,6 @@ func TestAFailingStatusHidesNoSibling(t *testing.T) {
 	})
 }
 
-func TestAFailingStatusIsRetriedWithBackOff(t *testing.T) {
-	differ(t, func(s side) {
-		s.runtime.Inject(fake.Match{ID: s.app.ID()}, fake.Fault{Err: errors.New("broken")})
-		s.start()
-		s.wait(2 * time.Minute)
-		calls := s.runtime.Count(fake.Match{ID: s.app.ID()})
-		s.wait(time.Minute)
-
-		assert.InDelta(s, either(s, 60, 2), calls().Total, 1)
-	})
-}
-
 func TestUnhealthyWhenNoStatusAnswers(t *testing.T) {
 	differ(t, func(s side) {
 		s.runtime.AddPods(3, 1)

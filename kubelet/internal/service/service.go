@@ -4,37 +4,28 @@
 package service
 
 import (
-	"context"
-
 	internalapi "k8s.io/cri-api/pkg/apis"
-	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 	"k8s.io/utils/clock"
 
+	"github.com/plegkit/plegkit/kubelet/internal/stall"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/updateguard"
 )
 
-// Service is the kubelet's runtime service with two calls changed.
-type Service struct {
-	internalapi.RuntimeService
-	// Generator watches the same runtime.
+// Options is what a wrapped service works with.
+type Options struct {
+	// Generator watches the same runtime, and Stall that generator.
 	Generator pleg.Generator
+	Stall     *stall.Watcher
 	// Guard is nil if updates go unguarded.
 	Guard *updateguard.Guard
 	Clock clock.Clock
 }
 
-// UpdateContainerResources sends the update through the guard.
-func (s Service) UpdateContainerResources(ctx context.Context, containerID string, resources *runtimeapi.ContainerResources) error {
-	update := func(ctx context.Context) error {
-		return s.RuntimeService.UpdateContainerResources(ctx, containerID, resources)
+// Wrap returns the runtime service for the kubelet to use in runtime's place.
+func Wrap(runtime internalapi.RuntimeService, options Options) internalapi.RuntimeService {
+	if options.Guard != nil {
+		runtime = guarded{RuntimeService: runtime, guard: options.Guard}
 	}
-	if s.Guard == nil {
-		return update(ctx)
-	}
-	return s.Guard.Do(ctx, containerID, update, func(ctx context.Context) error {
-		// Not s.ListContainers: the guard would take its refusal for an answer.
-		_, err := s.RuntimeService.ListContainers(ctx, &runtimeapi.ContainerFilter{Id: containerID})
-		return err
-	})
+	return lists{RuntimeService: runtime, options: options}
 }

@@ -49,6 +49,9 @@ type Options struct {
 	// NoStatsCollection puts off the current containerd's own polling of shims
 	// and snapshots for an hour, so that its CPU time is what its clients cause.
 	NoStatsCollection bool
+
+	// OwnDisk gives containerd's root a disk of 512 MiB, which can be frozen or filled.
+	OwnDisk bool
 }
 
 // Node is a running node. Its methods are safe for concurrent use.
@@ -100,6 +103,11 @@ func (n *Node) start(ctx context.Context) (err error) {
 	}
 	if err := n.supervise(); err != nil {
 		return err
+	}
+	if n.options.OwnDisk {
+		if err := n.mountDisk(ctx, n.RootDir(), "512M"); err != nil {
+			return err
+		}
 	}
 	if n.conn, err = Connect(n.Endpoint()); err != nil {
 		return err
@@ -179,6 +187,18 @@ func (n *Node) LogDir() string { return n.path("logs") }
 // Dir is the node's scratch folder, the same inside the node and out. What the
 // node sees as /var/lib and /var/log is var/lib and var/log in it.
 func (n *Node) Dir() string { return n.dir }
+
+// RootDir is containerd's root.
+func (n *Node) RootDir() string { return n.path("root") }
+
+// mountDisk mounts a new disk in the node alone, so that it ends with the node.
+func (n *Node) mountDisk(ctx context.Context, mountPoint, size string) error {
+	const script = `mkdir "$1"; mkfs.ext4 -q -m 0 -O ^has_journal -i 4096 "$1.img" "$2"; mount -o loop "$1.img" "$1"`
+	if err := n.runScript(ctx, script, mountPoint, size); err != nil {
+		return fmt.Errorf("make a disk at %s: %w", mountPoint, err)
+	}
+	return nil
+}
 
 func (n *Node) socket() string { return n.path("containerd.sock") }
 

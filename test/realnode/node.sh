@@ -128,6 +128,10 @@ init)
 	# As process 1, bash reaps orphaned shims while it waits. When it exits, the
 	# kernel kills every process of the node, and the mounts go with them.
 	cat >/dev/null
+	# The kernel cannot kill a process that waits for a frozen disk.
+	for disk in "$dir/root" "$dir/spare"; do
+		if mountpoint -q "$disk"; then fsfreeze --unfreeze "$disk" 2>/dev/null || true; fi
+	done
 	;;
 enter)
 	join_cgroups /daemons

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 )
 
@@ -71,6 +72,15 @@ func (n *Node) DialContext(ctx context.Context, network, address string) (conn n
 	return conn, err
 }
 
+// Listen listens on a TCP port of [IP], where only the node's programs can reach it.
+func (n *Node) Listen(ctx context.Context, port int) (listener net.Listener, err error) {
+	err = inNamespace(n.initPID, "net", func() error {
+		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(IP, strconv.Itoa(port)))
+		return err
+	})
+	return listener, err
+}
+
 // PID is the process's id on the host.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
@@ -131,4 +141,13 @@ func tail(path string) string {
 	}
 	lines := strings.SplitAfter(string(text), "\n")
 	return strings.Join(lines[max(0, len(lines)-keep):], "")
+}
+
+// runScript runs a shell script in the node, to its end.
+func (n *Node) runScript(ctx context.Context, script string, args ...string) error {
+	shell, err := n.Spawn("sh", append([]string{"-ec", script, "sh"}, args...)...)
+	if err != nil {
+		return err
+	}
+	return shell.Wait(ctx)
 }

@@ -61,6 +61,8 @@ type Cluster struct {
 	API     *realnode.APIServer
 	Client  kubernetes.Interface
 	Kubelet *realnode.Process
+
+	spawnKubelet func() (*realnode.Process, error)
 }
 
 // Start returns once the node is Ready.
@@ -82,13 +84,23 @@ func Start(ctx context.Context, node *realnode.Node, options Options) (*Cluster,
 	}
 	c := &Cluster{API: api, Client: client}
 	config := NodeConfig + fmt.Sprintf(clusterConfig, options.Endpoint, api.Certificate) + options.Config
-	if c.Kubelet, err = options.Kubelets.Spawn(node, options.Variant, config, options.Env, "--kubeconfig", api.Kubeconfig); err != nil {
+	c.spawnKubelet = func() (*realnode.Process, error) {
+		return options.Kubelets.Spawn(node, options.Variant, config, options.Env, "--kubeconfig", api.Kubeconfig)
+	}
+	if c.Kubelet, err = c.spawnKubelet(); err != nil {
 		return nil, err
 	}
 	if err := c.Kubelet.Await(ctx, c.Ready); err != nil {
 		return nil, fmt.Errorf("the node is not Ready: %w", err)
 	}
 	return c, options.Variant.CheckLog(c.Kubelet)
+}
+
+// RestartKubelet kills the kubelet and starts another, without waiting for it.
+func (c *Cluster) RestartKubelet() (err error) {
+	c.Kubelet.Kill()
+	c.Kubelet, err = c.spawnKubelet()
+	return err
 }
 
 // Ready returns nil if the API server has the node as Ready, or else why not.

@@ -78,12 +78,14 @@ func (c *Client) ListContainerStats(ctx context.Context, filter *runtimeapi.Cont
 // runtime is. CRI does not acknowledge a subscription: a runtime without the
 // stream says so in the first Recv.
 //
-// Keep reading the stream. Once a subscriber's buffers are full, containerd
-// stops creating, starting and removing containers. On containerd 1.7 and CRI-O up
-// to 1.27 it takes events from other subscribers: a generator and a diagnosis check
-// for that, and a direct call does not.
+// Keep reading the stream. Once a subscriber's buffers are full, containerd 2
+// stops creating, starting and removing containers until ctx's deadline. On
+// containerd 1.7 and CRI-O up to 1.27 a subscriber takes events from others, and
+// CRI-O 1.28 to 1.32 can panic when one leaves. A generator and a diagnosis guard
+// against all three, and a direct call does not.
 func (c *Client) GetContainerEvents(ctx context.Context) (pleg.EventStream, error) {
-	if err := extras.CheckStream(ctx, c); err != nil {
+	ctx, err := extras.StreamContext(ctx, c)
+	if err != nil {
 		return nil, err
 	}
 	options := append([]grpc.CallOption{grpc.WaitForReady(!extras.ChecksStream(ctx))}, c.callOptions...)

@@ -63,6 +63,19 @@ func TestAGeneratorHearsTheStreamAndFindsTheVersion(t *testing.T) {
 	})
 }
 
+func TestTheStreamIsALeaseBehindAWrapper(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		runtime := fake.New(fake.Options{})
+		gen := watchWrapped(t, runtime)
+		time.Sleep(2 * time.Minute)
+
+		streams := runtime.Calls(pleg.CallGetContainerEvents)
+		assert.Equal(t, 3, streams.Total)
+		assert.Equal(t, 1, streams.InFlight, "the others have met their deadlines")
+		assert.Zero(t, gen.Health().Stream.Failures)
+	})
+}
+
 func TestASharedStreamIsLeftClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		runtime := fake.New(fake.Options{Profile: fake.Containerd17})

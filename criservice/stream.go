@@ -15,11 +15,13 @@ import (
 // GetContainerEvents opens the event stream, which lasts until ctx ends. A failure to
 // open it shows in the first Recv.
 //
-// Keep reading the stream: a subscriber that falls far behind hangs containerd. On
-// containerd 1.7 and CRI-O up to 1.27 it takes events from other subscribers: a generator
-// and a diagnosis check for that, and a direct call does not.
+// Keep reading the stream: a subscriber that falls far behind hangs containerd 2 until
+// ctx's deadline. On containerd 1.7 and CRI-O up to 1.27 a subscriber takes events from
+// others, and CRI-O 1.28 to 1.32 can panic when one leaves. A generator and a diagnosis
+// guard against all three, and a direct call does not.
 func (c *Client) GetContainerEvents(ctx context.Context) (pleg.EventStream, error) {
-	if err := extras.CheckStream(ctx, c); err != nil {
+	ctx, err := extras.StreamContext(ctx, c)
+	if err != nil {
 		return nil, err
 	}
 	s := &stream{ctx: ctx, events: make(chan *runtimeapi.ContainerEventResponse), ended: make(chan struct{})}

@@ -8,16 +8,17 @@
 // lists doubles up to [pleg.Options.MaxPeriod].
 //
 // A missed change or a broken stream puts it back, and on a runtime with no stream
-// the generator simply polls. So it does where a second subscriber would take events
-// from the kubelet: see [pleg.Options.AllowSharedStream].
+// the generator simply polls. So it does where a subscriber could harm the node: see
+// [pleg.Options.AllowSharedStream].
 //
-// # Do not suspend the process
+// # A suspended process
 //
-// containerd stops creating, starting and removing containers when one reader of
+// containerd 2 stops creating, starting and removing containers when one reader of
 // its stream falls far enough behind. A slow subscriber cannot cause that, as
 // the generator always drains the stream. A process that does not run at all
 // can: one that is stopped by a signal, paused in a debugger or in a frozen
-// cgroup. Use package relist where that may happen.
+// cgroup. So the stream is a lease, which containerd ends by itself within a
+// minute: see [pleg.Options.DisableStreamLease]. Package relist opens no stream.
 package evented
 
 import (

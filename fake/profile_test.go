@@ -135,7 +135,7 @@ func TestSandboxRemovalOnEachProfile(t *testing.T) {
 
 func TestWrappedRuntimeRefusesASharedStream(t *testing.T) {
 	rt := fake.New(fake.Options{Profile: fake.Containerd17})
-	_, err := extras.OpenStream(t.Context(), struct{ pleg.EventRuntime }{rt}, false)
+	_, err := extras.NewOpener(struct{ pleg.EventRuntime }{rt}, extras.StreamOptions{}).Open(t.Context())
 	require.ErrorIs(t, err, pleg.ErrStreamShared)
 	assert.Zero(t, rt.Calls(pleg.CallGetContainerEvents).Total)
 }

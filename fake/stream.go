@@ -25,7 +25,8 @@ type stream struct {
 // GetContainerEvents is the CRI call. As over gRPC, it fails only when the
 // runtime is down, and other errors come from Recv.
 func (r *Runtime) GetContainerEvents(ctx context.Context) (pleg.EventStream, error) {
-	if err := extras.CheckStream(ctx, r); err != nil {
+	ctx, err := extras.StreamContext(ctx, r)
+	if err != nil {
 		return nil, err
 	}
 	r.mu.Lock()

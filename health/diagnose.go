@@ -25,11 +25,12 @@ type DiagnoseOptions struct {
 	Timeout time.Duration
 
 	// Events also tries the event stream, of a [pleg.EventRuntime]. On
-	// containerd that takes the events kept for the next subscriber.
+	// containerd that takes the events kept for the next subscriber. The stream
+	// is a lease, as a generator's is: see [pleg.Options.DisableStreamLease].
 	Events bool
 
-	// AllowSharedStream lets Events open a stream that gives each event to one
-	// subscriber only, as on containerd 1.7, and so take events from the kubelet.
+	// AllowSharedStream lets Events open a stream that is otherwise left closed for
+	// the node's sake: see [pleg.Options.AllowSharedStream].
 	AllowSharedStream bool
 
 	// Processes also asks Linux whether each running container still has its
@@ -69,8 +70,8 @@ type Diagnosis struct {
 
 	// Stream is [pleg.StreamOff] unless [DiagnoseOptions.Events] is set.
 	Stream pleg.StreamState
-	// StreamErr is why the stream ended or was left closed. For a shared one it
-	// matches [pleg.ErrStreamShared].
+	// StreamErr is why the stream ended or was left closed. For one that
+	// AllowSharedStream would open, it matches [pleg.ErrStreamShared].
 	StreamErr error
 }
 

@@ -2,9 +2,11 @@ package health
 
 import (
 	"context"
+	"errors"
 
-	"github.com/plegkit/plegkit/internal/extras"
-	"github.com/plegkit/plegkit/internal/guard"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/internal/lease"
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -29,22 +31,21 @@ func (d *diagnoser) openStream(ctx context.Context) {
 // drain reads the stream until it ends, since one that is left unread can hang
 // containerd, and says what that end means.
 func (d *diagnoser) drain(ctx context.Context, runtime pleg.EventRuntime) (pleg.StreamState, error) {
-	stream, err := guard.Result(func() (pleg.EventStream, error) {
-		return extras.OpenStream(ctx, runtime, d.options.AllowSharedStream)
+	holder := lease.NewHolder(runtime, lease.Options{
+		AllowShared: d.options.AllowSharedStream,
+		Spawn:       func(work func()) { go work() },
 	})
-	if err == nil && stream == nil {
-		err = pleg.ErrInvalidReply
-	}
-	if err == nil {
-		d.report(ctx, func() { d.result.Stream = pleg.StreamConnected })
-	}
 	worked := false
-	for err == nil && ctx.Err() == nil {
-		_, err = guard.Result(stream.Recv)
-		worked = worked || err == nil
-	}
-	if reply.StreamUnsupported(err, worked) {
+	err := holder.Hold(ctx, lease.Handler{
+		Opened: func() { d.report(ctx, func() { d.result.Stream = pleg.StreamConnected }) },
+		Event:  func(*runtimeapi.ContainerEventResponse) { worked = true },
+	})
+	switch {
+	case errors.Is(err, lease.ErrIdle):
+		return pleg.StreamConnected, nil
+	case reply.StreamUnsupported(err, worked):
 		return pleg.StreamUnsupported, err
+	default:
+		return pleg.StreamLost, err
 	}
-	return pleg.StreamLost, err
 }

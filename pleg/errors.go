@@ -19,7 +19,8 @@ var (
 	// missing status or the status of another container.
 	ErrInvalidReply = errors.New("invalid reply from the runtime")
 	// ErrStreamShared is why the event stream is left closed on a runtime that
-	// gives each event to one subscriber. See [Options.AllowSharedStream].
+	// gives each event to one subscriber. The cause for any other stream that only
+	// [Options.AllowSharedStream] opens has its own text, and matches this too.
 	ErrStreamShared = errors.New("its event stream is shared, so a subscriber would take events from the kubelet")
 )
 

@@ -58,17 +58,25 @@ type Options struct {
 	// [Container.HookResult]. An error or a panic fails the call.
 	StatusHook func(ctx context.Context, pod PodRef, status *runtimeapi.ContainerStatus) (any, error)
 
-	// AllowSharedStream has the evented generator open the stream even where each
-	// event goes to only one subscriber: on containerd 1.7, and CRI-O up to 1.27.
-	// Set it only if nothing else on the node subscribes. Without it, the
-	// generator polls there.
+	// AllowSharedStream has the evented generator open the stream even where that
+	// can harm the node. Without it, the generator polls there. On containerd 1.7
+	// and CRI-O up to 1.27 each event goes to only one subscriber, so set it only if
+	// nothing else subscribes. CRI-O 1.28 to 1.32 can panic when a subscriber leaves.
 	AllowSharedStream bool
+
+	// DisableStreamLease has the evented generator hold one stream for good. By
+	// default, on containerd 2, each stream has a deadline of 55s and the next is
+	// opened before it ends. A process that is stopped then cannot hang containerd
+	// for longer, and each lease costs one error line in containerd's log. Set it
+	// only where nothing makes pods while this process is stopped, as in a kubelet.
+	DisableStreamLease bool
 
 	// ProcessWatcher, if set, is asked to watch each running container's process.
 	// An exit then has the status read at once, whatever the stream or the lists
 	// do, and one that the runtime misses becomes a [ReasonProcessGone] problem.
 	ProcessWatcher ProcessWatcher
 
-	// Clock is the source of all times and timers. The default is the real one.
+	// Clock is the source of all times and timers, but for the stream's lease, which
+	// the runtime ends in real time. The default is the real one.
 	Clock clock.Clock
 }

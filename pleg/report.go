@@ -142,14 +142,16 @@ type StreamState string
 
 // The stream's states. In all but Connected the generator polls at Period.
 const (
-	// StreamOff is the state of a relisting generator, and of a stopped one.
+	// StreamOff is the state of a relisting generator, and of a stopped one. On
+	// containerd 2 it is also that of an evented one after hours with no event, until
+	// a list finds a change.
 	StreamOff StreamState = "Off"
 	// StreamConnecting means that the stream has not worked yet.
 	StreamConnecting StreamState = "Connecting"
 	// StreamConnected means that it has sent an event or has stayed open.
 	StreamConnected StreamState = "Connected"
-	// StreamUnsupported means that the runtime has none, or a shared one, for which
-	// the error matches [ErrStreamShared]. It is still retried.
+	// StreamUnsupported means that the runtime has none, or one that is left closed,
+	// for which the error matches [ErrStreamShared]. It is still retried.
 	StreamUnsupported StreamState = "Unsupported"
 	// StreamLost means that it worked and is down.
 	StreamLost StreamState = "Lost"
@@ -165,7 +167,7 @@ type StreamReport struct {
 	// Connections counts the times that the stream has connected.
 	Connections uint64
 	// Failures counts the times that it has ended or failed to open, except for
-	// want of support.
+	// want of support and the planned end of a lease.
 	Failures uint64
 	// Missed counts the changes that only a list found.
 	Missed uint64

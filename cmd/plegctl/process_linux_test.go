@@ -53,19 +53,21 @@ func (b binary) testCtrlZ(t *testing.T) {
 	var stdout clitest.Output
 	cmd := b.command(t, clitest.Serve(t, node), "watch")
 	cmd.Stdout = &stdout
+	// The kernel ignores SIGTSTP in an orphaned process group, which the test's own may be.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	require.NoError(t, cmd.Start())
 
 	for i, pod := range pods {
 		stdout.Await(t, fmt.Sprintf("ContainerStarted +default/pod-%d +app", i+1))
 		clitest.Eventually(t, func() bool { return streams() == 1 }, "the stream opens")
 		require.NoError(t, cmd.Process.Signal(syscall.SIGTSTP))
-		clitest.Eventually(t, func() bool { return isStopped(cmd) && streams() == 0 }, "it stops with the stream closed")
+		clitest.Eventually(t, func() bool { return isStopped(cmd) }, "it stops")
 
 		pod.Container("app").Exit(7)
 		require.NoError(t, cmd.Process.Signal(syscall.SIGCONT))
 		stdout.Await(t, fmt.Sprintf("ContainerDied +default/pod-%d .*exit 7", i+1))
 	}
-	clitest.Eventually(t, func() bool { return streams() == 1 }, "the stream opens again")
+	assert.NotContains(t, stdout.String(), "StreamLost", "a short stop is within the lease")
 
 	require.NoError(t, cmd.Process.Signal(os.Interrupt))
 	require.NoError(t, cmd.Wait())

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/endpoint"
-	"github.com/plegkit/plegkit/cmd/plegctl/internal/suspend"
+	"github.com/plegkit/plegkit/cri"
 )
 
 // target holds the flags that choose the runtime, and say what may be asked of it.
@@ -25,7 +25,7 @@ func (t *target) addFlags(flags *pflag.FlagSet) {
 	flags.StringVarP(&t.config, "config", "c", "", "crictl's config `file` (default $"+endpoint.ConfigEnv+", then "+endpoint.DefaultConfigFile+")")
 	flags.BoolVar(&t.demo, "demo", false, "use a built-in fake node, with a container that hangs")
 	flags.BoolVar(&t.allowSharedStream, "allow-shared-stream", false,
-		"open the event stream even on containerd 1.7 or CRI-O up to 1.27, where that takes events from the kubelet")
+		"open the event stream even where that takes events from the kubelet (containerd 1.7, CRI-O up to 1.27) or can crash the runtime (CRI-O 1.28 to 1.32)")
 }
 
 func (t *target) validate() error {
@@ -37,7 +37,7 @@ func (t *target) validate() error {
 
 // dial returns a client for an endpoint at which something listens. A bad setting
 // gives a usageError, and a missing runtime an *endpoint.UnreachableError.
-func (t *target) dial(ctx context.Context) (*suspend.Runtime, endpoint.Endpoint, error) {
+func (t *target) dial(ctx context.Context) (*cri.Client, endpoint.Endpoint, error) {
 	found, err := t.finder.Find(ctx, t.endpoint, t.config)
 	if errors.As(err, new(*endpoint.UnreachableError)) {
 		return nil, found, err
@@ -48,14 +48,6 @@ func (t *target) dial(ctx context.Context) (*suspend.Runtime, endpoint.Endpoint,
 	if err := found.Reach(ctx); err != nil {
 		return nil, found, err
 	}
-	conn, err := found.Connect()
-	if err != nil {
-		return nil, found, err
-	}
-	runtime, err := suspend.NewRuntime(conn)
-	if err != nil {
-		return nil, found, err
-	}
-	runtime.HandleCtrlZ(ctx)
-	return runtime, found, nil
+	client, err := cri.Dial(found.Address)
+	return client, found, err
 }

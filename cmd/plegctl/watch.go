@@ -14,6 +14,7 @@ import (
 	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/health"
 	"github.com/plegkit/plegkit/informer"
+	"github.com/plegkit/plegkit/internal/extras"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/procwatch"
@@ -47,7 +48,8 @@ type watchCommand struct {
 	listen string
 	debug  bool
 	// processWatcher is by default on in the evented mode only.
-	processWatcher bool
+	processWatcher     bool
+	disableStreamLease bool
 }
 
 func newWatchCommand(sys system, target *target) *cobra.Command {
@@ -58,9 +60,9 @@ func newWatchCommand(sys system, target *target) *cobra.Command {
 		Long: `Print pod lifecycle events until interrupted, beginning with what is on the node
 now. The table also shows each change of health. Logs go to stderr.
 
-Ctrl-Z is safe: it closes the event stream first. SIGSTOP, a debugger or a
-frozen cgroup leave it open and unread, which can hang containerd. Use
---mode relist with those.`,
+While watch is stopped, as by Ctrl-Z, SIGSTOP or a debugger, its unread event
+stream can hold up containerd's pods for up to a minute. --mode relist opens
+no stream.`,
 		Example: "  plegctl watch --demo\n  sudo plegctl watch -n shop -l app=web\n  sudo plegctl watch -o json --listen 127.0.0.1:9464",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -76,6 +78,8 @@ frozen cgroup leave it open and unread, which can hang containerd. Use
 	cmd.Flags().StringVar(&w.listen, "listen", "", "serve /healthz, /readyz, /metrics and /debug/pleg at this `host:port`, with no authentication")
 	cmd.Flags().BoolVar(&w.processWatcher, processWatcherFlag, false,
 		"also hear of exits from the Linux kernel (default true with --mode evented; turn it off with =false)")
+	cmd.Flags().BoolVar(&w.disableStreamLease, "disable-stream-lease", false,
+		"hold one event stream for good: containerd logs no error for each lease, but can hang for as long as watch is stopped")
 	cmd.Flags().BoolVarP(&w.debug, "debug", "D", false, "log every list and transition")
 	return cmd
 }
@@ -141,11 +145,11 @@ func (w *watchCommand) run(ctx context.Context) error {
 	}
 }
 
-func (w *watchCommand) open(ctx context.Context) (runtime watchedRuntime, closeRuntime func(), err error) {
+func (w *watchCommand) open(ctx context.Context) (runtime watchedRuntime, closeRuntime func() error, err error) {
 	if w.target.demo {
 		node := demo.New()
 		go node.Play(ctx)
-		return node, func() {}, nil
+		return node, func() error { return nil }, nil
 	}
 	client, found, err := w.target.dial(ctx)
 	if err != nil {
@@ -159,7 +163,7 @@ func (w *watchCommand) open(ctx context.Context) (runtime watchedRuntime, closeR
 }
 
 func (w *watchCommand) newGenerator(runtime pleg.EventRuntime) (pleg.Generator, error) {
-	options := pleg.Options{AllowSharedStream: w.target.allowSharedStream}
+	options := pleg.Options{AllowSharedStream: w.target.allowSharedStream, DisableStreamLease: w.disableStreamLease}
 	// The demo's containers have no processes.
 	if w.processWatcher && !w.target.demo {
 		var err error
@@ -175,13 +179,16 @@ func (w *watchCommand) newGenerator(runtime pleg.EventRuntime) (pleg.Generator, 
 
 // adviseOnSharedStream adds the flag's name, once, to the generator's own log of why it polls.
 func adviseOnSharedStream(ctx context.Context, gen pleg.Generator) {
-	advise := sync.OnceFunc(func() {
-		klog.FromContext(ctx).Info("If nothing else on this node subscribes to the shared event stream, pass --allow-shared-stream")
-	})
+	var once sync.Once
 	gen.Observe(ctx, pleg.Observer{StreamChanged: func(stream pleg.StreamReport) {
-		if errors.Is(stream.Err, pleg.ErrStreamShared) {
-			advise()
+		if !errors.Is(stream.Err, pleg.ErrStreamShared) {
+			return
 		}
+		advice := "If nothing else on this node subscribes to the shared event stream, pass --allow-shared-stream"
+		if errors.Is(stream.Err, extras.ErrLeavingCanPanic) {
+			advice = "To open the event stream and risk that panic, pass --allow-shared-stream"
+		}
+		once.Do(func() { klog.FromContext(ctx).Info(advice) })
 	}})
 }
 

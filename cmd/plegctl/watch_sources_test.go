@@ -1,11 +1,15 @@
 package main
 
 import (
+	"context"
+	"net"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
@@ -36,6 +40,52 @@ func TestWatchOpensASharedStreamWhenAllowed(t *testing.T) {
 
 	clitest.Eventually(t, func() bool { return node.Calls(pleg.CallGetContainerEvents).InFlight == 1 }, "the stream opens")
 	assert.NotContains(t, s.stderr.String(), "shared")
+}
+
+func TestWatchLeavesTheStreamOfACRIOThatCanPanicClosed(t *testing.T) {
+	node := fake.New(fake.Options{Profile: fake.CRIO, Version: "1.32.13"})
+	s := startPlegctl(t, "watch", "-r", clitest.Serve(t, node))
+
+	s.stderr.Await(t, "polling instead.*can panic when a subscriber leaves")
+	s.stderr.Await(t, "risk that panic, pass --allow-shared-stream")
+	assert.Zero(t, node.Calls(pleg.CallGetContainerEvents).Total)
+}
+
+// deadlineSpy is a CRI server that tells whether each stream has a deadline.
+type deadlineSpy struct {
+	runtimeapi.UnimplementedRuntimeServiceServer
+	hasDeadline chan bool
+}
+
+func (deadlineSpy) Version(context.Context, *runtimeapi.VersionRequest) (*runtimeapi.VersionResponse, error) {
+	return &runtimeapi.VersionResponse{RuntimeName: "containerd", RuntimeVersion: "v2.4.2"}, nil
+}
+
+func (d deadlineSpy) GetContainerEvents(_ *runtimeapi.GetEventsRequest, out runtimeapi.RuntimeService_GetContainerEventsServer) error {
+	_, ok := out.Context().Deadline()
+	d.hasDeadline <- ok
+	<-out.Context().Done()
+	return nil
+}
+
+func TestWatchTakesALeaseUnlessToldNotTo(t *testing.T) {
+	for flag, want := range map[string]bool{"--mode=evented": true, "--allow-shared-stream": true, "--disable-stream-lease": false} {
+		t.Run(flag, func(t *testing.T) {
+			path := clitest.SocketPath(t)
+			listener, err := net.Listen("unix", path)
+			require.NoError(t, err)
+			spy := deadlineSpy{hasDeadline: make(chan bool, 1)}
+			server := grpc.NewServer()
+			runtimeapi.RegisterRuntimeServiceServer(server, spy)
+			go func() { _ = server.Serve(listener) }() // It ends with Stop.
+			t.Cleanup(server.Stop)
+
+			startPlegctl(t, "watch", flag, "-r", path)
+
+			clitest.Eventually(t, func() bool { return len(spy.hasDeadline) > 0 }, "the stream opens")
+			assert.Equal(t, want, <-spy.hasDeadline)
+		})
+	}
 }
 
 func TestTheProcessWatcherFollowsTheModeUnlessSet(t *testing.T) {

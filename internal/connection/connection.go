@@ -1,12 +1,11 @@
 // Package connection keeps a gRPC connection to whichever runtime listens at a
-// local address. The client and plegctl share it.
+// local address. The client and plegctl's greeting share it.
 package connection
 
 import (
 	"context"
 	"fmt"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,8 +37,6 @@ type Conn struct {
 	*grpc.ClientConn
 	dial DialFunc
 
-	// connecting keeps a new socket from gRPC during WhileDisconnected.
-	connecting sync.Mutex
 	// latest is the last socket that gRPC was given. It may be closed.
 	latest atomic.Pointer[socket]
 }
@@ -73,24 +70,11 @@ func New(dial DialFunc) (*Conn, error) {
 	return c, nil
 }
 
-// WhileDisconnected closes the socket, and lets gRPC have no other until f
-// returns. Open calls and streams end as Unavailable, with cause in their text.
-func (c *Conn) WhileDisconnected(cause error, f func()) {
-	c.connecting.Lock()
-	defer c.connecting.Unlock()
-	if s := c.latest.Load(); s != nil {
-		s.closeBecause(cause)
-	}
-	f()
-}
-
 func (c *Conn) connect(ctx context.Context, _ string) (net.Conn, error) {
 	conn, err := c.dial(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c.connecting.Lock()
-	defer c.connecting.Unlock()
 	s := newSocket(conn, c.dropIfReplaced)
 	c.latest.Store(s)
 	return s, nil

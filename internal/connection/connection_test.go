@@ -2,7 +2,6 @@ package connection_test
 
 import (
 	"context"
-	"errors"
 	"net"
 	"sync"
 	"testing"
@@ -97,7 +96,7 @@ func (a *address) dialCount() int {
 	return a.dials
 }
 
-func (a *address) connect(t *testing.T) (*cri.Client, *connection.Conn) {
+func (a *address) connect(t *testing.T) *cri.Client {
 	conn, err := connection.New(a.dial)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, conn.Close()) })
@@ -105,7 +104,7 @@ func (a *address) connect(t *testing.T) (*cri.Client, *connection.Conn) {
 	require.NoError(t, err)
 	_, err = client.Version(t.Context())
 	require.NoError(t, err)
-	return client, conn
+	return client
 }
 
 func runEvented(t *testing.T, client *cri.Client) pleg.Generator {
@@ -129,7 +128,7 @@ func TestAStoppedRuntimeIsLeftForTheOneThatReplacedIt(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var at address
 			old := at.bind(t, "old")
-			client, _ := at.connect(t)
+			client := at.connect(t)
 			generator := runEvented(t, client)
 
 			defer old.stop()()
@@ -150,7 +149,7 @@ func TestACallOnAReplacedRuntimeSaysWhyItFailed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var at address
 		old := at.bind(t, "old")
-		client, _ := at.connect(t)
+		client := at.connect(t)
 		advance(time.Hour)
 		defer old.stop()()
 		at.bind(t, "new")
@@ -167,7 +166,7 @@ func TestCallsWithShortDeadlinesFindTheReplacementToo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var at address
 		old := at.bind(t, "old")
-		client, _ := at.connect(t)
+		client := at.connect(t)
 		synctest.Wait()
 		defer old.stop()()
 		at.bind(t, "new")
@@ -195,7 +194,7 @@ func TestARuntimeThatIsOnlySilentKeepsItsConnection(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					var at address
 					runtime := at.bind(t, "only")
-					client, _ := at.connect(t)
+					client := at.connect(t)
 					synctest.Wait()
 					time.AfterFunc(length, silence(runtime))
 
@@ -212,34 +211,9 @@ func TestARuntimeThatAnswersIsNeverProbed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var at address
 		at.bind(t, "only")
-		client, _ := at.connect(t)
+		client := at.connect(t)
 		runEvented(t, client)
 		advance(2 * time.Minute)
 		assert.Equal(t, 1, at.dialCount())
-	})
-}
-
-func TestWhileDisconnected(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var at address
-		runtime := at.bind(t, "only")
-		client, conn := at.connect(t)
-		stream, err := client.GetContainerEvents(t.Context())
-		require.NoError(t, err)
-		synctest.Wait()
-		require.Equal(t, 1, runtime.Calls(pleg.CallGetContainerEvents).InFlight)
-
-		conn.WhileDisconnected(errors.New("closed for the test"), func() {
-			synctest.Wait()
-			assert.Zero(t, runtime.Calls(pleg.CallGetContainerEvents).InFlight)
-		})
-
-		for err == nil {
-			_, err = stream.Recv()
-		}
-		assert.Equal(t, codes.Unavailable, status.Code(err))
-		assert.ErrorContains(t, err, "closed for the test")
-		_, err = client.Version(t.Context())
-		assert.NoError(t, err)
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/extras"
 	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/lease"
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -25,7 +26,7 @@ const returnGrace = 500 * time.Millisecond
 // caller makes the machine's calls. Its methods run on the machine's goroutine.
 type caller struct {
 	runtime pleg.Runtime
-	events  pleg.EventRuntime
+	stream  *lease.Holder
 	finder  *extras.Finder
 	version versionCheck
 	config  engine.Config
@@ -42,10 +43,12 @@ type caller struct {
 }
 
 func newCaller(runtime pleg.Runtime, events pleg.EventRuntime, config engine.Config, mailbox *mailbox) *caller {
-	return &caller{
-		runtime: runtime, events: events, finder: extras.NewFinder(runtime), config: config, mailbox: mailbox,
+	c := &caller{
+		runtime: runtime, finder: extras.NewFinder(runtime), config: config, mailbox: mailbox,
 		cancels: map[step.CallID]context.CancelFunc{}, returned: make(chan struct{}),
 	}
+	c.stream = lease.NewHolder(events, lease.Options{AllowShared: config.AllowSharedStream, Disable: config.DisableStreamLease, Spawn: c.spawn})
+	return c
 }
 
 func (c *caller) begin(ctx context.Context) {

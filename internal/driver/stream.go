@@ -1,46 +1,33 @@
 package driver
 
 import (
-	"context"
 	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/internal/engine/signals"
-	"github.com/plegkit/plegkit/internal/extras"
-	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/lease"
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
+// startStream never waits for the machine, since a slow reader hangs containerd.
 func (c *caller) startStream() {
 	c.spawn(func() {
-		ctx, cancel := context.WithCancel(c.ctx)
-		defer cancel()
-		err := guard.Call(func() error { return c.drainStream(ctx) })
+		err := c.stream.Hold(c.ctx, lease.Handler{
+			Opened: func() {
+				c.mailbox.post(func(in *engine.Inputs) { in.News.Opened = true })
+			},
+			Event: func(event *runtimeapi.ContainerEventResponse) {
+				c.mailbox.signal(signalOf(event, c.config.Clock.Now()))
+			},
+		})
 		if !reply.StreamUnsupported(err, false) {
 			c.version.expire()
 		}
 		c.mailbox.post(func(in *engine.Inputs) { in.News.Ended = err })
 	})
-}
-
-// drainStream never waits for the machine, since a slow reader hangs containerd.
-func (c *caller) drainStream(ctx context.Context) error {
-	stream, err := extras.OpenStream(ctx, c.events, c.config.AllowSharedStream)
-	if err != nil {
-		return err
-	}
-	c.mailbox.post(func(in *engine.Inputs) { in.News.Opened = true })
-	for ctx.Err() == nil {
-		event, err := stream.Recv()
-		if err != nil {
-			return err
-		}
-		c.mailbox.signal(signalOf(event, c.config.Clock.Now()))
-	}
-	return ctx.Err()
 }
 
 func signalOf(event *runtimeapi.ContainerEventResponse, now time.Time) signals.Signal {

@@ -1,7 +1,7 @@
 // Package extras finds the calls that a runtime has beyond [pleg.Runtime].
 //
 // A type assertion would miss them behind a wrapper, but a wrapper passes its context
-// on. So a client calls [Offer] in its ListPodSandbox and [CheckStream] in its
+// on. So a client calls [Offer] in its ListPodSandbox and [StreamContext] in its
 // GetContainerEvents, and is found through any number of wrappers.
 package extras
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -13,48 +14,142 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
-type streamKey struct{}
+// ErrLeavingCanPanic is why the stream is left closed on CRI-O 1.28 to 1.32. It matches
+// [pleg.ErrStreamShared], by which callers know a stream that AllowSharedStream opens.
+var ErrLeavingCanPanic error = leavingCanPanicError{}
 
-// streamCheck is one attempt to open a stream that must not be shared.
-type streamCheck struct{ passed atomic.Bool }
+type leavingCanPanicError struct{}
 
-// OpenStream opens the runtime's event stream. Unless allowShared is set, it first asks
-// for the version, each time, as runtimes are upgraded in place. For a stream that
-// would take events from other subscribers, the error matches [pleg.ErrStreamShared].
-func OpenStream(ctx context.Context, runtime pleg.EventRuntime, allowShared bool) (pleg.EventStream, error) {
-	if allowShared {
-		return runtime.GetContainerEvents(ctx)
-	}
-	ctx = context.WithValue(ctx, streamKey{}, &streamCheck{})
-	if versioner, ok := runtime.(Versioner); ok {
-		if err := CheckStream(ctx, versioner); err != nil {
-			return nil, err
-		}
-	}
-	return runtime.GetContainerEvents(ctx)
+func (leavingCanPanicError) Error() string {
+	return "it can panic when a subscriber leaves its event stream, which CRI-O 1.33 fixes"
 }
 
-// ChecksStream reports whether the context is that of a stream that must not be shared.
-// A client then waits for the runtime in Version, and not in the stream, which could
-// reach another runtime than the one that was asked.
-func ChecksStream(ctx context.Context) bool { return ctx.Value(streamKey{}) != nil }
+func (leavingCanPanicError) Is(target error) bool { return target == pleg.ErrStreamShared }
+
+// StreamOptions says on what terms a stream is opened.
+type StreamOptions struct {
+	// AllowShared opens the stream whatever the runtime's version says against it.
+	AllowShared bool
+	// Lease is how long a stream lasts on a runtime that a subscriber can hang.
+	// Zero means for good.
+	Lease time.Duration
+}
+
+// Stream is an open event stream.
+type Stream struct {
+	pleg.EventStream
+	// Deadline is when the runtime will end it, in real time. Zero means never.
+	Deadline time.Time
+}
+
+// Opener opens event streams on the terms that the runtime's version calls for. It asks
+// for the version once. Runtimes are upgraded in place, so an Opener may be used again
+// only while one of its streams is still open.
+type Opener struct {
+	runtime pleg.EventRuntime
+	options StreamOptions
+	// traits is nil until the runtime's version has allowed a stream.
+	traits atomic.Pointer[runtimes.Traits]
+}
+
+// opening is one call of Open. It reaches the client in the context.
+type opening struct {
+	opener *Opener
+	// deadline is nil unless the stream has been given one.
+	deadline atomic.Pointer[time.Time]
+}
+
+type openingKey struct{}
+
+// NewOpener returns an opener that has not asked for the version yet.
+func NewOpener(runtime pleg.EventRuntime, options StreamOptions) *Opener {
+	return &Opener{runtime: runtime, options: options}
+}
+
+// Open opens a stream, which lasts until ctx ends or its deadline passes. For one that
+// only AllowShared would open, the error matches [pleg.ErrStreamShared].
+func (o *Opener) Open(ctx context.Context) (Stream, error) {
+	call := &opening{opener: o}
+	if versionMatters := !o.options.AllowShared || o.options.Lease > 0; versionMatters {
+		ctx = context.WithValue(ctx, openingKey{}, call)
+	}
+	if versioner, ok := o.runtime.(Versioner); ok {
+		var err error
+		ctx, err = StreamContext(ctx, versioner)
+		if err != nil {
+			return Stream{}, err
+		}
+	}
+	events, err := o.runtime.GetContainerEvents(ctx)
+	if err != nil {
+		return Stream{}, err
+	}
+	if events == nil {
+		return Stream{}, pleg.ErrInvalidReply
+	}
+	stream := Stream{EventStream: events}
+	if deadline := call.deadline.Load(); deadline != nil {
+		stream.Deadline = *deadline
+	}
+	return stream, nil
+}
+
+// ChecksStream reports whether the context is that of a stream that depends on the
+// runtime's version. A client then waits for the runtime in Version, and not in the
+// stream, which could reach another runtime than the one that was asked.
+func ChecksStream(ctx context.Context) bool { return ctx.Value(openingKey{}) != nil }
+
+// StreamContext returns the context in which the client must open the stream, or the
+// error of [CheckStream]. On a runtime that a subscriber can hang, it has a deadline.
+func StreamContext(ctx context.Context, client Versioner) (context.Context, error) {
+	call, ok := ctx.Value(openingKey{}).(*opening)
+	if !ok {
+		return ctx, nil
+	}
+	if err := CheckStream(ctx, client); err != nil {
+		return nil, err
+	}
+	lease := call.opener.options.Lease
+	if lease == 0 || !call.opener.traits.Load().SubscriberCanHang {
+		return ctx, nil
+	}
+	// Each layer of a wrapped client may come here. The first sets the deadline.
+	deadline := time.Now().Add(lease)
+	call.deadline.CompareAndSwap(nil, &deadline)
+	leased, cancel := context.WithDeadline(ctx, *call.deadline.Load())
+	context.AfterFunc(leased, cancel)
+	return leased, nil
+}
 
 // CheckStream returns an error if the client must not open the stream. Outside
-// [OpenStream] it makes no call.
+// [Opener.Open] it makes no call.
 func CheckStream(ctx context.Context, client Versioner) error {
-	check, ok := ctx.Value(streamKey{}).(*streamCheck)
-	if !ok || check.passed.Load() {
+	call, ok := ctx.Value(openingKey{}).(*opening)
+	if !ok || call.opener.traits.Load() != nil {
 		return nil
 	}
 	version, err := client.Version(ctx)
-	switch traits := runtimes.Of(version); {
-	case err != nil && status.Code(err) != codes.Unimplemented:
+	if err != nil && status.Code(err) != codes.Unimplemented {
 		return fmt.Errorf("asking for the runtime's version first: %w", err)
-	case traits.NoStream:
-		return fmt.Errorf("%s %.64q: %w", version.GetRuntimeName(), version.GetRuntimeVersion(), reply.ErrNoStream)
-	case traits.SharedStream:
-		return fmt.Errorf("%s %.64q: %w", version.GetRuntimeName(), version.GetRuntimeVersion(), pleg.ErrStreamShared)
 	}
-	check.passed.Store(true)
+	traits := runtimes.Of(version)
+	if cause := RuledOut(traits); cause != nil && !call.opener.options.AllowShared {
+		return fmt.Errorf("%s %.64q: %w", version.GetRuntimeName(), version.GetRuntimeVersion(), cause)
+	}
+	call.opener.traits.Store(&traits)
 	return nil
+}
+
+// RuledOut returns why such a runtime's stream stays closed by default, or nil.
+func RuledOut(traits runtimes.Traits) error {
+	switch {
+	case traits.NoStream:
+		return reply.ErrNoStream
+	case traits.SharedStream:
+		return pleg.ErrStreamShared
+	case traits.LeavingCanPanic:
+		return ErrLeavingCanPanic
+	default:
+		return nil
+	}
 }

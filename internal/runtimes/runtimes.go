@@ -19,6 +19,9 @@ type Traits struct {
 	// SharedStream: each event goes to one subscriber only, so a second one takes
 	// events from the kubelet.
 	SharedStream bool
+	// LeavingCanPanic: the runtime can panic when a subscriber leaves its stream. This
+	// is from CRI-O's source and cri-o#9004, and has not been run.
+	LeavingCanPanic bool
 	// StreamAlwaysOn: no setting turns the stream off, and it announces starts and exits.
 	// So its silence means that nothing has changed.
 	StreamAlwaysOn bool
@@ -60,7 +63,12 @@ func Of(version *runtimeapi.VersionResponse) Traits {
 	case "docker":
 		return Traits{NoStream: true}
 	case "cri-o":
-		return Traits{SharedStream: release.before(1, 28), SilentPodRemoval: true}
+		broadcasts := !release.before(1, 28)
+		return Traits{
+			SharedStream:     !broadcasts,
+			LeavingCanPanic:  broadcasts && release.before(1, 33),
+			SilentPodRemoval: true,
+		}
 	default:
 		return Traits{}
 	}

@@ -35,6 +35,12 @@ func TestWhichStreamsAreShared(t *testing.T) {
 	}
 }
 
+func TestWhichCRIOCanPanicWhenASubscriberLeaves(t *testing.T) {
+	for version, want := range map[string]bool{"1.27.8": false, "1.28.0": true, "1.32.13": true, "1.33.0": false, "2.0.0": false} {
+		assert.Equal(t, want, traitsOf("cri-o", version).LeavingCanPanic, version)
+	}
+}
+
 func TestOnlyContainerd2VouchesForItsStream(t *testing.T) {
 	assert.True(t, traitsOf("containerd", "v2.0.0").StreamAlwaysOn)
 	assert.False(t, traitsOf("containerd", "v1.7.32").StreamAlwaysOn)

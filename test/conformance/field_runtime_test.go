@@ -31,6 +31,14 @@ import (
 // overGRPC has the generator reach the fake through the real client and server.
 func (n *node) overGRPC() {
 	n.t.Helper()
+	client, err := cri.New(n.dial(), cri.Options{})
+	require.NoError(n.t, err)
+	n.spy.EventRuntime = client
+}
+
+// dial serves the fake, and returns a connection to it.
+func (n *node) dial() *grpc.ClientConn {
+	n.t.Helper()
 	listener := bufconn.Listen(1 << 20)
 	n.t.Cleanup(n.Serve(listener).Close)
 	conn, err := grpc.NewClient("passthrough:///fake",
@@ -38,8 +46,7 @@ func (n *node) overGRPC() {
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
 	require.NoError(n.t, err)
 	n.t.Cleanup(func() { assert.NoError(n.t, conn.Close()) })
-	n.spy.EventRuntime, err = cri.New(conn, cri.Options{})
-	require.NoError(n.t, err)
+	return conn
 }
 
 // k8s#45419: the kubelet reported an age of 2562047h.

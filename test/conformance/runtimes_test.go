@@ -81,6 +81,33 @@ func TestASharedStreamIsOpenedOnRequest(t *testing.T) {
 	})
 }
 
+// cri-o#9004
+func TestTheStreamOfACRIOThatCanPanicStaysClosedUnlessAskedFor(t *testing.T) {
+	options := fake.Options{Profile: fake.CRIO, Version: "1.32.13"}
+	t.Run("by default", func(t *testing.T) {
+		onEachPath(t, options, func(t *testing.T, n *node) {
+			_, app, _ := n.addPod()
+			n.settle()
+			n.pass(3 * time.Minute)
+			app.Exit(1)
+
+			assert.Equal(t, types{died}, n.after(period+slack).of(app))
+			assert.Zero(t, n.streams().Total)
+			n.requireStream(pleg.StreamUnsupported)
+			n.requireState(pleg.HealthHealthy)
+			cause := n.gen.Health().Stream.Err
+			assert.ErrorIs(t, cause, pleg.ErrStreamShared)
+			assert.ErrorContains(t, cause, `cri-o "1.32.13": it can panic when a subscriber leaves`)
+		})
+	})
+	t.Run("on request", func(t *testing.T) {
+		onEachPath(t, options, func(_ *testing.T, n *node) {
+			n.settleWith(pleg.Options{AllowSharedStream: true})
+			n.requireStream(pleg.StreamConnected)
+		})
+	})
+}
+
 func TestARuntimeThatIsReplacedInPlaceIsAskedAgain(t *testing.T) {
 	onEachPath(t, fake.Options{Version: "v2.1.0"}, func(t *testing.T, n *node) {
 		n.addPod()

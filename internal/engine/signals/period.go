@@ -54,7 +54,9 @@ func (s *Signals) hear(signal Signal) {
 }
 
 // ListFound judges the stream by whether it announced a change that a list found.
+// It also has an idle stream reopened.
 func (s *Signals) ListFound(id string, state pleg.State) {
+	s.idle = false
 	// Only a stream that has worked can miss anything.
 	worked := s.stream.State == pleg.StreamConnected || s.stream.State == pleg.StreamLost
 	if found := (change{id: id, state: state, foundAt: s.step.Now}); worked && !s.credit(found) {

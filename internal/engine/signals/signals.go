@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/extras"
 	"github.com/plegkit/plegkit/internal/fanout"
+	"github.com/plegkit/plegkit/internal/lease"
 	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/pleg"
@@ -97,6 +99,10 @@ type Signals struct {
 	options *pleg.Options
 
 	stream pleg.StreamReport
+	// evented is false if the stream is never opened.
+	evented bool
+	// idle is set from when the stream is closed on a quiet node until a list finds a change.
+	idle bool
 	// requested is set from OpenStream until that stream has ended.
 	requested          bool
 	openedAt, reopenAt time.Time
@@ -107,8 +113,9 @@ type Signals struct {
 
 // New returns signals whose stream is opened only if evented is set.
 func New(s *step.Step, options *pleg.Options, evented bool) *Signals {
-	signals := &Signals{step: s, options: options, period: period{current: options.Period, heard: map[string]heard{}}}
-	if signals.stream.State = pleg.StreamOff; evented {
+	signals := &Signals{step: s, options: options, evented: evented, period: period{current: options.Period, heard: map[string]heard{}}}
+	signals.stream.State = pleg.StreamOff
+	if evented {
 		signals.stream.State = pleg.StreamConnecting
 	}
 	return signals
@@ -130,7 +137,10 @@ func (s *Signals) Take(news *News) (lost bool) {
 			s.step.SignalAges = append(s.step.SignalAges, signal.Age)
 		}
 	}
-	if news.Ended != nil {
+	switch {
+	case errors.Is(news.Ended, lease.ErrIdle):
+		s.goIdle(news.Ended)
+	case news.Ended != nil:
 		s.ended(news.Ended)
 	}
 	return lost || news.Overflowed
@@ -138,13 +148,14 @@ func (s *Signals) Take(news *News) (lost bool) {
 
 // Tend opens the stream when that is due, and counts what it missed. Its result is like Take's.
 func (s *Signals) Tend() (lost bool) {
-	if s.stream.State == pleg.StreamOff {
+	if !s.evented {
 		return false
 	}
 	s.stream.Since = step.Earlier(s.stream.Since, s.step.Now)
 	s.countMissed()
-	if !s.requested && s.step.Due(s.reopenAt) {
-		s.requested, s.step.Calls = true, append(s.step.Calls, step.Call{Kind: step.OpenStream})
+	if !s.requested && !s.idle && s.step.Due(s.reopenAt) {
+		s.requested = true
+		s.step.Calls = append(s.step.Calls, step.Call{Kind: step.OpenStream})
 	}
 	return !s.openedAt.IsZero() && s.step.Due(s.openedAt.Add(settlesAfter)) && s.connect()
 }
@@ -152,15 +163,18 @@ func (s *Signals) Tend() (lost bool) {
 // SetTraits takes in what the runtime's version says. Another runtime may have another stream.
 func (s *Signals) SetTraits(traits runtimes.Traits) {
 	s.period.vouchedFor = traits.StreamAlwaysOn
-	if s.reopenAt.Sub(s.step.Now) > maxBackoff && !traits.NoStream && !traits.SharedStream {
+	if s.reopenAt.Sub(s.step.Now) > maxBackoff && extras.RuledOut(traits) == nil {
 		s.ReopenNow()
+	}
+	if !traits.SubscriberCanHang {
+		s.idle = false
 	}
 }
 
 // ReopenNow ends the stream's back-off.
 func (s *Signals) ReopenNow() { s.reopenAt = s.step.Now }
 
-// connect notes that the stream works, and returns true if it had been lost.
+// connect notes that the stream works, and returns true if it had been lost or idle.
 func (s *Signals) connect() bool {
 	before := s.stream.State
 	if before == pleg.StreamConnected {
@@ -172,7 +186,22 @@ func (s *Signals) connect() bool {
 	s.stream.State, s.stream.Since, s.stream.Err = pleg.StreamConnected, s.step.Now, nil
 	s.stream.Connections++
 	s.step.StreamChanges = append(s.step.StreamChanges, s.stream)
-	return before == pleg.StreamLost
+	return before == pleg.StreamLost || before == pleg.StreamOff
+}
+
+// goIdle has the generator poll as a relisting one does, with no failure counted.
+func (s *Signals) goIdle(cause error) {
+	s.idle = true
+	s.requested = false
+	s.openedAt = time.Time{}
+	s.backoff = 0
+	s.ResetPeriod()
+
+	s.stream.State = pleg.StreamOff
+	s.stream.Since = s.step.Now
+	s.stream.Err = cause
+	s.step.StreamChanges = append(s.step.StreamChanges, s.stream)
+	s.step.Log(step.Log{Level: 2, Message: "The node is quiet; polling until its next change", Keys: []any{"period", s.options.Period}})
 }
 
 func (s *Signals) ended(err error) {
@@ -193,7 +222,8 @@ func (s *Signals) ended(err error) {
 	switch {
 	case !reply.StreamUnsupported(err, worked):
 		stream.Failures++
-		if worked {
+		// A stream that is off had worked before it went idle.
+		if worked || stream.State == pleg.StreamOff {
 			stream.State, stream.Since = pleg.StreamLost, now
 		}
 	case stream.State != pleg.StreamUnsupported:

@@ -32,11 +32,6 @@ func (e *UnreachableError) Unwrap() error { return e.err }
 // A local socket accepts or refuses at once. A pipe can be busy.
 const reachTimeout = 250 * time.Millisecond
 
-// Connect returns a connection, which connects on its first call.
-func (e Endpoint) Connect() (*connection.Conn, error) {
-	return connection.New(e.socket.Dial)
-}
-
 // Reach checks that something listens at the endpoint. gRPC would keep only the
 // text of the error, which is not enough to choose a remedy.
 func (e Endpoint) Reach(ctx context.Context) error {
@@ -78,7 +73,7 @@ func (e Endpoint) Reach(ctx context.Context) error {
 func (e Endpoint) Greet(ctx context.Context, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	conn, err := e.Connect()
+	conn, err := connection.New(e.socket.Dial)
 	if err != nil {
 		return err
 	}

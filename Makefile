@@ -1,12 +1,15 @@
 # docs/contributing.md says what each target needs.
 
-.PHONY: build kubelet test test-race test-node test-kubelet test-e2e test-releases test-wine test-stalls test-node-e2e bench bench-kubelet lint api-check api-record node-tools ci ci-all clean help
+.PHONY: build kubelet containerd test test-race test-node test-containerd test-kubelet test-e2e test-releases test-wine test-stalls test-node-e2e bench bench-kubelet lint api-check api-record node-tools ci ci-all clean help
 
 build: ## Build bin/plegctl
 	go build -o bin/ ./cmd/plegctl
 
 kubelet: ## Build bin/kubelet, a kubelet that runs on plegkit
 	cd kubelet && GOFLAGS="-buildvcs=false -trimpath" go run ./cmd/build-kubelet -o ../bin/kubelet
+
+containerd: ## Build bin/containerd-patched: 2.4, or CONTAINERD=2.3 or 1.7
+	go run ./containerd/cmd/build-containerd $(if $(CONTAINERD),-containerd-version $(CONTAINERD)) -o bin/containerd-patched
 
 test: ## Run the tests that need only Go
 	go test ./...
@@ -16,6 +19,9 @@ test-race: ## Run them with the race detector
 
 test-node: ## Build and start containerd, test against it, and remove the node
 	.ci/run node
+
+test-containerd: ## Test containerd's patches, or with CONTAINERD=2.3 only that one
+	hack/test-containerd.sh $(CONTAINERD)
 
 test-kubelet: ## Test the kubelet adapter, its patch and its parity
 	.ci/run kubelet
@@ -54,8 +60,8 @@ api-check: ## Check that the exported API is compatible with hack/api/
 api-record: ## Record the exported API in hack/api/
 	hack/api.sh record
 
-node-tools: ## Put containerd, runc, CNI plugins and busybox under bin/
-	hack/tools.sh node
+node-tools: ## Put containerd, stock and patched, runc, CNI plugins and busybox under bin/
+	hack/tools.sh node patched-containerd
 
 ci: ## Run the checks that guard every change
 	.ci/run
@@ -67,4 +73,4 @@ clean: ## Remove bin/
 	rm -rf bin
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Puts the programs that the checks need under bin/, and installs nothing.
 #
-# Usage: hack/tools.sh node|cluster|node-e2e|crictl|golangci-lint|apidiff|promtool...
+# Usage: hack/tools.sh node|patched-containerd|cluster|node-e2e|crictl|golangci-lint|apidiff|promtool...
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 bin=$PWD/bin
@@ -44,13 +44,20 @@ in_kubernetes() {
 	GOFLAGS="-buildvcs=false -trimpath" go -C hack/tools/kubernetes "$@"
 }
 
+# build_containerd builds the programs that hack/tools/NAME pins into bin/NAME. Its
+# settings are build-containerd's, so that each reuses what the other has compiled.
+build_containerd() {
+	CGO_ENABLED=0 go -C "hack/tools/$1" build -trimpath -tags no_btrfs,no_aufs -o "$bin/$1/" tool
+}
+
 for tool; do
 	case $tool in
 	node)
-		CGO_ENABLED=0 go -C hack/tools/containerd build -tags no_btrfs,no_devmapper,no_zfs -o "$bin/containerd/" tool
-		CGO_ENABLED=0 go -C hack/tools/containerd-1.7 build -tags no_btrfs,no_devmapper,no_zfs,no_aufs -o "$bin/containerd-1.7/" tool
+		build_containerd containerd
+		build_containerd containerd-1.7
 		unpack_debian runc containernetworking-plugins busybox-static containerd
 		;;
+	patched-containerd) go run ./containerd/cmd/build-containerd -o "$bin/containerd-patched" ;;
 	cluster)
 		in_kubernetes build -ldflags='-s -w' -o "$bin/kubernetes/etcd" go.etcd.io/etcd/server/v3
 		in_kubernetes build -ldflags='-s -w' -o "$bin/kubernetes/" k8s.io/kubernetes/cmd/kube-apiserver

@@ -7,16 +7,14 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
-	"time"
+
+	"github.com/plegkit/plegkit/internal/patchbuild"
 )
 
 const (
-	rootModule       = "github.com/plegkit/plegkit"
-	kubeletModule    = rootModule + "/kubelet"
+	kubeletModule    = patchbuild.RootModule + "/kubelet"
 	kubernetesModule = "k8s.io/kubernetes"
 )
 
@@ -28,25 +26,25 @@ type job struct {
 	source   checkout
 	target   target
 	version  string
-	progress func(format string, args ...any)
+	progress patchbuild.Progress
 }
 
-func build(ctx context.Context, opts options, progress func(format string, args ...any)) error {
+func (o *options) build(ctx context.Context, output string, progress patchbuild.Progress) error {
 	source, err := findCheckout(ctx)
 	if err != nil {
 		return err
 	}
-	j := job{source: source, version: cmp.Or(opts.version, source.version), progress: progress}
+	j := job{source: source, version: cmp.Or(o.version, source.version), progress: progress}
 	if j.target, err = source.target(ctx, j.version); err != nil {
 		return err
 	}
 	if j.version == minorOf(j.version) {
 		j.version = j.target.version
 	}
-	if opts.module != "" {
-		return j.exportModule(ctx, opts.module)
+	if o.module != "" {
+		return j.exportModule(ctx, o.module)
 	}
-	return j.compile(ctx, opts.output)
+	return j.compile(ctx, output)
 }
 
 func (j job) exportModule(ctx context.Context, dir string) error {
@@ -75,7 +73,7 @@ func (j job) prepare(ctx context.Context, dir string) error {
 		return err
 	}
 	// Checking first saves fetching the dependencies of a release that cannot work.
-	if err := j.target.applyPatch(ctx, kubernetes.Dir, j.version, "--check"); err != nil {
+	if err := j.target.patch().Apply(ctx, kubernetes.Dir, j.version, "--check"); err != nil {
 		return err
 	}
 	if j.version == j.target.version {
@@ -88,46 +86,16 @@ func (j job) prepare(ctx context.Context, dir string) error {
 	return nil
 }
 
-func (j job) compile(ctx context.Context, output string) (err error) {
-	if output, err = filepath.Abs(output); err != nil {
-		return err
+func (j job) compile(ctx context.Context, output string) error {
+	build := patchbuild.Build{
+		Patch:       j.target.patch(),
+		Version:     j.version,
+		WriteModule: j.prepare,
+		Program:     kubernetesModule + "/cmd/kubelet",
+		Flags:       []string{"-ldflags", versionFlags(j.version)},
+		Progress:    j.progress,
 	}
-	scratch, err := os.MkdirTemp("", "plegkit-kubelet-")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	if err := j.prepare(ctx, scratch); err != nil {
-		return err
-	}
-
-	// The module names the kubelet as a tool, so that is vendored too.
-	j.progress("vendoring and patching")
-	if _, err := command(ctx, scratch, "go", "mod", "vendor"); err != nil {
-		return fmt.Errorf("cannot vendor Kubernetes %s: %w", j.version, err)
-	}
-	if err := j.target.applyPatch(ctx, filepath.Join(scratch, "vendor", kubernetesModule), j.version); err != nil {
-		return err
-	}
-
-	j.progress("compiling, which takes minutes the first time")
-	if _, err := command(ctx, scratch, "go", "build", "-mod=vendor", "-trimpath", "-buildvcs=false",
-		"-ldflags", versionFlags(j.version), "-o", output, kubernetesModule+"/cmd/kubelet"); err != nil {
-		return fmt.Errorf("cannot compile Kubernetes %s with the patch, which is made for %s: %w", j.version, j.target.version, err)
-	}
-	j.progress("wrote %s", output)
-	return nil
-}
-
-// applyPatch patches the Kubernetes tree in dir, with no fuzz.
-func (t target) applyPatch(ctx context.Context, dir, version string, gitFlags ...string) error {
-	args := append([]string{"apply", t.patchFile()}, gitFlags...)
-	_, err := command(ctx, dir, "git", args...)
-	var refusal *exec.ExitError
-	if errors.As(err, &refusal) && ctx.Err() == nil {
-		return fmt.Errorf("the patch does not fit Kubernetes %s; it is made for %s: %w", version, t.version, err)
-	}
-	return err
+	return build.Run(ctx, output)
 }
 
 // versionFlags makes the kubelet report its release, marked as a plegkit build,
@@ -139,25 +107,7 @@ func versionFlags(version string) string {
 	}
 	var flags []string
 	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
-		flags = append(flags, fmt.Sprintf("-X %[1]s.gitVersion=%[2]s+plegkit -X %[1]s.gitMajor=1 -X %[1]s.gitMinor=%[3]s", pkg, version, minor))
+		flags = append(flags, fmt.Sprintf("-X %[1]s.gitVersion=%[2]s -X %[1]s.gitMajor=1 -X %[1]s.gitMinor=%[3]s", pkg, version+patchbuild.VersionSuffix, minor))
 	}
 	return strings.Join(flags, " ")
-}
-
-// command returns the standard output of a program, even one that fails.
-func command(ctx context.Context, dir, name string, args ...string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, name, args...)
-	cmd.Dir = dir
-	// An interrupt lets go remove its temporary files.
-	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
-	cmd.WaitDelay = 10 * time.Second
-	// Inside some other repository, git apply would skip the patch without a word.
-	cmd.Env = append(cmd.Environ(), "GOWORK=off", "GIT_DIR="+os.DevNull)
-	var stderr strings.Builder
-	cmd.Stderr = &stderr
-	stdout, err := cmd.Output()
-	if err != nil {
-		return stdout, fmt.Errorf("%s %s: %w\n%s", name, args[0], err, strings.TrimSpace(stderr.String()))
-	}
-	return stdout, nil
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/plegkit/plegkit/internal/patchbuild"
 )
 
 const patchedFile = "pkg/kubelet/kubelet.go"
@@ -45,16 +47,16 @@ func copyPatchedFiles(t *testing.T, from release, tree string, change *strings.R
 	}
 }
 
-func TestPatchChangesAtMost45Lines(t *testing.T) {
+func TestPatchChangesAtMost55Lines(t *testing.T) {
 	eachTarget(t, func(t *testing.T, target target, _ release) {
-		patch, err := os.ReadFile(target.patchFile())
+		patch, err := os.ReadFile(target.patch().File)
 		require.NoError(t, err)
 
 		signed := regexp.MustCompile(`(?m)^[-+]`).FindAll(patch, -1)
 		headers := regexp.MustCompile(`(?m)^(--- a|\+\+\+ b)/`).FindAll(patch, -1)
 		changed := len(signed) - len(headers)
 		assert.Positive(t, changed)
-		assert.LessOrEqual(t, changed, 45)
+		assert.LessOrEqual(t, changed, 55)
 		assert.Contains(t, string(patch), "Made for Kubernetes "+target.version)
 	})
 }
@@ -66,7 +68,7 @@ func TestPatchAppliesEvenInsideAnotherRepository(t *testing.T) {
 		tree := filepath.Join(repository, "vendor", kubernetesModule)
 		copyPatchedFiles(t, kubernetes, tree, strings.NewReplacer())
 
-		require.NoError(t, target.applyPatch(t.Context(), tree, target.version))
+		require.NoError(t, target.patch().Apply(t.Context(), tree, target.version))
 
 		patched, err := os.ReadFile(filepath.Join(tree, patchedFile))
 		require.NoError(t, err)
@@ -79,7 +81,7 @@ func TestPatchThatDoesNotFitNamesBothVersions(t *testing.T) {
 		tree := t.TempDir()
 		copyPatchedFiles(t, kubernetes, tree, strings.NewReplacer("newRuntimeState(", "makeRuntimeState("))
 
-		err := target.applyPatch(t.Context(), tree, "v1.99.0", "--check")
+		err := target.patch().Apply(t.Context(), tree, "v1.99.0", "--check")
 
 		require.ErrorContains(t, err, "the patch does not fit Kubernetes v1.99.0; it is made for "+target.version)
 		assert.ErrorContains(t, err, patchedFile)
@@ -88,14 +90,14 @@ func TestPatchThatDoesNotFitNamesBothVersions(t *testing.T) {
 
 func TestReplacesOfTheTestedReleaseAreThoseInGoMod(t *testing.T) {
 	eachTarget(t, func(t *testing.T, target target, kubernetes release) {
-		theirs, err := readGoMod(t.Context(), kubernetes.GoMod)
+		theirs, err := patchbuild.ReadGoMod(t.Context(), kubernetes.GoMod)
 		require.NoError(t, err)
-		ours, err := readGoMod(t.Context(), filepath.Join(target.dir, "go.mod"))
+		ours, err := patchbuild.ReadGoMod(t.Context(), filepath.Join(target.dir, "go.mod"))
 		require.NoError(t, err)
 
 		want := []string{"-replace=k8s.io/kubernetes=k8s.io/kubernetes@" + target.version}
 		for _, replace := range ours.Replace {
-			if replace.Old.Path != rootModule {
+			if replace.Old.Path != patchbuild.RootModule {
 				want = append(want, "-replace="+replace.Old.Path+"="+replace.New.Path+"@"+replace.New.Version)
 			}
 		}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+
+	"github.com/plegkit/plegkit/internal/patchbuild"
 )
 
 // checkout is the kubelet module of a plegkit checkout.
@@ -17,77 +19,42 @@ type checkout struct {
 	version string
 }
 
-// goMod is what "go mod edit -json" prints.
-type goMod struct {
-	Module  moduleVersion
-	Require []moduleVersion
-	Replace []struct{ Old, New moduleVersion }
-}
-
-type moduleVersion struct{ Path, Version string }
-
-// required returns the version that is required of a module, or "".
-func (m goMod) required(path string) string {
-	for _, required := range m.Require {
-		if required.Path == path {
-			return required.Version
-		}
-	}
-	return ""
-}
-
-// replacement returns the path that replaces a module, or "".
-func (m goMod) replacement(path string) string {
-	for _, replace := range m.Replace {
-		if replace.Old.Path == path {
-			return replace.New.Path
-		}
-	}
-	return ""
-}
-
 // release is what "go mod download -json" prints.
 type release struct{ Version, Dir, GoMod, Error string }
 
 func findCheckout(ctx context.Context) (checkout, error) {
-	out, err := command(ctx, "", "go", "env", "GOMOD")
+	dir, mod, err := patchbuild.CurrentModule(ctx)
 	if err != nil {
 		return checkout{}, err
 	}
-	path := strings.TrimSpace(string(out))
-	if filepath.Base(path) == "go.mod" {
-		mod, err := readGoMod(ctx, path)
-		if err != nil {
-			return checkout{}, err
-		}
-		dir, version, root := filepath.Dir(path), mod.required(kubernetesModule), mod.replacement(rootModule)
-		if mod.Module.Path == kubeletModule && version != "" && root != "" {
-			if !filepath.IsAbs(root) {
-				root = filepath.Join(dir, root)
-			}
-			return checkout{dir: dir, root: root, version: version}, nil
-		}
+	version := mod.Required(kubernetesModule)
+	root := mod.Replacement(patchbuild.RootModule)
+	if mod.Module.Path != kubeletModule || version == "" || root == "" {
+		return checkout{}, fmt.Errorf("not in the module %s: run this in the kubelet folder of a plegkit checkout", kubeletModule)
 	}
-	return checkout{}, fmt.Errorf("not in the module %s: run this in the kubelet folder of a plegkit checkout", kubeletModule)
+	if !filepath.IsAbs(root) {
+		root = filepath.Join(dir, root)
+	}
+	return checkout{dir: dir, root: root, version: version}, nil
 }
 
 // pin moves the module in dir to another release than its go.mod requires.
 func pin(ctx context.Context, dir string, kubernetes release) error {
-	mod, err := readGoMod(ctx, kubernetes.GoMod)
+	mod, err := patchbuild.ReadGoMod(ctx, kubernetes.GoMod)
 	if err != nil {
 		return err
 	}
 	edit := append([]string{"mod", "edit"}, releaseReplaces(mod, kubernetes.Version)...)
-	if _, err := command(ctx, dir, "go", edit...); err != nil {
+	if _, err := patchbuild.Command(ctx, dir, "go", edit...); err != nil {
 		return err
 	}
-	_, err = command(ctx, dir, "go", "mod", "tidy")
+	_, err = patchbuild.Command(ctx, dir, "go", "mod", "tidy")
 	return err
 }
 
 // releaseReplaces pins Kubernetes and its staging modules to one release. A
 // requirement would not do: an older one loses to the kubelet module's own.
-func releaseReplaces(kubernetes goMod, version string) []string {
+func releaseReplaces(kubernetes patchbuild.GoMod, version string) []string {
 	pin := func(path, version string) string { return "-replace=" + path + "=" + path + "@" + version }
 	flags := []string{pin(kubernetesModule, version)}
 	for _, replace := range kubernetes.Replace {
@@ -99,7 +66,7 @@ func releaseReplaces(kubernetes goMod, version string) []string {
 }
 
 func download(ctx context.Context, dir, version string) (release, error) {
-	out, runErr := command(ctx, dir, "go", "mod", "download", "-json", kubernetesModule+"@"+version)
+	out, runErr := patchbuild.Command(ctx, dir, "go", "mod", "download", "-json", kubernetesModule+"@"+version)
 	var result release
 	parseErr := json.Unmarshal(out, &result)
 	switch {
@@ -111,16 +78,4 @@ func download(ctx context.Context, dir, version string) (release, error) {
 		return release{}, fmt.Errorf("parse the output of go mod download: %w", parseErr)
 	}
 	return result, nil
-}
-
-func readGoMod(ctx context.Context, path string) (goMod, error) {
-	out, err := command(ctx, "", "go", "mod", "edit", "-json", path)
-	if err != nil {
-		return goMod{}, err
-	}
-	var mod goMod
-	if err := json.Unmarshal(out, &mod); err != nil {
-		return goMod{}, fmt.Errorf("parse %s: %w", path, err)
-	}
-	return mod, nil
 }

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/plegkit/plegkit/internal/patchbuild"
 )
 
 // releasesDir has a folder for each minor release but the module's own. Its files
@@ -23,7 +25,14 @@ type target struct {
 	version string
 }
 
-func (t target) patchFile() string { return filepath.Join(t.dir, "patch", "kubelet.patch") }
+func (t target) patch() patchbuild.Patch {
+	return patchbuild.Patch{
+		Project: "Kubernetes",
+		Module:  kubernetesModule,
+		File:    filepath.Join(t.dir, "patch", "kubelet.patch"),
+		MadeFor: t.version,
+	}
+}
 
 // minorOf returns v1.36 for v1.36.3.
 func minorOf(version string) string {
@@ -42,11 +51,11 @@ func (c checkout) targets(ctx context.Context) ([]target, error) {
 			continue
 		}
 		dir := filepath.Join(c.dir, releasesDir, folder.Name())
-		mod, err := readGoMod(ctx, filepath.Join(dir, "go.mod"))
+		mod, err := patchbuild.ReadGoMod(ctx, filepath.Join(dir, "go.mod"))
 		if err != nil {
 			return nil, err
 		}
-		version := mod.required(kubernetesModule)
+		version := mod.Required(kubernetesModule)
 		if !strings.HasPrefix(version, folder.Name()+".") {
 			return nil, fmt.Errorf("the go.mod in %s must require %s %s, not %q", dir, kubernetesModule, folder.Name(), version)
 		}
@@ -83,11 +92,11 @@ func (c checkout) writeModule(ctx context.Context, t target, dir string) error {
 		}
 	}
 	for name, source := range sources {
-		if err := copyFile(source, filepath.Join(dir, name)); err != nil {
+		if err := patchbuild.CopyFile(source, filepath.Join(dir, name)); err != nil {
 			return err
 		}
 	}
-	_, err := command(ctx, dir, "go", "mod", "edit", "-replace="+rootModule+"="+c.root)
+	_, err := patchbuild.Command(ctx, dir, "go", "mod", "edit", "-replace="+patchbuild.RootModule+"="+c.root)
 	return err
 }
 
@@ -104,15 +113,4 @@ func listSources(dir string, sources map[string]string) error {
 		}
 		return nil
 	})
-}
-
-func copyFile(from, to string) error {
-	data, err := os.ReadFile(from)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil {
-		return err
-	}
-	return os.WriteFile(to, data, 0o644)
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/plegkit/plegkit/internal/patchbuild"
 )
 
 func TestAReleaseGetsThePatchOfItsMinor(t *testing.T) {
@@ -21,7 +23,7 @@ func TestAReleaseGetsThePatchOfItsMinor(t *testing.T) {
 	} {
 		target, err := source.target(t.Context(), version)
 		require.NoError(t, err)
-		assert.Equal(t, filepath.Join(source.dir, want), target.patchFile(), version)
+		assert.Equal(t, filepath.Join(source.dir, want), target.patch().File, version)
 	}
 }
 
@@ -36,7 +38,7 @@ func TestAnotherMinorIsRefusedBeforeAnythingIsFetched(t *testing.T) {
 
 func TestAFolderOfTheWrongReleaseIsRefused(t *testing.T) {
 	source := checkout{dir: t.TempDir(), version: "v1.37.2"}
-	require.NoError(t, copyFile("../../go.mod", filepath.Join(source.dir, releasesDir, "v1.99", "go.mod")))
+	require.NoError(t, patchbuild.CopyFile("../../go.mod", filepath.Join(source.dir, releasesDir, "v1.99", "go.mod")))
 
 	_, err := source.targets(t.Context())
 

@@ -49,7 +49,7 @@ func (c *chain) run(ctx context.Context) error {
 		var err error
 		select {
 		case lease := <-c.opened:
-			c.takeOpened(lease)
+			err = c.takeOpened(lease)
 		case event := <-c.events:
 			c.takeEvent(event)
 		case end := <-c.ended:
@@ -65,7 +65,10 @@ func (c *chain) run(ctx context.Context) error {
 	}
 }
 
-func (c *chain) takeOpened(lease opened) {
+func (c *chain) takeOpened(lease opened) error {
+	if c.endsWithin(0) {
+		return errLapsed
+	}
 	if c.current.lease == 0 {
 		c.handler.Opened()
 	}
@@ -74,6 +77,7 @@ func (c *chain) takeOpened(lease opened) {
 		c.holder.quiet++
 		c.renewal = time.After(time.Until(lease.deadline) - overlap)
 	}
+	return nil
 }
 
 func (c *chain) takeEvent(r received) {
@@ -87,11 +91,11 @@ func (c *chain) takeEvent(r received) {
 
 // takeEnd returns nil for a lease that has a successor, and otherwise why the chain broke.
 func (c *chain) takeEnd(end ended) error {
-	switch deadline := c.current.deadline; {
+	switch {
 	case end.lease < c.current.lease:
 		c.copies.endOverlap()
 		return nil
-	case !deadline.IsZero() && time.Until(deadline) <= 0:
+	case c.endsWithin(0):
 		return errLapsed
 	default:
 		return end.err
@@ -103,12 +107,17 @@ func (c *chain) renew(ctx context.Context) error {
 		c.holder.quiet = 0
 		return ErrIdle
 	}
-	if time.Until(c.current.deadline) < minOverlap {
+	if c.endsWithin(minOverlap) {
 		return errLapsed
 	}
 	c.copies.beginOverlap()
 	c.openNext(ctx)
 	return nil
+}
+
+// endsWithin reports whether the current lease has a deadline, and at most d is left of it.
+func (c *chain) endsWithin(d time.Duration) bool {
+	return !c.current.deadline.IsZero() && time.Until(c.current.deadline) <= d
 }
 
 func (c *chain) openNext(ctx context.Context) {

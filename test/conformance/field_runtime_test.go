@@ -227,7 +227,7 @@ func TestFieldStartedTwice(t *testing.T) {
 		lists := n.Count(sandboxLists)
 		n.pass(time.Minute)
 		assert.Equal(t, 60, lists().Total)
-		assert.LessOrEqual(t, n.Calls(pleg.CallGetContainerEvents).Total, 1)
+		assert.LessOrEqual(t, n.streams().InFlight, 1)
 		n.requireState(pleg.HealthHealthy)
 
 		n.stop()

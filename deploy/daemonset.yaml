@@ -64,7 +64,7 @@ spec:
               port: http
             periodSeconds: 30
             timeoutSeconds: 5
-          # No CPU limit, as a starved reader of the event stream can hang containerd.
+          # No CPU limit, as a starved reader of the event stream can hold up containerd until its lease ends.
           resources:
             requests:
               cpu: 10m

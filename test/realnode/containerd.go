@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
+	"io/fs"
+	"os"
 	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -89,7 +90,12 @@ func (n *Node) spawnContainerd() (_ *Process, err error) {
 	if n.containerd != nil {
 		return nil, errors.New("containerd is already running")
 	}
-	n.containerd, err = n.Spawn(filepath.Join(n.programs.containerdDir, "containerd"), "--config", n.path("containerd.toml"))
+	// The link gives the process and its log their usual name, whatever the file's.
+	link := n.path("bin", "containerd")
+	if err := os.Symlink(n.programs.containerd, link); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, fmt.Errorf("link to containerd: %w", err)
+	}
+	n.containerd, err = n.Spawn(link, "--config", n.path("containerd.toml"))
 	return n.containerd, err
 }
 

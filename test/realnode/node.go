@@ -46,6 +46,10 @@ type Options struct {
 	// subscribers, and has no streamed lists.
 	Containerd17 bool
 
+	// PatchedContainerd runs the daemon that "make containerd" built, with the stock
+	// shim and ctr. If that daemon is a 1.7, set Containerd17 too.
+	PatchedContainerd bool
+
 	// NoStatsCollection puts off the current containerd's own polling of shims
 	// and snapshots for an hour, so that its CPU time is what its clients cause.
 	NoStatsCollection bool

@@ -13,7 +13,8 @@ import (
 const BinEnv = "PLEGKIT_BIN"
 
 type programs struct {
-	// containerdDir holds containerd, its shim and ctr.
+	containerd string
+	// containerdDir holds the stock containerd, its shim and ctr.
 	containerdDir string
 	cniDir        string
 	runc          string
@@ -34,12 +35,18 @@ func findPrograms(options Options) (programs, error) {
 	switch {
 	case options.OldContainerd && options.Containerd17:
 		return programs{}, errors.New("a node runs one containerd: set OldContainerd or Containerd17, not both")
+	case options.OldContainerd && options.PatchedContainerd:
+		return programs{}, errors.New("there is no patch for containerd 1.6: set OldContainerd or PatchedContainerd, not both")
 	case options.OldContainerd:
 		found.containerdDir = filepath.Join(bin, "debian/containerd/usr/bin")
 	case options.Containerd17:
 		found.containerdDir = filepath.Join(bin, "containerd-1.7")
 	}
-	for _, path := range []string{filepath.Join(found.containerdDir, "containerd"), found.cniDir, found.runc, found.busybox} {
+	found.containerd = filepath.Join(found.containerdDir, "containerd")
+	if options.PatchedContainerd {
+		found.containerd = filepath.Join(bin, "containerd-patched")
+	}
+	for _, path := range []string{found.containerd, found.containerdDir, found.cniDir, found.runc, found.busybox} {
 		if _, err := os.Stat(path); err != nil {
 			return programs{}, fmt.Errorf(`run "make node-tools" first: %w`, err)
 		}

@@ -145,11 +145,11 @@ func (w *watchCommand) run(ctx context.Context) error {
 	}
 }
 
-func (w *watchCommand) open(ctx context.Context) (runtime watchedRuntime, closeRuntime func() error, err error) {
+func (w *watchCommand) open(ctx context.Context) (runtime watchedRuntime, closeRuntime func(), err error) {
 	if w.target.demo {
 		node := demo.New()
 		go node.Play(ctx)
-		return node, func() error { return nil }, nil
+		return node, func() {}, nil
 	}
 	client, found, err := w.target.dial(ctx)
 	if err != nil {
@@ -159,7 +159,7 @@ func (w *watchCommand) open(ctx context.Context) (runtime watchedRuntime, closeR
 		client.Close()
 		return nil, nil, err
 	}
-	return client, client.Close, nil
+	return client, func() { client.Close() }, nil
 }
 
 func (w *watchCommand) newGenerator(runtime pleg.EventRuntime) (pleg.Generator, error) {

@@ -31,6 +31,7 @@ type outcome struct {
 // attempt sends the update once, and cancels it if it holds the lock for its allowance.
 func (g *Guard) attempt(ctx context.Context, u update, p permit, patience patience) outcome {
 	defer g.release(p)
+	defer g.afterSessions(ctx, u.containerID)()
 	sentAt := g.options.Clock.Now()
 	callCtx, cancel := attemptContext(ctx, p, patience)
 	defer cancel()

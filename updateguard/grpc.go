@@ -17,9 +17,6 @@ import (
 // They end when the connection is closed.
 func (g *Guard) Intercept(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	send := func(ctx context.Context) error { return invoke(ctx, method, req, reply, conn, opts...) }
-	// A session's URL is given without asking the shim, so success does not show that it is free.
-	always := func(error) bool { return true }
-
 	switch req := req.(type) {
 	case *runtimeapi.UpdateContainerResourcesRequest:
 		runtime := runtimeCalls{conn: conn, invoke: invoke}
@@ -31,9 +28,9 @@ func (g *Guard) Intercept(ctx context.Context, method string, req, reply any, co
 	case *runtimeapi.ExecSyncRequest:
 		return g.afterRunc(ctx, req.GetContainerId(), send, isUnanswered)
 	case *runtimeapi.ExecRequest:
-		return g.afterRunc(ctx, req.GetContainerId(), send, always)
+		return g.session(ctx, req.GetContainerId(), send)
 	case *runtimeapi.AttachRequest:
-		return g.afterRunc(ctx, req.GetContainerId(), send, always)
+		return g.session(ctx, req.GetContainerId(), send)
 	case *runtimeapi.StopContainerRequest:
 		return g.stop(ctx, req.GetContainerId(), send)
 	case *runtimeapi.RemoveContainerRequest:

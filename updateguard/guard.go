@@ -21,6 +21,8 @@ type Guard struct {
 	// updates and stops count the callers' calls in progress, by container id.
 	updates counts
 	stops   counts
+
+	handovers handovers
 }
 
 // call is one call to the runtime.
@@ -45,10 +47,11 @@ func New(options Options) (*Guard, error) {
 		return nil, err
 	}
 	return &Guard{
-		options: options,
-		ledger:  ledger{options: options, records: map[string]*record{}},
-		updates: counts{},
-		stops:   counts{},
+		options:   options,
+		ledger:    ledger{options: options, records: map[string]*record{}},
+		updates:   counts{},
+		stops:     counts{},
+		handovers: handovers{connectedBy: map[string]time.Time{}, lockedBy: map[string]time.Time{}},
 	}, nil
 }
 

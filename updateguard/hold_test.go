@@ -295,3 +295,20 @@ func TestManyWedgedContainersShareOneStall(t *testing.T) {
 		})
 	}
 }
+
+// Two calls that one stall has held go on together.
+func TestASessionAndAnUpdateThatBeginTogetherDoNotMeet(t *testing.T) {
+	const connects = 500 * time.Millisecond
+	for sessionAt := time.Duration(0); sessionAt < 3*time.Second; sessionAt += 100 * time.Millisecond {
+		onVersion(t, "2.4.2", updateguard.Options{}, func(t *testing.T, m *model) {
+			c := m.add("c", 30*time.Second)
+			c.beforeLock = 200 * time.Millisecond
+			time.AfterFunc(time.Second, func() { assert.NoError(t, m.resize(c, 64*mi)) })
+			time.Sleep(sessionAt)
+			require.NoError(t, m.call(m.ctx, &runtimeapi.ExecRequest{ContainerId: c.id}))
+			time.Sleep(connects)
+			assert.NoError(t, m.reachShim(m.ctx, c), sessionAt)
+			time.Sleep(2 * time.Minute)
+		})
+	}
+}

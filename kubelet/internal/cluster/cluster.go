@@ -52,8 +52,6 @@ type Options struct {
 	Endpoint string
 	// Config is more lines for the KubeletConfiguration.
 	Config string
-	// Env is more variables for the kubelet, each as NAME=VALUE.
-	Env []string
 }
 
 // Cluster is a cluster of one node. It ends with that node.
@@ -85,7 +83,7 @@ func Start(ctx context.Context, node *realnode.Node, options Options) (*Cluster,
 	c := &Cluster{API: api, Client: client}
 	config := NodeConfig + fmt.Sprintf(clusterConfig, options.Endpoint, api.Certificate) + options.Config
 	c.spawnKubelet = func() (*realnode.Process, error) {
-		return options.Kubelets.Spawn(node, options.Variant, config, options.Env, "--kubeconfig", api.Kubeconfig)
+		return options.Kubelets.Spawn(node, options.Variant, config, "--kubeconfig", api.Kubeconfig)
 	}
 	if c.Kubelet, err = c.spawnKubelet(); err != nil {
 		return nil, err

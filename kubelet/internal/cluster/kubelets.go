@@ -68,9 +68,8 @@ func runGo(ctx context.Context, args ...string) error {
 	return cmd.Run()
 }
 
-// Spawn starts a variant in the node, with a KubeletConfiguration, and more
-// variables and flags.
-func (k Kubelets) Spawn(node *realnode.Node, v Variant, config string, env []string, flags ...string) (*realnode.Process, error) {
+// Spawn starts a variant in the node, with a KubeletConfiguration, and more flags.
+func (k Kubelets) Spawn(node *realnode.Node, v Variant, config string, flags ...string) (*realnode.Process, error) {
 	file := filepath.Join(node.Dir(), "kubelet.yaml")
 	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
 		return nil, err
@@ -80,5 +79,5 @@ func (k Kubelets) Spawn(node *realnode.Node, v Variant, config string, env []str
 		binary = k.Stock
 	}
 	flags = append([]string{"--config", file, "--hostname-override", NodeName, "--node-ip", realnode.IP, "-v=2"}, flags...)
-	return node.SpawnEnv(append([]string{"PLEGKIT_MODE=" + string(v)}, env...), binary, flags...)
+	return node.SpawnEnv([]string{"PLEGKIT_MODE=" + string(v)}, binary, flags...)
 }

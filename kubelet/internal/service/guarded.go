@@ -77,7 +77,7 @@ func (g guarded) hold(ctx context.Context, request any, send func(context.Contex
 // context's error.
 func AwaitShim(ctx context.Context, guard *updateguard.Guard, containerID string) error {
 	sendNothing := func(context.Context) error { return nil }
-	if (guarded{guard: guard}).hold(ctx, &runtimeapi.ExecRequest{ContainerId: containerID}, sendNothing) != nil {
+	if (guarded{guard: guard}).hold(ctx, &runtimeapi.ExecSyncRequest{ContainerId: containerID}, sendNothing) != nil {
 		return ctx.Err()
 	}
 	return nil

@@ -42,7 +42,8 @@ func TestAdviceGoesByTheEvidence(t *testing.T) {
 	update := evidence.Process{PID: 7, Name: "runc", Role: evidence.RoleOCIRuntime, Verb: "update", Age: 40 * time.Second}
 	text := findingsText(withEvidence(evidence.Findings{Visible: true, Processes: []evidence.Process{update}}))
 	assert.Contains(t, text, "On the host, for shop/db-0:\n  PID 7: runc update, 40s old, not blocked\n")
-	assert.Contains(t, text, "kill 7\n")
+	assert.Contains(t, text, "Do not kill it")
+	assert.NotContains(t, text, "kill 7")
 	assert.NotContains(t, text, "Look for")
 
 	text = findingsText(withEvidence(evidence.Findings{Visible: true}))

@@ -50,6 +50,9 @@ func (f Findings) adviceFor(p Process) string {
 		return fmt.Sprintf("%s has run for %s. Check the network plugin's agent on this node. If you kill %d, the kubelet tries again.", who, view.Duration(p.Age), p.PID)
 	case p.Role == RoleShim && p.Verb == "":
 		return fmt.Sprintf("%s is not blocked, yet does not do its job. If nothing else was found, end it, which restarts the pod: kill -KILL %d", who, p.PID)
+	case p.Verb == "update":
+		return fmt.Sprintf("%s has run for %s. Do not kill it, which can leave limits half applied or the container frozen. "+
+			"The caller's deadline ends it, a kubelet's after 2 min. Check the container's memory use and its cgroup.", who, view.Duration(p.Age))
 	default:
 		return fmt.Sprintf("%s has run for %s. End it, so that the runtime's call fails and is tried again: kill %d", who, view.Duration(p.Age), p.PID)
 	}

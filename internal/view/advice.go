@@ -56,7 +56,7 @@ func adviceFor(problem pleg.Problem) string {
 	case pleg.ReasonStatusFailing:
 		return "Search the runtime's log for the id. If the container has exited, removing it ends the errors."
 	case pleg.ReasonUpdateCut:
-		return "The node goes on and the resize is retried. Look for a runc update that does not finish, or a frozen cgroup, in the container named."
+		return "The node goes on, and the resize waits. Look for what its runc update waits for, such as a frozen cgroup. Do not kill that process."
 	case pleg.ReasonProcessGone:
 		return "The runtime has missed an exit, so nothing restarts the container. Check that the pod's shim runs, and search the runtime's log for the id."
 	case ReasonStarved:

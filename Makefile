@@ -1,6 +1,6 @@
 # docs/contributing.md says what each target needs.
 
-.PHONY: build kubelet containerd test test-race test-node test-containerd test-kubelet test-e2e test-releases test-wine test-stalls test-node-e2e bench bench-kubelet lint api-check api-record node-tools ci ci-all clean help
+.PHONY: build kubelet containerd test test-race test-node test-containerd test-kubelet test-e2e test-releases test-wine test-stalls fault-matrix test-node-e2e bench bench-kubelet lint api-check api-record node-tools ci ci-all clean help
 
 build: ## Build bin/plegctl
 	go build -o bin/ ./cmd/plegctl
@@ -37,6 +37,9 @@ test-wine: ## Run the named-pipe tests under wine
 
 test-stalls: ## Time the patched kubelet through containerd's long stalls
 	.ci/run stalls
+
+fault-matrix: ## Compare the kubelets in each real fault, into bin/results/matrix
+	.ci/run matrix
 
 test-node-e2e: ## Compare the kubelets on Kubernetes' own node e2e suites
 	.ci/run node-e2e

@@ -71,7 +71,7 @@ groups:
           summary: The shim of {{ $value }} pod(s) on {{ $labels.instance }} does not answer.
 
       - alert: PLEGUpdatesCut
-        # By then the default allowances have all been tried.
+        # By then any resize that is only slow has completed.
         expr: plegkit_problems{reason="UpdateCut"} > 0
         for: 10m
         labels:

@@ -22,7 +22,7 @@ concurrency:
 jobs:
   ci:
     runs-on: ubuntu-24.04
-    timeout-minutes: ${{ inputs.stages && 300 || 90 }}
+    timeout-minutes: ${{ inputs.stages && 360 || 90 }}
     # The tests take containerd 1.6 and runc from Debian 12's apt sources. A test
     # node makes namespaces and cgroups, and needs a /tmp that is not an overlay.
     container:

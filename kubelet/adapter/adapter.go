@@ -106,6 +106,8 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 	plegOpts := opts.PLEG
 	plegOpts.Critical = opts.critical
 	plegOpts.StatusHook = a.convertContainer
+	// While a kubelet is stopped, nothing makes the events that would hang containerd.
+	plegOpts.DisableStreamLease = true
 	// A short runtimeRequestTimeout is valid, and must not keep the kubelet from starting.
 	if plegOpts.InspectTimeout == 0 && a.callTimeout > 0 && a.callTimeout < defaults.InspectTimeout {
 		plegOpts.InspectTimeout = a.callTimeout / 2

@@ -29,8 +29,6 @@ type setup struct {
 	timed bool
 	// config is more lines for the KubeletConfiguration.
 	config string
-	// env is more variables for the kubelet, each as NAME=VALUE.
-	env []string
 }
 
 // testCluster is a kubelet with an API server, through which tests act and watch
@@ -60,7 +58,7 @@ func eachMode(t *testing.T, s setup, test func(t *testing.T, c *testCluster)) {
 
 func startCluster(t *testing.T, v variant, s setup) *testCluster {
 	k := prepareKubelet(t, v, s.node)
-	options := cluster.Options{Kubelets: kubelets, Variant: v, Endpoint: k.node.Endpoint(), Config: s.config, Env: s.env}
+	options := cluster.Options{Kubelets: kubelets, Variant: v, Endpoint: k.node.Endpoint(), Config: s.config}
 	if s.proxied {
 		options.Endpoint = k.proxy.Endpoint()
 	}

@@ -89,7 +89,7 @@ func (k *kubelet) path(parts ...string) string {
 func (k *kubelet) spawn() {
 	config := cluster.NodeConfig + fmt.Sprintf(standaloneConfig, k.proxy.Endpoint(), k.path("manifests"))
 	var err error
-	k.process, err = kubelets.Spawn(k.node, k.variant, config, nil)
+	k.process, err = kubelets.Spawn(k.node, k.variant, config)
 	require.NoError(k.t, err)
 }
 

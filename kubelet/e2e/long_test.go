@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
@@ -22,9 +23,9 @@ import (
 const cuts = "plegkit_update_cuts_total"
 
 // observe watches the node until the function that it returns is called. That
-// fails the test unless the node was Ready throughout, and returns the share of the
-// time for which containerd's lists were blocked.
-func (c *testCluster) observe() (stop func() (blockedShare float64)) {
+// fails the test unless the node was Ready throughout, and returns the time for which
+// containerd's lists were blocked.
+func (c *testCluster) observe() (stop func() (blocked time.Duration)) {
 	const (
 		pause = 50 * time.Millisecond
 		// A list that takes this long counts in full, and so does the pause before it.
@@ -56,7 +57,7 @@ func (c *testCluster) observe() (stop func() (blockedShare float64)) {
 			}
 		}, time.Second)
 	})
-	return func() float64 {
+	return func() time.Duration {
 		cancel()
 		wg.Wait()
 		watched := time.Since(began)
@@ -64,7 +65,7 @@ func (c *testCluster) observe() (stop func() (blockedShare float64)) {
 		c.measured("lists were blocked for %.1f s of %.0f s (%.1f%%), at most %.1f s at a time; cuts: %v",
 			blocked.Seconds(), watched.Seconds(), 100*share, longest.Seconds(), c.metric(c.t, cuts))
 		assert.NoError(c.t, notReady, "the node must stay Ready")
-		return share
+		return blocked
 	}
 }
 
@@ -74,22 +75,63 @@ func TestLongHeldResize(t *testing.T) {
 		stop := c.observe()
 		held.checkTheNodeWorks()
 		time.Sleep(6*time.Minute - time.Since(held.began))
-		share := stop()
-		assert.Positive(t, share, "the hold must have blocked lists")
-		assert.LessOrEqual(t, share, 0.1)
+		blocked := stop()
+		assert.Positive(t, blocked, "the hold must have blocked lists")
+		assert.Less(t, blocked, 90*time.Second)
+
+		// As under stock, the pod's worker goes on when the call's deadline has killed runc.
+		deleted := time.Now()
+		c.delete("culprit")
+		c.await(deleted, goal{"the wedged pod's deletion", 2*time.Minute + afterCut, c.gone("culprit")})
+	})
+}
+
+func TestLongHeldResizeThatIsReleased(t *testing.T) {
+	eachMode(t, setup{timed: true}, func(_ *testing.T, c *testCluster) {
+		held := c.holdAResize()
+		held.checkTheNodeWorks()
 		held.release()
 	})
 }
 
-func TestLongResizeOfTwentySeconds(t *testing.T) {
+// probedPod would be killed by one failure of its probe, which checkStarts would show.
+func probedPod() v1.PodSpec {
+	spec := resizablePod()
+	spec.Containers[0].LivenessProbe = &v1.Probe{
+		ProbeHandler:  v1.ProbeHandler{Exec: &v1.ExecAction{Command: []string{"true"}}},
+		PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 1,
+	}
+	return spec
+}
+
+func TestLongSlowResizes(t *testing.T) {
+	const margin = 5 * time.Second
 	eachMode(t, setup{timed: true}, func(t *testing.T, c *testCluster) {
-		c.run(resizablePod(), "slow")
-		require.NoError(t, c.node.SlowUpdates(c.appID("slow"), 20*time.Second))
-		stop, began := c.observe(), time.Now()
-		c.resize("slow", 50)
-		c.await(began, goal{"the resize", 15 * time.Minute, c.resized("slow", 50)})
-		stop()
-		assert.Positive(t, c.metric(t, cuts), "the first tries must have been cut")
+		c.run(probedPod(), "slow")
+		for i, seconds := range []int{4, 8, 20, 30, 90} {
+			takes := time.Duration(seconds) * time.Second
+			limit := takes + 2*time.Second
+			blockedLimit := limit
+			wantCuts := c.metric(t, cuts)
+			if takes > 10*time.Second {
+				limit = 2*takes + margin
+				blockedLimit = takes + 10*time.Second + margin
+				wantCuts++
+			}
+			require.NoError(t, c.node.SlowUpdates(c.appID("slow"), takes))
+			stop := c.observe()
+			began := time.Now()
+			millicores := int64(50 + 10*i)
+			c.resize("slow", millicores)
+			c.await(began, goal{fmt.Sprintf("a resize of %v", takes), limit, c.resized("slow", millicores)})
+			assert.Less(t, stop(), blockedLimit)
+			assert.Equal(t, wantCuts, c.metric(t, cuts))
+		}
+		events, err := c.Client.CoreV1().Events(metav1.NamespaceDefault).List(t.Context(), metav1.ListOptions{})
+		require.NoError(t, err)
+		for _, event := range events.Items {
+			assert.NotContains(t, []string{"Unhealthy", "ResizeError", "FailedSync"}, event.Reason, event.Message)
+		}
 	})
 }
 
@@ -122,7 +164,7 @@ func (c *testCluster) wedgeTwenty(spec v1.PodSpec) (names []string) {
 
 // checkNewPodsRun calls update every 10 s, for longer than the 3 minutes after which
 // a stalled node turns NotReady. Meanwhile it adds a pod every 30 s.
-func (c *testCluster) checkNewPodsRun(update func(round int64)) {
+func (c *testCluster) checkNewPodsRun(wantCuts float64, update func(round int64)) {
 	const rounds, period = 27, 10 * time.Second
 	stop, began := c.observe(), time.Now()
 	var wg sync.WaitGroup
@@ -137,13 +179,13 @@ func (c *testCluster) checkNewPodsRun(update func(round int64)) {
 		time.Sleep(time.Duration(round+1)*period - time.Since(began))
 	}
 	stop()
-	assert.GreaterOrEqual(c.t, c.metric(c.t, cuts), 20.0, "every container must have been updated")
+	assert.GreaterOrEqual(c.t, c.metric(c.t, cuts), wantCuts)
 }
 
 func TestLongTwentyWedgedResizes(t *testing.T) {
 	eachMode(t, setup{timed: true}, func(_ *testing.T, c *testCluster) {
 		names := c.wedgeTwenty(resizablePod())
-		c.checkNewPodsRun(func(round int64) {
+		c.checkNewPodsRun(20, func(round int64) {
 			for _, name := range names {
 				c.resize(name, 11+round)
 			}
@@ -160,7 +202,8 @@ func TestLongTwentyWedgedUnderTheCPUManager(t *testing.T) {
 		exclusive := plainPod()
 		exclusive.Containers[0].Resources.Limits = v1.ResourceList{v1.ResourceCPU: resource.MustParse("1"), v1.ResourceMemory: resource.MustParse("64Mi")}
 		c.create("exclusive", exclusive)
-		c.checkNewPodsRun(func(int64) {})
+		// It waits 2 min for each.
+		c.checkNewPodsRun(2, func(int64) {})
 	})
 }
 

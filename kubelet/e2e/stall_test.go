@@ -18,17 +18,19 @@ import (
 
 const (
 	recoveredEvent = "PLEGRecovered"
-	// afterRelease covers the guard's longest pause and then a periodic sync.
-	afterRelease = 6 * time.Minute
+	// afterCut is how soon into a held resize the node must work again.
+	afterCut = 15 * time.Second
+	// afterRelease covers the guard's head start for waiting calls, and its retry.
+	afterRelease = 10 * time.Second
 )
 
 // named is the goals that events on a pod and on the node name the pod's
 // container "app", the call and the reason.
-func (c *testCluster) named(pod string, call pleg.Call, reason pleg.Reason) []goal {
+func (c *testCluster) named(pod string, call pleg.Call, reason pleg.Reason, limit time.Duration) []goal {
 	event, words := "PLEG"+string(reason), []string{"default/" + pod, "container app", string(call), string(reason)}
 	return []goal{
-		{"the event on the pod", 10 * time.Second, c.hasEvent("Pod", pod, v1.EventTypeWarning, event, words...)},
-		{"the event on the node", 10 * time.Second, c.hasEvent("Node", nodeName, v1.EventTypeWarning, event, words...)},
+		{"the event on the pod", limit, c.hasEvent("Pod", pod, v1.EventTypeWarning, event, words...)},
+		{"the event on the node", limit, c.hasEvent("Node", nodeName, v1.EventTypeWarning, event, words...)},
 	}
 }
 
@@ -64,11 +66,11 @@ func (h heldResize) checkTheNodeWorks() {
 	h.create("new", plainPod())
 	h.delete("leaver")
 	h.resize("neighbour", 50)
-	h.await(h.began, append(h.named("culprit", pleg.CallUpdateContainerResources, pleg.ReasonUpdateCut),
-		goal{"the bystander's restart", 10 * time.Second, h.restarted("bystander")},
-		goal{"the new pod", 10 * time.Second, h.runs("new")},
-		goal{"the deletion", 10 * time.Second, h.gone("leaver")},
-		goal{"another container's resize", 10 * time.Second, h.resized("neighbour", 50)},
+	h.await(h.began, append(h.named("culprit", pleg.CallUpdateContainerResources, pleg.ReasonUpdateCut, afterCut),
+		goal{"the bystander's restart", afterCut, h.restarted("bystander")},
+		goal{"the new pod", afterCut, h.runs("new")},
+		goal{"the deletion", afterCut, h.gone("leaver")},
+		goal{"another container's resize", afterCut, h.resized("neighbour", 50)},
 	)...)
 	h.eventually("the cut to be counted", h.serves("/metrics", `(?m)^plegkit_update_cuts_total [1-9]`))
 	h.eventually("the cut to be shown", h.serves("/debug/pleg", string(pleg.ReasonUpdateCut), h.appID("culprit")))
@@ -84,8 +86,7 @@ func (h heldResize) release() {
 
 func TestAHeldResizeStopsNoOtherPod(t *testing.T) {
 	t.Parallel()
-	// A larger budget shortens the pauses, and so the wait after the release.
-	eachMode(t, setup{env: []string{"PLEGKIT_UPDATE_BUDGET=0.3"}}, func(_ *testing.T, c *testCluster) {
+	eachMode(t, setup{}, func(_ *testing.T, c *testCluster) {
 		held := c.holdAResize()
 		held.checkTheNodeWorks()
 		c.checkDebugPageIsPrivate()
@@ -118,7 +119,7 @@ func heldStatus(t *testing.T, c *testCluster) {
 	release := c.proxy.HoldStatus(c.appID("culprit"))
 	began := time.Now()
 	c.crash("culprit")
-	c.await(began, c.named("culprit", pleg.CallContainerStatus, pleg.ReasonStatusStuck)...)
+	c.await(began, c.named("culprit", pleg.CallContainerStatus, pleg.ReasonStatusStuck, 10*time.Second)...)
 
 	leaver := c.appID("leaver")
 	releaseLeaver := c.proxy.HoldStatus(leaver)
@@ -147,7 +148,7 @@ func (c *testCluster) anotherClientsStall(meanwhile func(began time.Time)) {
 	id, began := c.appID("culprit"), time.Now()
 	release, err := c.node.HoldUpdate(c.t.Context(), id)
 	require.NoError(c.t, err)
-	c.await(began, c.named("culprit", pleg.CallListContainers, pleg.ReasonListBlocked)...)
+	c.await(began, c.named("culprit", pleg.CallListContainers, pleg.ReasonListBlocked, 10*time.Second)...)
 	c.await(time.Now(), goal{"/metrics", 5 * time.Second, c.serves("/metrics", `(?m)^plegkit_stuck_containers 1`)})
 	c.deleteWhileStuck("leaver")
 	meanwhile(began)

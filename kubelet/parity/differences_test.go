@@ -378,3 +378,27 @@ func TestEachDifferenceHasARowInTheDocs(t *testing.T) {
 	docs := filepath.Join(strings.TrimSpace(string(root)), "docs", "kubelet.md")
 	assert.ElementsMatch(t, tests, names(docs, "(?m)`(Test\\w+)` \\|$"))
 }
+
+func TestEachTestThatTheDocsCiteExists(t *testing.T) {
+	// The module of an older release is written to some other folder.
+	listed, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "github.com/plegkit/plegkit").Output()
+	require.NoError(t, err)
+	root := strings.TrimSpace(string(listed))
+	var sources []byte
+	for _, folder := range []string{"updateguard", "kubelet/adapter", "kubelet/parity", "kubelet/e2e"} {
+		files, err := filepath.Glob(filepath.Join(root, folder, "*_test.go"))
+		require.NoError(t, err)
+		for _, file := range files {
+			source, err := os.ReadFile(file)
+			require.NoError(t, err)
+			sources = append(sources, source...)
+		}
+	}
+	docs, err := os.ReadFile(filepath.Join(root, "docs", "kubelet.md"))
+	require.NoError(t, err)
+	cited := regexp.MustCompile("`(Test\\w+)`").FindAllSubmatch(docs, -1)
+	require.NotEmpty(t, cited)
+	for _, name := range cited {
+		assert.True(t, strings.Contains(string(sources), "func "+string(name[1])+"("), "%s", name[1])
+	}
+}

@@ -63,3 +63,20 @@ func (n *Node) readCgroup(containerID, controller, v1File, v2File string) (strin
 	text, err := os.ReadFile(filepath.Join(folder, file))
 	return strings.TrimSpace(string(text)), err
 }
+
+// YieldCPU gives the node a twentieth of its usual weight until restore is called, so that
+// it does not disturb the nodes that are being timed.
+func (n *Node) YieldCPU() (restore func() error, err error) {
+	cgroup, v2, err := n.cgroup("cpu")
+	if err != nil {
+		return nil, err
+	}
+	file := filepath.Join(cgroup, "cpu.shares")
+	usual := 1024
+	if v2 {
+		file = filepath.Join(cgroup, "cpu.weight")
+		usual = 100
+	}
+	set := func(weight int) error { return os.WriteFile(file, []byte(strconv.Itoa(weight)), 0o600) }
+	return func() error { return set(usual) }, set(usual / 20)
+}

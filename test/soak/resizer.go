@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
@@ -16,14 +15,16 @@ import (
 	"github.com/plegkit/plegkit/updateguard"
 )
 
-// resizer resizes containers as a kubelet does: through the update guard, and again after a cut.
+const resizeTimeout = 2 * time.Minute
+
+// resizer resizes containers as a kubelet does, through the update guard.
 type resizer struct {
 	node         node
 	guard        *updateguard.Guard
 	conn         *grpc.ClientConn
 	longestWedge time.Duration
 
-	resizes, cuts atomic.Int64
+	resizes atomic.Int64
 }
 
 func newResizer(n node, longestWedge time.Duration) (*resizer, error) {
@@ -62,23 +63,12 @@ func (r *resizer) resize(ctx context.Context, random *rand.Rand, cache pleg.Cach
 		}
 		time.AfterFunc(time.Duration(random.Int64N(int64(r.longestWedge))), func() { released <- release() })
 	}
-	// A cut stays a problem until a retry ends it, so the end of the storm does not stop these.
-	ctx = context.WithoutCancel(ctx)
-	if r.isCut(ctx, id) {
-		r.cuts.Add(1)
-		for pause(ctx, 100*time.Millisecond) && r.isCut(ctx, id) {
-			continue
-		}
-	}
-	return <-released
-}
-
-// isCut sends one update. Faults and removals make it fail in other ways too.
-func (r *resizer) isCut(ctx context.Context, containerID string) bool {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	// A cut stays a problem until a retry ends it, so the end of the storm does not stop this.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resizeTimeout)
 	defer cancel()
-	_, err := runtimeapi.NewRuntimeServiceClient(r.conn).UpdateContainerResources(ctx, &runtimeapi.UpdateContainerResourcesRequest{
-		ContainerId: containerID, Linux: &runtimeapi.LinuxContainerResources{CpuShares: 512},
+	// Faults and removals make it fail, which the oracle does not mind.
+	_, _ = runtimeapi.NewRuntimeServiceClient(r.conn).UpdateContainerResources(ctx, &runtimeapi.UpdateContainerResourcesRequest{
+		ContainerId: id, Linux: &runtimeapi.LinuxContainerResources{CpuShares: 512},
 	})
-	return errors.Is(err, updateguard.ErrCut)
+	return <-released
 }

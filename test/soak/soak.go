@@ -186,7 +186,7 @@ func (s *session) converge(ctx context.Context, check func(*watcher, state) erro
 func (s *session) judgeState(ctx context.Context) error {
 	changes, failed, faults := s.changes.Load(), s.failedChanges.Load(), s.faults.Load()
 	fmt.Fprintf(s.out, "storm: %d changes (%d cut short), %d faults, %d resizes (%d cut by the guard)\n",
-		changes, failed, faults, s.resizer.resizes.Load(), s.resizer.cuts.Load())
+		changes, failed, faults, s.resizer.resizes.Load(), s.watchers[0].generator.Health().UpdateCuts)
 	if changes == failed || faults == 0 {
 		return errors.New("the storm had no change or no fault, and so proves nothing")
 	}

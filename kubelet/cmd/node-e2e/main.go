@@ -33,6 +33,8 @@ type options struct {
 	out   string
 	focus string
 	procs int
+	// patched is set to run on the patched containerd.
+	patched bool
 	// run holds the sides to run.
 	run     []cluster.Variant
 	compare bool
@@ -56,6 +58,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	flags.StringVar(&opts.out, "out", "../bin/results/node-e2e", "keep each side's results and logs in this `folder`")
 	flags.StringVar(&opts.focus, "focus", "", "run only the specs whose names match this `regexp`")
 	flags.IntVar(&opts.procs, "procs", 10, "run this `many` specs at a time")
+	flags.BoolVar(&opts.patched, "patched-containerd", false, "run every side on the containerd that \"make containerd\" builds")
 	switch err := flags.Parse(args); {
 	case errors.Is(err, flag.ErrHelp):
 		return 0

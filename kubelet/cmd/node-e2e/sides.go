@@ -48,7 +48,7 @@ func runSide(ctx context.Context, opts options, kubelets cluster.Kubelets, side 
 	}
 	began := time.Now()
 	progress("%s: running %d specs at a time", side, opts.procs)
-	together := suiteRun{kubelets: kubelets, side: side, procs: opts.procs, logDir: filepath.Join(logs, "together")}
+	together := suiteRun{kubelets: kubelets, side: side, patched: opts.patched, procs: opts.procs, logDir: filepath.Join(logs, "together")}
 	if opts.focus != "" {
 		together.focus = []string{opts.focus}
 	}
@@ -66,7 +66,7 @@ func runSide(ctx context.Context, opts options, kubelets cluster.Kubelets, side 
 	}
 
 	progress("%s: running %d failed specs again, one at a time", side, len(failed))
-	alone := suiteRun{kubelets: kubelets, side: side, procs: 1, logDir: filepath.Join(logs, "alone")}
+	alone := suiteRun{kubelets: kubelets, side: side, patched: opts.patched, procs: 1, logDir: filepath.Join(logs, "alone")}
 	for _, name := range failed {
 		alone.focus = append(alone.focus, regexp.QuoteMeta(name)+"$")
 	}

@@ -19,6 +19,7 @@ const kubeletConfig = "maxPods: 250\n"
 type suiteRun struct {
 	kubelets cluster.Kubelets
 	side     cluster.Variant
+	patched  bool
 	// focus holds regexps, of which a spec's name must match one.
 	focus []string
 	procs int
@@ -27,7 +28,7 @@ type suiteRun struct {
 }
 
 func (r suiteRun) run(ctx context.Context) (_ results, err error) {
-	node, err := realnode.Start(ctx, realnode.Options{})
+	node, err := realnode.Start(ctx, realnode.Options{PatchedContainerd: r.patched})
 	if err != nil {
 		return nil, err
 	}

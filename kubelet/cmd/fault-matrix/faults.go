@@ -1,0 +1,138 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/plegkit/plegkit/test/realnode"
+)
+
+// fault is a real fault, aimed at every culprit pod of a node at once.
+type fault struct {
+	name    string
+	lengths []time.Duration
+	// wholeNode is set if it has no culprit.
+	wholeNode bool
+	ownDisk   bool
+	deadMount bool
+	// holdsOwnUpdates is set if the kubelet's own updates block the lists.
+	holdsOwnUpdates bool
+	// slowsEachUpdate is set if its length is that of each update, and it has no end.
+	slowsEachUpdate bool
+	// begin makes the fault, and has the node run into it.
+	begin func(ctx context.Context, t *trial) (realnode.Mend, error)
+}
+
+func faults() []fault {
+	both := []time.Duration{brief, lasting}
+	return []fault{
+		{
+			name: "slow update", lengths: []time.Duration{5 * time.Second, brief, 90 * time.Second},
+			holdsOwnUpdates: true, slowsEachUpdate: true, begin: slowUpdate,
+		},
+		{name: "hung update", lengths: both, holdsOwnUpdates: true, begin: hungUpdate},
+		{name: "another client's update", lengths: both, begin: anotherClientsUpdate},
+		{name: "hung kill", lengths: both, begin: hungVerb("kill")},
+		{name: "hung delete", lengths: both, begin: hungVerb("delete")},
+		{name: "hung status write", lengths: both, begin: hungStatusWrite},
+		{name: "hung disk", lengths: both, wholeNode: true, ownDisk: true, begin: hungDisk},
+		{name: "dead mount", lengths: both, deadMount: true, begin: deadMount},
+		{name: "hung CNI plugin", lengths: both, begin: func(ctx context.Context, t *trial) (realnode.Mend, error) {
+			return t.node.HangCNI(ctx, string(culprit))
+		}},
+		{name: "starved containerd", lengths: both, wholeNode: true, begin: func(_ context.Context, t *trial) (realnode.Mend, error) {
+			return t.node.StarveContainerd()
+		}},
+		{name: "stopped subscriber", lengths: both, wholeNode: true, begin: stoppedSubscriber},
+	}
+}
+
+func slowUpdate(ctx context.Context, t *trial) (realnode.Mend, error) {
+	if err := t.node.SlowRunc("update", string(culprit), t.lasts); err != nil {
+		return nil, err
+	}
+	return func() error { return nil }, resizeCulprits(ctx, t)
+}
+
+func hungUpdate(ctx context.Context, t *trial) (realnode.Mend, error) {
+	mend, err := t.node.HangRunc("update", string(culprit))
+	if err != nil {
+		return nil, err
+	}
+	return mend, resizeCulprits(ctx, t)
+}
+
+// resizeCulprits leaves out those whose activity is an update itself.
+func resizeCulprits(ctx context.Context, t *trial) error {
+	return eachPod(t.runningCulprits(), func(p *pod) error {
+		if p.activity.updates {
+			return nil
+		}
+		return p.resize(ctx, `{"requests": {"cpu": "20m"}}`)
+	})
+}
+
+func anotherClientsUpdate(ctx context.Context, t *trial) (realnode.Mend, error) {
+	mend, err := t.node.HangRunc("update", string(culprit))
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range t.runningCulprits() {
+		request := &runtimeapi.UpdateContainerResourcesRequest{ContainerId: p.containerID(), Linux: &runtimeapi.LinuxContainerResources{}}
+		// It fails if containerd is restarted, which is not the kubelet's doing.
+		go func() { _, _ = t.node.Runtime.UpdateContainerResources(ctx, request) }()
+	}
+	return mend, nil
+}
+
+func hungVerb(verb string) func(context.Context, *trial) (realnode.Mend, error) {
+	return func(_ context.Context, t *trial) (realnode.Mend, error) {
+		return t.node.HangRunc(verb, string(culprit))
+	}
+}
+
+// The trigger's exit is the first write, so that its lock is held from the start.
+func hungStatusWrite(ctx context.Context, t *trial) (realnode.Mend, error) {
+	ids := []string{t.trigger.containerID()}
+	for _, p := range t.runningCulprits() {
+		ids = append(ids, p.containerID())
+	}
+	mend, err := t.node.FreezeStatus(ctx, ids...)
+	if err != nil {
+		return nil, err
+	}
+	return mend, t.trigger.tell("exit 1")
+}
+
+func hungDisk(_ context.Context, t *trial) (realnode.Mend, error) {
+	mend, err := t.node.FreezeDisk()
+	if err != nil {
+		return nil, err
+	}
+	return mend, t.trigger.tell("exit 1")
+}
+
+func deadMount(_ context.Context, t *trial) (realnode.Mend, error) {
+	mend := func() error {
+		t.mount.Revive()
+		return nil
+	}
+	var err error
+	for _, p := range t.runningCulprits() {
+		err = errors.Join(err, p.tell("cat "+deadMountPath+"/file &"))
+	}
+	return mend, err
+}
+
+func stoppedSubscriber(ctx context.Context, t *trial) (realnode.Mend, error) {
+	sandboxID, err := t.trigger.sandboxID(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return t.node.StopSubscriber(ctx, sandboxID)
+}

@@ -1,0 +1,139 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// machineNoise covers clusters that share the CPUs.
+	machineNoise = 5 * time.Second
+	// backOffNoise is a pod worker's longest back-off after an error. Whether a side meets
+	// one depends on where a timeout or a restart finds it.
+	backOffNoise = 15 * time.Second
+)
+
+// grade is how one of our outcomes compares with stock's.
+type grade int
+
+const (
+	asGood grade = iota
+	// excused is the one exception: an update that was cut completes later.
+	excused
+	// unconfirmed was late in one run of two.
+	unconfirmed
+	late
+	wrong
+)
+
+// verdict is how a scenario went.
+type verdict struct {
+	scenario
+	// err says that the run broke down, and so shows nothing.
+	err error
+	// outcomes and grades are by side and then by cell.
+	outcomes [][]outcome
+	grades   [][]grade
+}
+
+// noise is how much later than stock's an outcome may be.
+func (s scenario) noise(c cell) time.Duration {
+	noise := machineNoise + c.activity.period
+	if s.lasts > requestTimeout || s.round.restart != nil {
+		noise += backOffNoise
+	}
+	return noise
+}
+
+func (s scenario) grade(c cell, side side, ours, stock outcome) grade {
+	cutByDesign := s.fault.holdsOwnUpdates && s.lasts > allowance && !side.patched
+	needsCulpritsUpdate := c.activity.updates && (c.role == culprit || c.activity.wholeNode)
+	switch {
+	case stock.wrong != nil:
+		return asGood
+	case ours.wrong != nil:
+		return wrong
+	case ours.took <= stock.took+s.noise(c), stock.spared && !ours.spared:
+		return asGood
+	case cutByDesign && needsCulpritsUpdate:
+		return excused
+	default:
+		return late
+	}
+}
+
+func (v *verdict) judge() {
+	stock := v.outcomes[0]
+	for i, side := range sides() {
+		grades := make([]grade, len(stock))
+		for j, c := range v.cells() {
+			grades[j] = v.grade(c, side, v.outcomes[i][j], stock[j])
+		}
+		v.grades = append(v.grades, grades)
+	}
+	// A comparison with a stock kubelet that met no fault, or got nothing right, proves nothing.
+	heldUp := func(o outcome) bool { return o.doneAt >= v.lasts }
+	right := func(o outcome) bool { return o.wrong == nil }
+	if v.round.meetsEveryFault && !slices.ContainsFunc(stock, heldUp) {
+		v.err = errors.New("the fault held nothing up under stock")
+	}
+	if !slices.ContainsFunc(stock, right) {
+		v.err = errors.New("no outcome is right under stock")
+	}
+}
+
+// confirming returns a second run's verdict, in which only what was late before is late.
+func (v verdict) confirming(first verdict) verdict {
+	if first.err != nil {
+		return v
+	}
+	for i := range v.grades {
+		for j, second := range v.grades[i] {
+			if second != wrong && (second == late) != (first.grades[i][j] == late) {
+				v.grades[i][j] = unconfirmed
+			}
+		}
+	}
+	return v
+}
+
+func (v verdict) count(g grade) (count int) {
+	for _, got := range slices.Concat(v.grades...) {
+		if got == g {
+			count++
+		}
+	}
+	return count
+}
+
+func (v verdict) hasWrong() bool { return v.count(wrong) > 0 }
+
+func (v verdict) passed() bool { return v.err == nil && v.count(late)+v.count(wrong) == 0 }
+
+// summary has a line for each failure.
+func (v verdict) summary() string {
+	if v.passed() {
+		return "passed"
+	}
+	lines := []string{"FAILED"}
+	if v.err != nil {
+		lines = append(lines, v.err.Error())
+	}
+	for i, grades := range v.grades {
+		for j, c := range v.cells() {
+			ours, stock := v.outcomes[i][j], v.outcomes[0][j]
+			if grades[j] == wrong {
+				lines = append(lines, fmt.Sprintf("%s: %s: %v", sides()[i].name, c.name(), ours.wrong))
+			}
+			if grades[j] == late {
+				lines = append(lines, fmt.Sprintf("%s: %s: took %.1f s, and stock %.1f s", sides()[i].name, c.name(), ours.took.Seconds(), stock.took.Seconds()))
+			}
+		}
+	}
+	return strings.Join(lines, "\n    ")
+}

@@ -47,7 +47,7 @@ check_unpatched() {
 }
 
 test_release() (
-	local minor=$1 patch=$root/containerd/patches/$1.patch server packages
+	local minor=$1 patch=$root/containerd/patches/$1.patch server packages skip=()
 	server=$(copy_source "$minor" "$scratch/$minor")
 	cd "$scratch/$minor"
 	echo "containerd $minor without the patch, where each TestCured must fail:"
@@ -57,7 +57,12 @@ test_release() (
 	# Inside some other repository, git apply would skip the patch without a word.
 	GIT_DIR=/dev/null git apply "$patch"
 	mapfile -t packages < <(sed -n 's|^+++ b/\(.*\)/[^/]*$|./\1|p' "$patch" | sort -u)
-	go_test "${packages[@]}"
+	# This test of 2.3's needs cgroup v2, with the patch or without.
+	if [[ $minor == 2.3 && ! -e /sys/fs/cgroup/cgroup.controllers ]]; then
+		echo "skipping TestCgroupNamespace, as this host has cgroup v1"
+		skip=(-skip '^TestCgroupNamespace$')
+	fi
+	go_test "${skip[@]}" "${packages[@]}"
 )
 
 known=$(basename -s .patch containerd/patches/*.patch)

@@ -132,6 +132,15 @@ func TestLongSlowResizes(t *testing.T) {
 		for _, event := range events.Items {
 			assert.NotContains(t, []string{"Unhealthy", "ResizeError", "FailedSync"}, event.Reason, event.Message)
 		}
+
+		// A deletion waits for runc, as under stock, and not for a retry.
+		const takes = 20 * time.Second
+		require.NoError(t, c.node.SlowUpdates(c.appID("slow"), takes))
+		began := time.Now()
+		c.resize("slow", 200)
+		time.Sleep(time.Second)
+		c.delete("slow")
+		c.await(began, goal{"a deletion during a resize of 20s", takes + 2*margin, c.gone("slow")})
 	})
 }
 

@@ -384,14 +384,16 @@ func TestEachTestThatTheDocsCiteExists(t *testing.T) {
 	listed, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "github.com/plegkit/plegkit").Output()
 	require.NoError(t, err)
 	root := strings.TrimSpace(string(listed))
-	var sources []byte
+	var tests []string
 	for _, folder := range []string{"updateguard", "kubelet/adapter", "kubelet/parity", "kubelet/e2e"} {
 		files, err := filepath.Glob(filepath.Join(root, folder, "*_test.go"))
 		require.NoError(t, err)
 		for _, file := range files {
 			source, err := os.ReadFile(file)
 			require.NoError(t, err)
-			sources = append(sources, source...)
+			for _, match := range regexp.MustCompile(`(?m)^func (Test\w+)`).FindAllSubmatch(source, -1) {
+				tests = append(tests, string(match[1]))
+			}
 		}
 	}
 	docs, err := os.ReadFile(filepath.Join(root, "docs", "kubelet.md"))
@@ -399,6 +401,6 @@ func TestEachTestThatTheDocsCiteExists(t *testing.T) {
 	cited := regexp.MustCompile("`(Test\\w+)`").FindAllSubmatch(docs, -1)
 	require.NotEmpty(t, cited)
 	for _, name := range cited {
-		assert.True(t, strings.Contains(string(sources), "func "+string(name[1])+"("), "%s", name[1])
+		assert.Contains(t, tests, string(name[1]))
 	}
 }

@@ -50,13 +50,6 @@ func (n *Node) HangCNI(ctx context.Context, podPrefix string) (Mend, error) {
 	return n.hang("cni", podPrefix)
 }
 
-// ReachedRunc reports whether [Node.HangRunc] or [Node.SlowRunc] has met a command for
-// the container.
-func (n *Node) ReachedRunc(containerID string) bool {
-	_, err := os.Stat(n.path("hold", containerID+".reached"))
-	return err == nil
-}
-
 func (n *Node) faultFile(verb string) string { return n.path("hold", "pods."+verb) }
 
 // hang locks a fault's file. The lock ends with this process at the latest.

@@ -17,7 +17,7 @@ import (
 )
 
 // Proxy passes every CRI call on to a runtime, but can hold the ContainerStatus
-// calls of chosen containers, and delay statuses and updates.
+// calls of chosen containers, delay statuses, and hold or delay updates.
 type Proxy struct {
 	socket   string
 	server   *grpc.Server
@@ -25,6 +25,9 @@ type Proxy struct {
 	waiting  atomic.Int64
 	// The delays are in nanoseconds.
 	statusDelay, updateDelay atomic.Int64
+
+	// updateHold is nil unless updates have been held.
+	updateHold atomic.Pointer[hold]
 
 	mu    sync.Mutex
 	holds map[*hold]struct{}
@@ -73,6 +76,14 @@ func (p *Proxy) DelayStatus(delay time.Duration) { p.statusDelay.Store(int64(del
 // the runtime, so that it is slow but holds no lock.
 func (p *Proxy) DelayUpdates(delay time.Duration) { p.updateDelay.Store(int64(delay)) }
 
+// HoldUpdates makes every UpdateContainerResources call wait until release, before it
+// reaches the runtime, so that several can take their locks together.
+func (p *Proxy) HoldUpdates() (release func()) {
+	h := &hold{released: make(chan struct{})}
+	p.updateHold.Store(h)
+	return sync.OnceFunc(func() { close(h.released) })
+}
+
 // Waiting is how many calls are being held.
 func (p *Proxy) Waiting() int { return int(p.waiting.Load()) }
 
@@ -112,6 +123,11 @@ func (p *Proxy) forward(_ any, client grpc.ServerStream) error {
 		pause(client.Context(), &p.statusDelay)
 	case runtimeapi.RuntimeService_UpdateContainerResources_FullMethodName:
 		pause(client.Context(), &p.updateDelay)
+		if h := p.updateHold.Load(); h != nil {
+			if err := p.wait(client.Context(), h); err != nil {
+				return err
+			}
+		}
 	}
 	var message proto.Message = &emptypb.Empty{}
 	if err := client.RecvMsg(message); err != nil {

@@ -25,7 +25,6 @@ fi
 fault=$HOLD_DIR/pods.$verb
 if [ -e "$fault" ] && { read -r prefix && read -r delay; } <"$fault" &&
 	grep -qs "\"io.kubernetes.cri.sandbox-name\":\"$prefix" "/run/containerd/io.containerd.runtime.v2.task/k8s.io/$id/config.json"; then
-	: >"$HOLD_DIR/$id.reached"
 	detached flock --shared "$fault" sleep "$delay"
 fi
 exec "$REAL_RUNC" "$@"

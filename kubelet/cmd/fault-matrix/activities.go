@@ -20,9 +20,12 @@ type activity struct {
 	createsPod bool
 	// wholeNode is set if no pod of its can be a culprit.
 	wholeNode bool
-	// updates is set if it needs an update to complete: of its own container, or of every
-	// container if wholeNode is set.
-	updates bool
+	// resize holds the resources of the resize that it begins with, if any.
+	resize string
+	// updatesAll is set if it needs an update of every container to complete.
+	updatesAll bool
+	// laterStep is set if it waits a while before its second step.
+	laterStep bool
 	// period is that of the kubelet's own timer which it waits for, if any.
 	period time.Duration
 

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -67,14 +68,19 @@ func hungUpdate(ctx context.Context, t *trial) (realnode.Mend, error) {
 	return mend, resizeCulprits(ctx, t)
 }
 
-// resizeCulprits leaves out those whose activity is an update itself.
+// resizeCulprits lets their updates reach containerd together. Otherwise the first would
+// stall the kubelet, and chance would decide how many follow it one by one.
 func resizeCulprits(ctx context.Context, t *trial) error {
-	return eachPod(t.runningCulprits(), func(p *pod) error {
-		if p.activity.updates {
-			return nil
-		}
-		return p.resize(ctx, `{"requests": {"cpu": "20m"}}`)
-	})
+	defer t.proxy.HoldUpdates()()
+	culprits := t.runningCulprits()
+	if err := eachPod(culprits, func(p *pod) error {
+		return p.resize(ctx, cmp.Or(p.activity.resize, `{"requests": {"cpu": "20m"}}`))
+	}); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return await(ctx, "all updated at once", func() bool { return t.proxy.Waiting() >= len(culprits) })
 }
 
 func anotherClientsUpdate(ctx context.Context, t *trial) (realnode.Mend, error) {

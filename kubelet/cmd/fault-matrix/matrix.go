@@ -17,6 +17,10 @@ import (
 	"github.com/plegkit/plegkit/kubelet/internal/cluster"
 )
 
+// spacingPerCell spaces the sides' faults, so that one side has done the work which its
+// fault held up before the next begins its own.
+const spacingPerCell = 300 * time.Millisecond
+
 // side is a kubelet on a containerd.
 type side struct {
 	name    string
@@ -72,8 +76,8 @@ func (m *matrix) runOnce(ctx context.Context, s scenario, runName string) verdic
 		return verdict{scenario: s, err: ctx.Err()}
 	}
 	var trials []*trial
-	for _, side := range sides() {
-		trials = append(trials, &trial{scenario: s, side: side})
+	for i, side := range sides() {
+		trials = append(trials, &trial{scenario: s, side: side, delay: time.Duration(i*len(s.cells())) * spacingPerCell})
 	}
 	m.settingUp.Lock()
 	began := time.Now()
@@ -100,7 +104,7 @@ func (m *matrix) runOnce(ctx context.Context, s scenario, runName string) verdic
 	return v
 }
 
-// eachTrial does a step on all sides at once, so that they meet the same load.
+// eachTrial does a step on all sides at once.
 func eachTrial(trials []*trial, step func(*trial) error) error {
 	errs := make([]error, len(trials))
 	var wg sync.WaitGroup

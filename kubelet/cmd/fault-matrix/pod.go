@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,8 +49,9 @@ type pod struct {
 	trial *trial
 	name  string
 	spec  v1.PodSpec
-	// server answers its gRPC probe, if it has one.
+	// server answers its gRPC probe from health, if it has one.
 	server *grpc.Server
+	health *health.Server
 }
 
 func newPod(t *trial, c cell, name string) *pod {

@@ -99,12 +99,13 @@ func failingGRPCProbe() activity {
 				return err
 			}
 			p.server = grpc.NewServer()
-			healthpb.RegisterHealthServer(p.server, health.NewServer())
+			p.health = health.NewServer()
+			healthpb.RegisterHealthServer(p.server, p.health)
 			go func() { _ = p.server.Serve(listener) }() // If it fails, the pod is never Ready.
 			return nil
 		},
 		act: func(ctx context.Context, p *pod) error {
-			p.server.Stop()
+			p.health.Shutdown()
 			return awaitNotReady(ctx, p)
 		},
 	}

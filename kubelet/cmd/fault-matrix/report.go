@@ -67,9 +67,6 @@ func (v verdict) table() string {
 			if outcomes[j].wrong != nil {
 				text = oneLine(outcomes[j].wrong)
 			}
-			if outcomes[j].spared {
-				text += " (before its own update)"
-			}
 			line += " " + text + marks[v.grades[i][j]] + " |"
 		}
 		lines = append(lines, line)

@@ -21,9 +21,9 @@ const (
 func grow() activity {
 	const larger = "512Mi"
 	return activity{
-		name: "resize up", updates: true, log: "start",
+		name: "resize up", resize: memoryLimit(larger), log: "start",
 		act: func(ctx context.Context, p *pod) error {
-			if err := p.limitMemory(ctx, larger); err != nil {
+			if err := p.resize(ctx, p.activity.resize); err != nil {
 				return err
 			}
 			return p.awaitMemory(ctx, larger)
@@ -34,13 +34,13 @@ func grow() activity {
 
 func shrinkAndUndo() activity {
 	return activity{
-		name: "resize down, undone 15 s later", updates: true, log: "start",
+		name: "resize down, undone 15 s later", resize: memoryLimit("64Mi"), laterStep: true, log: "start",
 		act: func(ctx context.Context, p *pod) error {
-			if err := p.limitMemory(ctx, "64Mi"); err != nil {
+			if err := p.resize(ctx, p.activity.resize); err != nil {
 				return err
 			}
 			sleep(ctx, undoAfter)
-			if err := p.limitMemory(ctx, firstMemory); err != nil {
+			if err := p.resize(ctx, memoryLimit(firstMemory)); err != nil {
 				return err
 			}
 			return p.awaitMemory(ctx, firstMemory)
@@ -49,9 +49,7 @@ func shrinkAndUndo() activity {
 	}
 }
 
-func (p *pod) limitMemory(ctx context.Context, limit string) error {
-	return p.resize(ctx, fmt.Sprintf(`{"limits": {"memory": %q}}`, limit))
-}
+func memoryLimit(limit string) string { return fmt.Sprintf(`{"limits": {"memory": %q}}`, limit) }
 
 func (p *pod) awaitMemory(ctx context.Context, limit string) error {
 	if await(ctx, "resized", func() bool { return p.hasMemory(limit) == nil }) != nil {
@@ -87,7 +85,7 @@ func (p *pod) hasMemory(limit string) error {
 // one CPU to give, so this is one cell for all.
 func exclusiveCPU() activity {
 	return activity{
-		name: "CPU and memory managers", createsPod: true, wholeNode: true, updates: true, log: "start term", period: 2 * managerPeriod,
+		name: "CPU and memory managers", createsPod: true, wholeNode: true, updatesAll: true, log: "start term", period: 2 * managerPeriod,
 		prepare: withSpec(func(p *pod) {
 			// It must be admitted under disk pressure too.
 			p.spec.PriorityClassName = "system-node-critical"

@@ -23,8 +23,8 @@ const (
 	actShare = 0.4
 	// recovery is how long after a fault's end an outcome may still come about.
 	recovery = 100 * time.Second
-	// An activity makes at most two updates, and the guard sends each twice.
-	slowUpdatesInARow = 4
+	// A container gets at most three updates, and the guard sends each twice.
+	slowUpdatesInARow = 6
 )
 
 // scenario is one fault, of one length, in one round of activities.

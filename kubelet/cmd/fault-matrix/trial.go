@@ -31,10 +31,13 @@ const (
 type trial struct {
 	scenario
 	side side
+	// delay is how long after the first side this one meets the fault.
+	delay time.Duration
 
 	node    *realnode.Node
 	cluster *cluster.Cluster
-	// mount is nil unless the fault needs it.
+	// proxy and mount are nil unless the fault needs them.
+	proxy *realnode.Proxy
 	mount *realnode.DeadMount
 	// apiPods follows the API server's pods.
 	apiPods cache.Store
@@ -53,9 +56,6 @@ type outcome struct {
 	// took runs from the activity's start, and doneAt from the fault's.
 	took   time.Duration
 	doneAt time.Duration
-	// spared is set for a culprit whose own update had not reached runc when its activity
-	// began, as another's had stalled the kubelet.
-	spared bool
 	// wrong is nil if the outcome is right.
 	wrong error
 }
@@ -88,6 +88,13 @@ func (t *trial) setUp(ctx context.Context, kubelets cluster.Kubelets) (err error
 		}
 		t.cleanUps = append(t.cleanUps, t.mount.Close)
 	}
+	endpoint := t.node.Endpoint()
+	if t.fault.holdsOwnUpdates {
+		if t.proxy, err = realnode.NewProxy(filepath.Join(t.node.Dir(), "proxy.sock"), endpoint); err != nil {
+			return err
+		}
+		endpoint = t.proxy.Endpoint()
+	}
 	for i, c := range t.cells() {
 		t.pods = append(t.pods, newPod(t, c, fmt.Sprintf("%s-%d", c.role, i)))
 	}
@@ -96,7 +103,7 @@ func (t *trial) setUp(ctx context.Context, kubelets cluster.Kubelets) (err error
 		return err
 	}
 
-	t.cluster, err = cluster.Start(ctx, t.node, cluster.Options{Kubelets: kubelets, Variant: t.side.variant, Endpoint: t.node.Endpoint(), Config: t.round.config})
+	t.cluster, err = cluster.Start(ctx, t.node, cluster.Options{Kubelets: kubelets, Variant: t.side.variant, Endpoint: endpoint, Config: t.round.config})
 	if err != nil {
 		return err
 	}
@@ -139,7 +146,7 @@ func (t *trial) runningCulprits() []*pod {
 
 // run fills in the outcomes. Its error says that the trial itself broke down.
 func (t *trial) run(ctx context.Context) error {
-	sleep(ctx, settle+t.round.warmUp)
+	sleep(ctx, settle+t.round.warmUp+t.delay)
 	if err := eachPod(t.pods, func(p *pod) error { return p.activity.beforeFault.call(ctx, p) }); err != nil {
 		return err
 	}
@@ -183,14 +190,12 @@ func (t *trial) run(ctx context.Context) error {
 
 func (t *trial) act(ctx context.Context, p *pod, faultBegan time.Time) outcome {
 	// A culprit's own update is what runs into the fault.
-	if !p.activity.updates || p.role != culprit {
+	if p.activity.resize == "" || p.role != culprit {
 		sleep(ctx, t.actAfter())
 	}
-	hasUpdate := t.fault.holdsOwnUpdates && p.role == culprit && !p.activity.createsPod && !p.activity.updates
-	spared := hasUpdate && !t.node.ReachedRunc(p.containerID())
 	began := time.Now()
 	err := p.activity.act(ctx, p)
-	return outcome{took: time.Since(began), doneAt: time.Since(faultBegan), spared: spared, wrong: err}
+	return outcome{took: time.Since(began), doneAt: time.Since(faultBegan), wrong: err}
 }
 
 func sleep(ctx context.Context, d time.Duration) {
@@ -210,6 +215,9 @@ func (t *trial) saveLogs(folder string) error {
 func (t *trial) close() (err error) {
 	for _, cleanUp := range t.cleanUps {
 		err = errors.Join(err, cleanUp())
+	}
+	if t.proxy != nil {
+		t.proxy.Close()
 	}
 	for _, p := range t.pods {
 		if p.server != nil {

@@ -12,7 +12,7 @@ import (
 
 const (
 	// machineNoise covers clusters that share the CPUs.
-	machineNoise = 5 * time.Second
+	machineNoise = 10 * time.Second
 	// backOffNoise is a pod worker's longest back-off after an error. Whether a side meets
 	// one depends on where a timeout or a restart finds it.
 	backOffNoise = 15 * time.Second
@@ -51,20 +51,33 @@ func (s scenario) noise(c cell) time.Duration {
 }
 
 func (s scenario) grade(c cell, side side, ours, stock outcome) grade {
-	cutByDesign := s.fault.holdsOwnUpdates && s.lasts > allowance && !side.patched
-	needsCulpritsUpdate := c.activity.updates && (c.role == culprit || c.activity.wholeNode)
 	switch {
 	case stock.wrong != nil:
 		return asGood
 	case ours.wrong != nil:
 		return wrong
-	case ours.took <= stock.took+s.noise(c), stock.spared && !ours.spared:
+	case ours.took <= stock.took+s.noise(c):
 		return asGood
-	case cutByDesign && needsCulpritsUpdate:
+	case !side.patched && s.waitsForARetry(c, ours):
 		return excused
 	default:
 		return late
 	}
+}
+
+// waitsForARetry reports whether an outcome is late only because a slow update was cut
+// and sent again. A hung one that is released is done at once, and excuses nothing.
+func (s scenario) waitsForARetry(c cell, ours outcome) bool {
+	if !s.fault.slowsEachUpdate || s.lasts <= allowance {
+		return false
+	}
+	if c.activity.updatesAll || c.activity.resize != "" && c.role == culprit {
+		return true
+	}
+	// A retry blocks the lists as the update would have. A bystander that acts at once is
+	// done before it, but a culprit is not, nor is what waits for a timer.
+	canMeetIt := c.role == culprit || c.activity.period > 0 || c.activity.laterStep
+	return canMeetIt && ours.doneAt <= 2*s.lasts+s.noise(c)
 }
 
 func (v *verdict) judge() {

@@ -43,7 +43,10 @@ func judged(t *testing.T, s scenario, cellName string, side int, ours, stock out
 }
 
 func TestGrades(t *testing.T) {
-	took := func(seconds time.Duration) outcome { return outcome{took: seconds * time.Second} }
+	took := func(seconds int) outcome {
+		d := time.Duration(seconds) * time.Second
+		return outcome{took: d, doneAt: d}
+	}
 	failed := outcome{wrong: errors.New("never gone")}
 	for name, test := range map[string]struct {
 		scenario, cell string
@@ -51,18 +54,19 @@ func TestGrades(t *testing.T) {
 		ours, stock    outcome
 		want           grade
 	}{
-		"wrong where stock is right":  {"hung kill/20s/pods", "crash, bystander", relistSide, failed, took(1), wrong},
-		"wrong as stock is":           {"hung kill/20s/pods", "crash, bystander", relistSide, failed, failed, asGood},
-		"within the noise":            {"hung kill/20s/pods", "crash, bystander", relistSide, took(5), took(1), asGood},
-		"later":                       {"hung kill/20s/pods", "crash, bystander", relistSide, took(12), took(1), late},
-		"a back-off after a timeout":  {"hung kill/130s/pods", "crash, bystander", relistSide, took(16), took(1), asGood},
-		"the exception":               {"slow update/20s/pods", "resize up, culprit", relistSide, took(42), took(20), excused},
-		"it excuses no wrong outcome": {"slow update/20s/pods", "resize up, culprit", relistSide, failed, took(20), wrong},
-		"nor a short update":          {"slow update/5s/pods", "resize up, culprit", relistSide, took(42), took(5), late},
-		"nor a bystander":             {"slow update/20s/pods", "resize up, bystander", relistSide, took(42), took(20), late},
-		"nor another activity":        {"slow update/20s/pods", "crash, culprit", relistSide, took(42), took(20), late},
-		"nor the patched containerd":  {"slow update/20s/pods", "resize up, culprit", patchedSide, took(42), took(20), late},
-		"stock had no update yet":     {"slow update/20s/pods", "crash, culprit", relistSide, took(20), outcome{spared: true}, asGood},
+		"wrong where stock is right":    {"hung kill/20s/pods", "crash, bystander", relistSide, failed, took(1), wrong},
+		"wrong as stock is":             {"hung kill/20s/pods", "crash, bystander", relistSide, failed, failed, asGood},
+		"within the noise":              {"hung kill/20s/pods", "crash, bystander", relistSide, took(5), took(1), asGood},
+		"later":                         {"hung kill/20s/pods", "crash, bystander", relistSide, took(12), took(1), late},
+		"a back-off after a timeout":    {"hung kill/130s/pods", "crash, bystander", relistSide, took(16), took(1), asGood},
+		"the exception":                 {"slow update/20s/pods", "resize up, culprit", relistSide, took(42), took(20), excused},
+		"it excuses no wrong outcome":   {"slow update/20s/pods", "resize up, culprit", relistSide, failed, took(20), wrong},
+		"nor a short update":            {"slow update/5s/pods", "resize up, culprit", relistSide, took(42), took(5), late},
+		"nor a bystander":               {"slow update/20s/pods", "resize up, bystander", relistSide, took(42), took(20), late},
+		"a culprit meets the retry":     {"slow update/20s/pods", "crash, culprit", relistSide, took(44), took(20), excused},
+		"but must not outlast it":       {"slow update/20s/pods", "crash, culprit", relistSide, took(55), took(20), late},
+		"a hung update excuses nothing": {"hung update/20s/pods", "resize up, culprit", relistSide, took(42), took(20), late},
+		"nor the patched containerd":    {"slow update/20s/pods", "resize up, culprit", patchedSide, took(42), took(20), late},
 	} {
 		t.Run(name, func(t *testing.T) {
 			v, got := judged(t, named(t, test.scenario), test.cell, test.side, test.ours, test.stock)

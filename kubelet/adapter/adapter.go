@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -51,6 +52,8 @@ type Adapter struct {
 	clock       clock.Clock
 	period      time.Duration
 	callTimeout time.Duration
+	// kubeletClient is nil until WrapRuntimeService is called.
+	kubeletClient atomic.Pointer[internalapi.RuntimeService]
 	// guard is nil if it is disabled.
 	guard      *updateguard.Guard
 	announce   announce.Options
@@ -131,7 +134,7 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 		return nil, err
 	}
 	a.brief = brief.Wrap(a.generator, a.clock)
-	a.stall = stall.Watch(a.generator)
+	a.stall = stall.Watch(a.generator, a.clock)
 	if !opts.DisableUpdateGuard {
 		if a.guard, err = updateguard.New(a.guardOptions(opts)); err != nil {
 			return nil, fmt.Errorf("the update guard: %w", err)
@@ -158,6 +161,7 @@ func (a *Adapter) guardOptions(opts Options) updateguard.Options {
 // use. Its updates go through the update guard. While a known container blocks the
 // container lists, those of [ForHousekeeping] and [ForScrapes] fail at once.
 func (a *Adapter) WrapRuntimeService(runtime internalapi.RuntimeService) internalapi.RuntimeService {
+	a.kubeletClient.Store(&runtime)
 	return service.Wrap(runtime, service.Options{Generator: a.generator, Stall: a.stall, Guard: a.guard, Clock: a.clock})
 }
 

@@ -23,6 +23,7 @@ import (
 	internalapi "k8s.io/cri-api/pkg/apis"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 	remote "k8s.io/cri-client/pkg"
+	"k8s.io/klog/v2"
 	statsapi "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 	serverstats "k8s.io/kubernetes/pkg/kubelet/server/stats"
@@ -44,9 +45,14 @@ type slowService struct {
 	// runcTakes and runcEndsAt are in nanoseconds.
 	runcTakes  atomic.Int64
 	runcEndsAt atomic.Int64
+	// disconnected is set while this client has not dialled the runtime again.
+	disconnected atomic.Bool
 }
 
 func (s *slowService) Version(ctx context.Context, _ string) (*runtimeapi.VersionResponse, error) {
+	if s.disconnected.Load() {
+		return nil, status.Error(codes.Unavailable, "connection refused")
+	}
 	return s.runtime.Version(ctx)
 }
 
@@ -314,4 +320,32 @@ func TestAHeldStatusIsOnThePodWithinTenSeconds(t *testing.T) {
 		k.requireEvents(t, "Warning PLEGStatusStuck", "ContainerStatus")
 		require.NoError(t, k.list(t))
 	})
+}
+
+// A sync that failed would cost its pod a back-off.
+func TestNoSyncBeginsUntilTheKubeletsOwnClientIsBack(t *testing.T) {
+	for name, stallsFirst := range map[string]bool{"an outage": false, "a restart that ends a stall": true} {
+		t.Run(name, func(t *testing.T) {
+			inKubelet(t, adapter.Options{}, func(t *testing.T, k kubelet) {
+				lastSync := time.Now().Add(-time.Minute)
+				release := func() {}
+				if stallsFirst {
+					release = k.app.HoldLock()
+					time.Sleep(20 * time.Second)
+				}
+				up := k.Down()
+				release()
+				k.slow.disconnected.Store(true)
+				k.ours.RequestRelist(klog.Background(), k.uid)
+				time.Sleep(time.Second)
+				start := time.Now()
+				time.AfterFunc(5*time.Second, up)
+				time.AfterFunc(8*time.Second, func() { k.slow.disconnected.Store(false) })
+
+				_, err := k.ours.GetForWorker(rig.Context(t), k.uid, lastSync, false)
+				require.NoError(t, err)
+				assert.InDelta(t, 8, time.Since(start).Seconds(), 0.3)
+			})
+		})
+	}
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"k8s.io/apimachinery/pkg/types"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 
@@ -12,13 +14,19 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
+const (
+	// longestReconnect covers the longest pause of the kubelet's client between two dials.
+	longestReconnect = 5 * time.Second
+	reconnectPoll    = 250 * time.Millisecond
+)
+
 // GetForWorker is [Adapter.GetNewerThan] for a pod worker. It also returns the
 // context's error when ctx ends, as the kubelet has it do when the pod is to be
 // terminated.
 //
 // While a known container blocks the lists, a worker waits even if its pod's status is
-// fresh: its sync could stop a container, but start none. It also waits while the update
-// guard holds calls about one of the pod's containers.
+// fresh: its sync could stop a container, but start none. It also waits while the runtime is
+// down, and while the update guard holds calls about one of the pod's containers.
 //
 // A worker that is terminating its pod goes on in a stall, and gets the best known
 // status if the pod cannot be read, unless the pod has a preStop hook or a sidecar.
@@ -26,9 +34,18 @@ import (
 // twice. So terminating must be the very value that decides what the worker does next,
 // and not a second look at the pod's state.
 func (a *Adapter) GetForWorker(ctx context.Context, podUID types.UID, t time.Time, terminating bool) (*kubecontainer.PodStatus, error) {
+	get := a.statusToSync
 	if terminating {
-		return a.statusToStop(ctx, podUID, t)
+		get = a.statusToStop
 	}
+	status, err := get(ctx, podUID, t)
+	if err == nil {
+		a.awaitKubeletClient(ctx)
+	}
+	return status, err
+}
+
+func (a *Adapter) statusToSync(ctx context.Context, podUID types.UID, t time.Time) (*kubecontainer.PodStatus, error) {
 	if err := a.awaitRuntime(ctx, podUID); err != nil {
 		return nil, err
 	}
@@ -42,8 +59,30 @@ func (a *Adapter) GetForWorker(ctx context.Context, podUID types.UID, t time.Tim
 	return a.convertPod(status), nil
 }
 
-// awaitRuntime returns once no known container blocks the lists, and none of the pod's
-// own waits for the runc of an update that was cut.
+// awaitKubeletClient lets the kubelet's own connection catch up after an outage. Ours may
+// be back first, and a sync that fails costs its pod at least 10 s.
+func (a *Adapter) awaitKubeletClient(ctx context.Context) {
+	client := a.kubeletClient.Load()
+	state := a.stall.State()
+	// A status can be published a moment before the outage is known to be over.
+	if client == nil || !state.Down && a.clock.Since(state.DownUntil) > longestReconnect {
+		return
+	}
+	ctx, cancel := a.withTimeout(ctx, longestReconnect)
+	defer cancel()
+	for ctx.Err() == nil {
+		if _, err := (*client).Version(ctx, ""); status.Code(err) != codes.Unavailable {
+			return
+		}
+		select {
+		case <-a.clock.After(reconnectPoll):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// awaitRuntime returns once the lists are neither blocked nor down, and none of the pod's
+// containers waits for the runc of an update that was cut.
 func (a *Adapter) awaitRuntime(ctx context.Context, podUID types.UID) error {
 	if err := a.stall.AwaitEnd(ctx); err != nil || a.guard == nil {
 		return err

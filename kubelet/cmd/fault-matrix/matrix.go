@@ -61,11 +61,11 @@ func (m *matrix) run(ctx context.Context) []verdict {
 	return verdicts
 }
 
-// judge runs a scenario again if an outcome was only late, or the run broke down: the
-// clusters share the machine, so a delay counts once it has shown twice.
+// judge runs a scenario again if it failed for what may be chance. The clusters share the
+// machine, and a restart races with whatever is under way, under stock too.
 func (m *matrix) judge(ctx context.Context, s scenario) verdict {
 	first := m.runOnce(ctx, s, "first")
-	if first.passed() || first.hasWrong() || ctx.Err() != nil {
+	if first.passed() || first.hasWrong() && s.round.restart == nil || ctx.Err() != nil {
 		return first
 	}
 	return m.runOnce(ctx, s, "second").confirming(first)
@@ -95,7 +95,10 @@ func (m *matrix) runOnce(ctx context.Context, s scenario, runName string) verdic
 		}
 		v.judge()
 	}
-	if !v.passed() {
+	if ctx.Err() != nil {
+		// The other errors only say the same at length.
+		v.err = ctx.Err()
+	} else if !v.passed() {
 		folder := filepath.Join(m.out, "logs", strings.NewReplacer("/", "_", " ", "-", "'", "").Replace(s.name()), runName)
 		v.err = errors.Join(v.err, os.RemoveAll(folder), eachTrial(trials, func(t *trial) error { return t.saveLogs(folder) }))
 	}

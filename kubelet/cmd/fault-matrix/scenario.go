@@ -21,6 +21,8 @@ const (
 	// Activities begin this far into a fault, or at that share of a shorter one.
 	actAfter = 8 * time.Second
 	actShare = 0.4
+	// restartAfter is from the activities' start to a restart.
+	restartAfter = 3 * time.Second
 	// recovery is how long after a fault's end an outcome may still come about.
 	recovery = 100 * time.Second
 	// A container gets at most three updates, and the guard sends each twice.
@@ -45,7 +47,7 @@ type round struct {
 	warmUp time.Duration
 	// meetsEveryFault is set if each fault holds up one of its activities.
 	meetsEveryFault bool
-	// restart, if set, is called halfway from the activities' start to the fault's end.
+	// restart, if set, is called while the activities wait for the fault.
 	restart func(ctx context.Context, t *trial) error
 }
 

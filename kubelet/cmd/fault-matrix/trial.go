@@ -169,7 +169,7 @@ func (t *trial) run(ctx context.Context) error {
 	})
 	if t.round.restart != nil {
 		wg.Go(func() {
-			sleep(ctx, (t.actAfter()+t.lasts)/2)
+			sleep(ctx, t.actAfter()+restartAfter)
 			restartErr = t.round.restart(ctx, t)
 		})
 	}

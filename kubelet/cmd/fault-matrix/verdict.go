@@ -25,11 +25,13 @@ const (
 	asGood grade = iota
 	// excused is the one exception: an update that was cut completes later.
 	excused
-	// unconfirmed was late in one run of two.
+	// unconfirmed failed in one run of two.
 	unconfirmed
 	late
 	wrong
 )
+
+func (g grade) fails() bool { return g == late || g == wrong }
 
 // verdict is how a scenario went.
 type verdict struct {
@@ -100,14 +102,16 @@ func (v *verdict) judge() {
 	}
 }
 
-// confirming returns a second run's verdict, in which only what was late before is late.
+// confirming returns a second run's verdict, in which what may be chance counts only if
+// the first run had it too.
 func (v verdict) confirming(first verdict) verdict {
 	if first.err != nil {
 		return v
 	}
 	for i := range v.grades {
 		for j, second := range v.grades[i] {
-			if second != wrong && (second == late) != (first.grades[i][j] == late) {
+			certain := second == wrong && v.round.restart == nil
+			if !certain && second.fails() != first.grades[i][j].fails() {
 				v.grades[i][j] = unconfirmed
 			}
 		}

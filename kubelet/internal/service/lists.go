@@ -29,7 +29,7 @@ func (l lists) ListContainers(ctx context.Context, filter *runtimeapi.ContainerF
 	if ctx.Value(droppableKey{}) == nil {
 		return l.RuntimeService.ListContainers(ctx, filter)
 	}
-	if _, cause := l.options.Stall.Cause(); cause != nil {
+	if cause := l.options.Stall.State().Blocked; cause != nil {
 		return nil, cause
 	}
 
@@ -53,14 +53,14 @@ func (l lists) awaitCulprit(ctx context.Context) error {
 	slow := l.options.Clock.NewTimer(slowList)
 	defer slow.Stop()
 	for {
-		changed, cause := l.options.Stall.Cause()
-		if cause != nil {
-			return cause
+		state := l.options.Stall.State()
+		if state.Blocked != nil {
+			return state.Blocked
 		}
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-changed:
+		case <-state.Changed:
 		case <-slow.C():
 			// The generator finds a stall only with a list of its own, and its next may
 			// be 10 s away. Any pod's list will do.

@@ -21,19 +21,27 @@ const (
 
 // outcome is how one attempt went.
 type outcome struct {
-	err error
-	// final is set if the runtime completed or refused the update.
-	final bool
-	// cut is set if the guard cancelled it.
-	cut bool
+	err  error
+	kind outcomeKind
 }
 
+type outcomeKind int
+
+const (
+	// answered: the runtime completed or refused the update.
+	answered outcomeKind = iota
+	// timedOut: it failed for want of an answer, as it would have unguarded.
+	timedOut
+	// interrupted: it failed because of a cut, so its caller must not be told.
+	interrupted
+)
+
 // attempt sends the update once, and cancels it if it holds the lock for its allowance.
-func (g *Guard) attempt(ctx context.Context, u update, p permit, patience patience) outcome {
+func (g *Guard) attempt(ctx context.Context, u update, p permit, c *caller) outcome {
 	defer g.release(p)
 	defer g.afterSessions(ctx, u.containerID)()
 	sentAt := g.options.Clock.Now()
-	callCtx, cancel := attemptContext(ctx, p, patience)
+	callCtx, cancel := attemptContext(ctx, p, c)
 	defer cancel()
 
 	var (
@@ -43,10 +51,10 @@ func (g *Guard) attempt(ctx context.Context, u update, p permit, patience patien
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
-		blocked, cut = g.watchLock(callCtx, u, p.allowance, min(lookEvery, min(p.allowance, patience.timeout)/looksPerAllowance))
+		blocked, cut = g.watchLock(callCtx, u, p.allowance, min(lookEvery, min(p.allowance, c.timeout)/looksPerAllowance))
 		if cut {
 			// The record comes first, so that the calls which the cancel sets free see it.
-			g.recordCut(ctx, u, p, blocked, sentAt, patience.timeout)
+			g.abandon(ctx, u, g.recordCut(ctx, u.containerID, p, blocked), sentAt, c.timeout)
 			cancel()
 		}
 	}()
@@ -57,24 +65,31 @@ func (g *Guard) attempt(ctx context.Context, u update, p permit, patience patien
 	unanswered := isUnanswered(err) || ctx.Err() != nil
 	switch {
 	case err == nil:
-		return outcome{final: true}
+		return outcome{kind: answered}
 	case cut:
-		return outcome{err: err, cut: true}
-	case unanswered && (blocked > 0 || p.record != nil):
-		g.recordCut(ctx, u, p, blocked, sentAt, patience.timeout)
-		return outcome{err: err}
-	default:
-		return outcome{err: err, final: true}
+		return outcome{err: err, kind: interrupted}
+	case !unanswered || blocked == 0 && p.record == nil:
+		return outcome{err: err, kind: answered}
 	}
+
+	r := g.recordCut(ctx, u.containerID, p, blocked)
+	if ctx.Err() != nil {
+		g.abandon(ctx, u, r, sentAt, c.timeout)
+	}
+	// A retry also fails when the runc of an earlier attempt still keeps the shim busy.
+	if p.record != nil && (ctx.Err() != nil || g.runcMayBeRunning(r)) {
+		return outcome{err: err, kind: interrupted}
+	}
+	return outcome{err: err, kind: timedOut}
 }
 
 // attemptContext never gives an attempt less time than its caller gave the first. A
 // deadline reaches the shim, which kills runc halfway, so a hold ends by a cancel.
-func attemptContext(ctx context.Context, p permit, patience patience) (context.Context, context.CancelFunc) {
-	if p.record == nil || !patience.hasDeadline {
+func attemptContext(ctx context.Context, p permit, c *caller) (context.Context, context.CancelFunc) {
+	if p.record == nil || !c.hasDeadline {
 		return context.WithCancel(ctx)
 	}
-	detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience.timeout)
+	detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
 	stop := context.AfterFunc(ctx, cancel)
 	return detached, func() {
 		stop()
@@ -104,14 +119,14 @@ func (g *Guard) watchLock(ctx context.Context, u update, allowance, pause time.D
 	freeAt = later(freeAt, clock.Now().Add(-pause-promptAnswer))
 	for {
 		lookedAt := clock.Now()
-		answered := make(chan struct{})
+		free := make(chan struct{})
 		go func() {
-			defer close(answered)
+			defer close(free)
 			_ = guard.Call(func() error { return u.awaitLock(ctx) }) // A call that fails does not hang.
 		}()
 		expiry := clock.NewTimer(allowance - lookedAt.Sub(freeAt))
 		select {
-		case <-answered:
+		case <-free:
 		case <-ctx.Done():
 		case <-expiry.C():
 			return max(allowance, clock.Since(freeAt)), true
@@ -152,17 +167,12 @@ func (g *Guard) cutWouldHelp(ctx context.Context, u update, pause time.Duration)
 	}
 }
 
-// recordCut also begins the wait for the attempt's runc, which outlasts the caller.
-func (g *Guard) recordCut(ctx context.Context, u update, p permit, blocked time.Duration, sentAt time.Time, timeout time.Duration) {
-	g.mu.Lock()
-	r := g.ledger.cut(u.containerID, p, blocked, g.options.Clock.Now())
-	if u.askShim != nil && !r.shimBusy {
-		r.shimBusy = true
-		go g.awaitShim(context.WithoutCancel(ctx), u, r, sentAt, timeout)
-	}
-	g.mu.Unlock()
+func (g *Guard) recordCut(ctx context.Context, containerID string, p permit, blocked time.Duration) *record {
 	if blocked > 0 {
-		klog.FromContext(ctx).Error(cutError{containerID: u.containerID}, "Cut a container update",
-			"containerID", u.containerID, "blocked", blocked.Round(time.Millisecond))
+		klog.FromContext(ctx).Error(cutError{containerID: containerID}, "Cut a container update",
+			"containerID", containerID, "blocked", blocked.Round(time.Millisecond))
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.ledger.cut(containerID, p, blocked, g.options.Clock.Now())
 }

@@ -27,6 +27,14 @@ func (e cutError) Unwrap() error { return ErrCut }
 
 func (e cutError) GRPCStatus() *status.Status { return status.New(codes.Aborted, e.Error()) }
 
+// contextError is the error of a call whose context ended while it was held. It has the
+// gRPC code that the runtime's client would have given.
+type contextError struct{ error }
+
+func (e contextError) Unwrap() error { return e.error }
+
+func (e contextError) GRPCStatus() *status.Status { return status.FromContextError(e.error) }
+
 // isUnanswered reports whether a call failed for want of an answer from the shim or
 // the runtime, and not because it was refused.
 func isUnanswered(err error) bool {

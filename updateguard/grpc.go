@@ -41,8 +41,18 @@ func (g *Guard) Intercept(ctx context.Context, method string, req, reply any, co
 }
 
 func (g *Guard) stop(ctx context.Context, containerID string, send call) error {
-	defer g.track(g.stops, containerID)()
+	g.countStop(containerID, 1)
+	defer g.countStop(containerID, -1)
 	return g.afterRunc(ctx, containerID, send, isUnanswered)
+}
+
+func (g *Guard) countStop(containerID string, change int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.stops[containerID] += change
+	if g.stops[containerID] == 0 {
+		delete(g.stops, containerID)
+	}
 }
 
 // runtimeCalls makes the guard's own calls, past the guard.

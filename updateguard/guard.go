@@ -18,9 +18,10 @@ type Guard struct {
 
 	mu     sync.Mutex
 	ledger ledger
-	// updates and stops count the callers' calls in progress, by container id.
-	updates counts
-	stops   counts
+	// callers holds the updates in progress by container id, in order of arrival.
+	callers map[string][]*caller
+	// stops counts the stop and remove calls in progress, by container id.
+	stops map[string]int
 
 	handovers handovers
 }
@@ -49,8 +50,8 @@ func New(options Options) (*Guard, error) {
 	return &Guard{
 		options:   options,
 		ledger:    ledger{options: options, records: map[string]*record{}},
-		updates:   counts{},
-		stops:     counts{},
+		callers:   map[string][]*caller{},
+		stops:     map[string]int{},
 		handovers: handovers{connectedBy: map[string]time.Time{}, lockedBy: map[string]time.Time{}},
 	}, nil
 }
@@ -70,24 +71,6 @@ func (g *Guard) Do(ctx context.Context, containerID string, send, list func(cont
 		return errors.New("guarding an update: the update and list functions must not be nil")
 	}
 	return g.hold(ctx, update{containerID: containerID, send: send, awaitLock: list})
-}
-
-// counts holds no zeros, so that it does not grow with the containers that have been.
-type counts map[string]int
-
-// track counts a call until the function that it returns is called.
-func (g *Guard) track(calls counts, containerID string) (done func()) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	calls[containerID]++
-	return func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		calls[containerID]--
-		if calls[containerID] == 0 {
-			delete(calls, containerID)
-		}
-	}
 }
 
 // record returns a copy of the container's record, and whether it has one.

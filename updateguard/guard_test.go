@@ -101,16 +101,20 @@ func TestMaxAllowanceEndsTheGrowth(t *testing.T) {
 }
 
 // containerd 2.4 does this while an earlier "runc update" still runs.
-func TestABusyShimIsNoRefusal(t *testing.T) {
+func TestAShimThatACutLeftBusyIsNoRefusal(t *testing.T) {
 	withGuard(t, func(t *testing.T, ctx context.Context, guard *updateguard.Guard) {
-		freeAt := time.Now().Add(30 * time.Second)
+		start := time.Now()
 		update := func(ctx context.Context) error {
-			if time.Now().After(freeAt) {
+			switch elapsed := time.Since(start); {
+			case elapsed == 0:
+				return hangs(ctx)
+			case elapsed < time.Minute:
+				return takes(2*time.Second, status.Error(codes.DeadlineExceeded, "failed to get task"))(ctx)
+			default:
 				return nil
 			}
-			return takes(2*time.Second, status.Error(codes.DeadlineExceeded, "failed to get task"))(ctx)
 		}
-		require.NoError(t, guard.Do(ctx, "c", update, takes(1400*time.Millisecond, nil)))
+		require.NoError(t, guard.Do(ctx, "c", update, hangs))
 	})
 }
 

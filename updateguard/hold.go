@@ -3,8 +3,8 @@ package updateguard
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -19,29 +19,29 @@ const (
 	unlimited time.Duration = math.MaxInt64
 )
 
-// patience is how long one caller can be held.
-type patience struct {
-	// timeout is the time that the caller gave the runtime, which each attempt gets anew.
+// caller is one call that is held. Only its own goroutine uses its fields.
+type caller struct {
+	// timeout is the time that it gave the runtime, which each attempt gets anew.
 	timeout time.Duration
 	endsAt  time.Time
-	// hasDeadline is set if the caller's context ends at endsAt.
+	// hasDeadline is set if its context ends at endsAt.
 	hasDeadline bool
 }
 
-func (g *Guard) patienceOf(ctx context.Context) patience {
-	p := patience{timeout: g.options.Timeout}
+func (g *Guard) callerOf(ctx context.Context) *caller {
+	c := &caller{timeout: g.options.Timeout}
 	if deadline, ok := ctx.Deadline(); ok {
-		p.timeout = time.Until(deadline)
-		p.hasDeadline = true
+		c.timeout = time.Until(deadline)
+		c.hasDeadline = true
 	}
-	p.endsAt = g.options.Clock.Now().Add(p.timeout)
-	return p
+	c.endsAt = g.options.Clock.Now().Add(c.timeout)
+	return c
 }
 
 // hasTimeFor returns the longest update that is worth starting now.
-func (p patience) hasTimeFor(now time.Time) time.Duration {
-	left := p.endsAt.Sub(now)
-	if !p.hasDeadline || left >= scale(p.timeout, freshShare) {
+func (c *caller) hasTimeFor(now time.Time) time.Duration {
+	left := c.endsAt.Sub(now)
+	if !c.hasDeadline || left >= scale(c.timeout, freshShare) {
 		return unlimited
 	}
 	return scale(left, 1/finishMargin)
@@ -50,61 +50,78 @@ func (p patience) hasTimeFor(now time.Time) time.Duration {
 // hold sends an update until the runtime completes or refuses it, or its caller's
 // time is up.
 func (g *Guard) hold(ctx context.Context, u update) error {
-	defer g.track(g.updates, u.containerID)()
-	patience := g.patienceOf(ctx)
+	caller := g.callerOf(ctx)
+	defer g.enqueue(u.containerID, caller)()
 	for first := true; ; first = false {
-		permit, err := g.awaitPermit(ctx, u.containerID, patience)
+		permit, err := g.awaitPermit(ctx, u.containerID, caller)
 		if err != nil {
 			return err
 		}
-		// Without a deadline nothing forces the hold to end while runc runs, or just before
-		// a retry that will succeed.
-		if !patience.hasDeadline && (first || permit.slow) {
-			patience.endsAt = g.options.Clock.Now().Add(patience.timeout)
+		// Without a deadline nothing forces the hold to end while runc runs.
+		if !caller.hasDeadline && (first || permit.slow) {
+			caller.endsAt = g.options.Clock.Now().Add(caller.timeout)
 		}
-		result := g.attempt(ctx, u, permit, patience)
-		if result.final {
+		result := g.attempt(ctx, u, permit, caller)
+		if result.kind == answered {
 			g.conclude(ctx, u.containerID, result.err)
-			return result.err
 		}
-		// A first attempt that met its caller's deadline ended as it would have unguarded.
-		if first && permit.record == nil && !result.cut && ctx.Err() != nil {
+		if result.kind != interrupted {
 			return result.err
 		}
 	}
 }
 
-// awaitPermit waits for the container's turn, and returns the error for the caller if
-// that does not come.
-func (g *Guard) awaitPermit(ctx context.Context, containerID string, patience patience) (permit, error) {
-	for {
-		if r, held := g.record(containerID); held {
-			if errors.Is(ctx.Err(), context.Canceled) {
-				return permit{}, fmt.Errorf("waiting to update container %q: %w", containerID, ctx.Err())
-			}
-			timeIsUp := ctx.Err() != nil || !g.options.Clock.Now().Before(patience.endsAt)
-			// A stop that began while runc runs would spend its grace period waiting.
-			if timeIsUp || !r.shimBusy && g.options.Stopping(containerID) {
-				return permit{}, cutError{containerID: containerID}
-			}
+// enqueue puts a caller in its container's queue until the function that it returns is
+// called. Each update has the runtime apply all that it has stored, so one that overtook
+// a cut update would take that back.
+func (g *Guard) enqueue(containerID string, c *caller) (leave func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.callers[containerID] = append(g.callers[containerID], c)
+	return func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.callers[containerID] = slices.DeleteFunc(g.callers[containerID], func(other *caller) bool { return other == c })
+		if len(g.callers[containerID]) == 0 {
+			delete(g.callers, containerID)
 		}
-		if p, ok := g.admit(containerID, patience); ok {
+	}
+}
+
+// awaitPermit waits for the caller's turn, and returns its error if that does not come.
+func (g *Guard) awaitPermit(ctx context.Context, containerID string, c *caller) (permit, error) {
+	for {
+		r, held := g.record(containerID)
+		switch {
+		case errors.Is(ctx.Err(), context.Canceled), ctx.Err() != nil && !held:
+			return permit{}, contextError{ctx.Err()}
+		case ctx.Err() != nil:
+			return permit{}, cutError{containerID: containerID}
+		// A retry that is known to be only slow is worth the wait.
+		case held && !r.slow && !g.options.Clock.Now().Before(c.endsAt):
+			return permit{}, cutError{containerID: containerID}
+		// A stop that began while runc runs would spend its grace period waiting.
+		case held && !r.shimBusy && g.options.Stopping(containerID):
+			return permit{}, cutError{containerID: containerID}
+		}
+		if p, ok := g.admit(containerID, c); ok {
 			return p, nil
 		}
 		g.sleep(ctx, pollEvery)
 	}
 }
 
-func (g *Guard) admit(containerID string, patience patience) (permit, bool) {
+func (g *Guard) admit(containerID string, c *caller) (permit, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := g.options.Clock.Now()
 	g.ledger.forgetIdle(now)
 	// A retry would take the lock that the container's exit needs.
-	if g.ledger.records[containerID] != nil && g.stops[containerID] > 0 {
+	stopping := g.ledger.records[containerID] != nil && g.stops[containerID] > 0
+	if stopping || g.callers[containerID][0] != c {
 		return permit{}, false
 	}
-	return g.ledger.admit(containerID, patience.hasTimeFor(now), now)
+	return g.ledger.admit(containerID, c.hasTimeFor(now), now)
 }
 
 // conclude ends the container's record once the runtime has given its own answer. A

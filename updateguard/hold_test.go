@@ -43,7 +43,7 @@ func TestAQuickUpdateCostsNoOtherCall(t *testing.T) {
 }
 
 func TestASlowUpdateIsCutOnceAndCompletesInOneCall(t *testing.T) {
-	for _, takes := range []time.Duration{12 * time.Second, 20 * time.Second, 30 * time.Second, 90 * time.Second, 115 * time.Second} {
+	for _, takes := range []time.Duration{12 * time.Second, 20 * time.Second, 30 * time.Second, 90 * time.Second, 119 * time.Second} {
 		onModel(t, updateguard.Options{}, func(t *testing.T, m *model) {
 			c := m.add("c", takes)
 			require.NoError(t, m.resize(c, 64*mi))
@@ -311,4 +311,70 @@ func TestASessionAndAnUpdateThatBeginTogetherDoNotMeet(t *testing.T) {
 			time.Sleep(2 * time.Minute)
 		})
 	}
+}
+
+func TestARepairDoesNotKeepItsCallerFromCompleting(t *testing.T) {
+	for takes, timeout := range map[time.Duration]time.Duration{90 * time.Second: requestTimeout, 20 * time.Second: 30 * time.Second} {
+		onModel(t, updateguard.Options{}, func(t *testing.T, m *model) {
+			c := m.add("c", takes)
+			for m.resizeWithin(timeout, c, 64*mi) != nil {
+				require.Less(t, m.elapsed(), 3*timeout)
+				time.Sleep(10 * time.Second)
+			}
+			assert.EqualValues(t, 64*mi, m.look(c).kernel)
+		})
+	}
+}
+
+func TestARepairThatIsRefusedIsSentAgain(t *testing.T) {
+	onModel(t, updateguard.Options{}, func(t *testing.T, m *model) {
+		c := m.add("c", 20*time.Second, 0)
+		time.AfterFunc(21*time.Second, func() { m.with(func() { c.refusal = status.Error(codes.Unknown, "no space left") }) })
+		require.ErrorContains(t, m.resize(c, 64*mi), "no space left")
+		time.Sleep(5 * time.Minute)
+		require.EqualValues(t, 64*mi, m.look(c).kernel)
+		m.with(func() { c.refusal = nil })
+		time.Sleep(time.Minute)
+		assert.EqualValues(t, 256*mi, m.look(c).kernel)
+	})
+}
+
+func TestAShimThatNeverAnswersHoldsNothingPastTheDeadline(t *testing.T) {
+	onVersion(t, "2.4.2", updateguard.Options{}, func(t *testing.T, m *model) {
+		stuck := m.add("stuck", 0)
+		stuck.shim <- struct{}{}
+		assert.Equal(t, codes.DeadlineExceeded, status.Code(m.resize(stuck, 64*mi)))
+		assert.Equal(t, codes.DeadlineExceeded, status.Code(m.exec(stuck)))
+		assert.Equal(t, 2*stateTimeout, m.elapsed(), "as unguarded")
+
+		unkillable := m.add("unkillable", never)
+		// This takes the shim when the deadline has killed runc.
+		time.AfterFunc(time.Second, func() { unkillable.shim <- struct{}{} })
+		require.ErrorIs(t, m.resize(unkillable, 64*mi), updateguard.ErrCut)
+		assert.Less(t, timed(func() { require.Error(t, m.exec(unkillable)) }), 10*time.Second)
+		assert.Less(t, timed(func() { require.Error(t, m.resize(unkillable, 64*mi)) }), 10*time.Second)
+	})
+}
+
+// The CPU manager's update names no memory limit, and so applies the stored one.
+func TestNoUpdateOvertakesOneThatWasCut(t *testing.T) {
+	for _, after := range []time.Duration{time.Second, 15100 * time.Millisecond, 31 * time.Second} {
+		onModel(t, updateguard.Options{}, func(t *testing.T, m *model) {
+			c := m.add("c", 30*time.Second, 5*time.Second)
+			time.AfterFunc(after, func() { assert.NoError(t, m.resize(c, 0)) })
+			require.NoError(t, m.resize(c, 512*mi))
+			time.Sleep(time.Minute)
+			assert.Equal(t, []int64{512 * mi, 512 * mi, 512 * mi}, m.look(c).applied)
+		})
+	}
+}
+
+func TestACommandThatRanIsNotRunAgain(t *testing.T) {
+	onModel(t, updateguard.Options{}, func(t *testing.T, m *model) {
+		c := m.add("c", 25*time.Second)
+		time.AfterFunc(time.Second, func() { assert.NoError(t, m.resize(c, 64*mi)) })
+		require.Error(t, m.call(m.ctx, &runtimeapi.ExecSyncRequest{ContainerId: c.id, Cmd: []string{"hang"}, Timeout: 30}))
+		assert.Equal(t, 30*time.Second, m.elapsed())
+		time.Sleep(time.Minute)
+	})
 }

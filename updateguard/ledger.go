@@ -58,6 +58,9 @@ type record struct {
 	// slow is set if the last runc ended by itself, so that the next is likely to.
 	slow bool
 
+	// runcEndsBy is when the runc of a cancelled attempt will have been killed. It is zero
+	// once that is known to have ended.
+	runcEndsBy time.Time
 	// shimBusy is set while the guard waits for the shim to answer again.
 	shimBusy bool
 	// sending is set while a retry is out.
@@ -66,6 +69,9 @@ type record struct {
 	mayHaveApplied bool
 	// repair is set while one is in progress.
 	repair *repair
+	// repaired is set from a repair to the next cut. The record is then no problem, and stays
+	// only so that the caller's next attempt gets the time that it needs.
+	repaired bool
 }
 
 // permit lets one attempt be sent.
@@ -121,6 +127,7 @@ func (l *ledger) cut(containerID string, p permit, blocked time.Duration, now ti
 	r.askedAt = now
 	r.needs = blocked
 	r.slow = false
+	r.repaired = false
 
 	// The budget has room for one honest slow resize, so only repeats are charged.
 	pause := min(blocked, l.options.Allowance)
@@ -150,13 +157,16 @@ const (
 	runcFinished
 	// runcKilled: it lasted until the call's deadline, and would have failed unguarded too.
 	runcKilled
+	// runcOutlasted: it is still there after that, as it had no deadline or cannot be killed.
+	runcOutlasted
 )
 
-// shimAnswered records that the runc of the last attempt has ended, after the given time.
+// shimAnswered ends the wait for the runc of the last attempt, after the given time.
 func (l *ledger) shimAnswered(r *record, end runcEnd, took time.Duration, now time.Time) {
 	r.shimBusy = false
+	r.runcEndsBy = time.Time{}
 	switch end {
-	case runcUnseen:
+	case runcUnseen, runcOutlasted:
 		r.mayHaveApplied = true
 	case runcFinished:
 		r.mayHaveApplied = true
@@ -194,7 +204,7 @@ func (r *record) idleFor(now time.Time) time.Duration {
 func (l *ledger) problems(now time.Time) []pleg.Problem {
 	var problems []pleg.Problem
 	for id, r := range l.records {
-		if r.idleFor(now) <= reportFor {
+		if !r.repaired && r.idleFor(now) <= reportFor {
 			problems = append(problems, pleg.Problem{
 				Reason: pleg.ReasonUpdateCut, Since: r.since, Container: pleg.ContainerRef{ID: id},
 				Call: pleg.CallUpdateContainerResources, Err: cutError{containerID: id},

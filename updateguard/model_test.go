@@ -58,6 +58,7 @@ type modelContainer struct {
 	refusal        error
 	stored, kernel int64
 	exited         bool
+	applied        []int64
 	sentAt         []time.Duration
 	// killedAfter is the age of each runc that a deadline killed.
 	killedAfter []time.Duration
@@ -153,7 +154,11 @@ func (m *model) invoke(ctx context.Context, method string, request, reply any, _
 	if m.ctx.Err() != nil {
 		return status.Error(codes.Canceled, "the connection is closed")
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	timeout := requestTimeout
+	if _, isExec := request.(*runtimeapi.ExecSyncRequest); isExec {
+		timeout += time.Second // The kubelet adds a probe's own.
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var c *modelContainer
 	m.with(func() {
@@ -177,8 +182,15 @@ func (m *model) invoke(ctx context.Context, method string, request, reply any, _
 	case *runtimeapi.ExecRequest:
 		return pass(ctx, c.lock)
 	case *runtimeapi.ExecSyncRequest:
-		if err := m.reachShim(ctx, c); err != nil || len(request.GetCmd()) > 0 {
+		if err := m.reachShim(ctx, c); err != nil {
 			return err
+		}
+		if timeout := time.Duration(request.GetTimeout()) * time.Second; timeout > 0 {
+			time.Sleep(timeout)
+			return status.Error(codes.DeadlineExceeded, "the command timed out")
+		}
+		if len(request.GetCmd()) > 0 {
+			return nil
 		}
 		return status.Error(codes.Unknown, "args must not be empty")
 	case *runtimeapi.StopContainerRequest:
@@ -301,7 +313,10 @@ func (m *model) runc(c *modelContainer, memory int64, deadline time.Time) error 
 	time.Sleep(takes)
 	refusal := m.look(c).refusal
 	if refusal == nil {
-		m.with(func() { c.kernel = memory })
+		m.with(func() {
+			c.kernel = memory
+			c.applied = append(c.applied, memory)
+		})
 	}
 	return refusal
 }

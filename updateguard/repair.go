@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 	"k8s.io/klog/v2"
 
@@ -13,6 +15,8 @@ import (
 const (
 	// repairAfter leaves a caller the time to try again, which makes the repair needless.
 	repairAfter = 5 * time.Second
+	// afterRefusal is the least pause before a repair that was refused is sent again.
+	afterRefusal = 30 * time.Second
 	// noLimit lifts a limit, where zero would leave it as it is.
 	noLimit = -1
 )
@@ -64,11 +68,13 @@ func (g *Guard) planRepair(ctx context.Context, runtime runtimeCalls, request *r
 	r.repair.limitsCPU = r.repair.limitsCPU || asked.GetCpuQuota() > 0
 }
 
-// runRepair is guarded like any retry. It lasts until the runtime answers it or any
-// other update, or until it proves needless.
+// runRepair is guarded like any retry. It lasts until it or any other update succeeds, or
+// it proves needless.
 func (g *Guard) runRepair(ctx context.Context, runtime runtimeCalls, containerID string, r *record) {
-	timeout := g.options.Timeout
-	for g.sleep(ctx, repairAfter) {
+	c := &caller{timeout: g.options.Timeout}
+	pause := repairAfter
+	for g.sleep(ctx, pause) {
+		pause = repairAfter
 		permit, planned, step := g.nextRepairStep(containerID, r, g.options.Stopping(containerID))
 		if step == waitToRepair {
 			continue
@@ -77,16 +83,31 @@ func (g *Guard) runRepair(ctx context.Context, runtime runtimeCalls, containerID
 			return
 		}
 		u := runtime.update(containerID, func(ctx context.Context) error {
-			ctx, cancel := context.WithTimeout(ctx, timeout)
+			ctx, cancel := context.WithTimeout(ctx, c.timeout)
 			defer cancel()
 			return guard.Call(func() error { return runtime.restore(ctx, containerID, planned) })
 		})
-		if result := g.attempt(ctx, u, permit, patience{timeout: timeout}); result.final {
-			klog.FromContext(ctx).Info("Sent a container's stored resources again after a failed update", "containerID", containerID, "err", result.err)
-			g.conclude(ctx, containerID, nil)
+		sentAt := g.options.Clock.Now()
+		result := g.attempt(ctx, u, permit, c)
+		if result.kind != answered {
+			continue
+		}
+		klog.FromContext(ctx).Info("Sent a container's stored resources again after a failed update", "containerID", containerID, "err", result.err)
+		// The container may have gone, or the connection been closed.
+		if code := status.Code(result.err); code == codes.OK || code == codes.NotFound || code == codes.Canceled {
+			g.endRepair(r)
 			return
 		}
+		pause = afterRefusal + g.options.pauseFor(g.options.Clock.Since(sentAt))
 	}
+}
+
+func (g *Guard) endRepair(r *record) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	r.repair = nil
+	r.mayHaveApplied = false
+	r.repaired = true
 }
 
 type repairStep int
@@ -105,7 +126,7 @@ func (g *Guard) nextRepairStep(containerID string, r *record, stopping bool) (pe
 		r.repair = nil
 		return permit{}, repair{}, dropRepair
 	}
-	if g.updates[containerID] > 0 {
+	if len(g.callers[containerID]) > 0 {
 		return permit{}, repair{}, waitToRepair
 	}
 	p, ok := g.ledger.admit(containerID, unlimited, g.options.Clock.Now())

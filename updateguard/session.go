@@ -4,8 +4,6 @@ import (
 	"context"
 	"maps"
 	"time"
-
-	"google.golang.org/grpc/status"
 )
 
 // handover is how long a session has to connect, and an update to take the lock.
@@ -30,7 +28,7 @@ func (g *Guard) session(ctx context.Context, containerID string, send call) erro
 			return err
 		}
 		if !g.sleep(ctx, pollEvery) {
-			return status.FromContextError(ctx.Err()).Err()
+			return contextError{ctx.Err()}
 		}
 	}
 }

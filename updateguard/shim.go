@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"google.golang.org/grpc/status"
-
 	"github.com/plegkit/plegkit/internal/guard"
 )
 
@@ -16,17 +14,41 @@ const (
 	idleShimAnswers = time.Second
 	// A runc that ends this soon after its call's deadline was killed by it.
 	killTakes = 5 * time.Second
+	// containerd gives a busy shim 2 s, so a call that fails much later than a cut had got past it.
+	busyShimFails = 5 * time.Second
 )
 
-// awaitShim asks the container's shim until it answers, which shows that the runc of
-// the attempt sent at sentAt has ended.
+// abandon begins the wait for the runc of an attempt that was cancelled. It outlasts the caller.
+func (g *Guard) abandon(ctx context.Context, u update, r *record, sentAt time.Time, timeout time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	r.runcEndsBy = sentAt.Add(timeout + killTakes)
+	if u.askShim != nil {
+		r.shimBusy = true
+		go g.awaitShim(context.WithoutCancel(ctx), u, r, sentAt, timeout)
+	}
+}
+
+func (g *Guard) runcMayBeRunning(r *record) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.options.Clock.Now().Before(r.runcEndsBy)
+}
+
+// awaitShim asks the container's shim until it answers, which shows that runc has ended.
+// It gives up soon after the call's deadline, when nothing would wait unguarded either.
 func (g *Guard) awaitShim(ctx context.Context, u update, r *record, sentAt time.Time, timeout time.Duration) {
 	clock := g.options.Clock
 	cutAt := clock.Now()
-	for {
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	go func() {
+		g.sleep(ctx, timeout+killTakes-clock.Since(sentAt))
+		giveUp()
+	}()
+	for ctx.Err() == nil {
 		askedAt := clock.Now()
-		err := guard.Call(func() error { return u.askShim(ctx) })
-		if !isUnanswered(err) {
+		if !isUnanswered(guard.Call(func() error { return u.askShim(ctx) })) {
 			break
 		}
 		g.sleep(ctx, askEvery-clock.Since(askedAt))
@@ -36,7 +58,9 @@ func (g *Guard) awaitShim(ctx context.Context, u update, r *record, sentAt time.
 	took := now.Sub(sentAt)
 	end := runcFinished
 	switch {
-	case timeout <= took && took < timeout+killTakes:
+	case ctx.Err() != nil:
+		end = runcOutlasted
+	case took >= timeout:
 		end = runcKilled
 	case now.Sub(cutAt) < idleShimAnswers:
 		end = runcUnseen
@@ -56,13 +80,13 @@ func (g *Guard) afterRunc(ctx context.Context, containerID string, send call, sp
 		before, _ := g.record(containerID)
 		if before.shimBusy {
 			if !g.sleep(ctx, pollEvery) {
-				return status.FromContextError(ctx.Err()).Err()
+				return contextError{ctx.Err()}
 			}
 			continue
 		}
 		err := send(ctx)
 		after, held := g.record(containerID)
-		wasCut := held && after.cutAt.After(before.cutAt)
+		wasCut := held && after.cutAt.After(before.cutAt) && g.options.Clock.Since(after.cutAt) < busyShimFails
 		if !wasCut || !spoiled(err) || ctx.Err() != nil {
 			return err
 		}

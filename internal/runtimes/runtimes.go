@@ -28,6 +28,8 @@ type Traits struct {
 	// LockBlocksLists: one container's lock blocks every ListContainers, while
 	// the statuses of the others, and the statistics, still answer.
 	LockBlocksLists bool
+	// LockIsHidden: a container's lock holds up exec and stop, but shows in no list or status.
+	LockIsHidden bool
 	// SubscriberCanHang: a subscriber that stops reading hangs the runtime, until
 	// its stream's deadline passes.
 	SubscriberCanHang bool
@@ -57,6 +59,7 @@ func Of(version *runtimeapi.VersionResponse) Traits {
 			SharedStream:      !broadcasts && !noStream,
 			StreamAlwaysOn:    broadcasts,
 			LockBlocksLists:   !patched,
+			LockIsHidden:      patched,
 			SubscriberCanHang: broadcasts && !patched,
 			StatsCallShims:    true,
 		}

@@ -60,6 +60,6 @@ func TestARuntimeThatCannotBeAskedIsStillSwept(t *testing.T) {
 func TestWorkaroundsStandDownOnAPatchedContainerd(t *testing.T) {
 	assert.True(t, traitsOf("containerd", "2.4.2+unknown").LockBlocksLists)
 	assert.True(t, traitsOf("containerd", "2.4.2+unknown").SubscriberCanHang)
-	assert.Equal(t, Traits{StreamAlwaysOn: true, StatsCallShims: true}, traitsOf("containerd", "2.4.2+plegkit"))
-	assert.Equal(t, Traits{SharedStream: true, StatsCallShims: true}, traitsOf("containerd", "1.7.32+plegkit"))
+	assert.Equal(t, Traits{StreamAlwaysOn: true, LockIsHidden: true, StatsCallShims: true}, traitsOf("containerd", "2.4.2+plegkit"))
+	assert.Equal(t, Traits{SharedStream: true, LockIsHidden: true, StatsCallShims: true}, traitsOf("containerd", "1.7.32+plegkit"))
 }

@@ -13,7 +13,8 @@ import (
 
 // ForHousekeeping returns the kubelet's runtime cache with lists that fail at once in
 // a stall. Housekeeping reads it on the sync loop's goroutine, and after an error does
-// nothing until its next turn. Without [Adapter.WrapRuntimeService] it changes nothing.
+// nothing until its next turn. Its only other reader is the page /runningpods.
+// Without [Adapter.WrapRuntimeService] it changes nothing.
 func ForHousekeeping(cache kubecontainer.RuntimeCache) kubecontainer.RuntimeCache {
 	return housekeepingCache{cache: cache}
 }

@@ -101,6 +101,12 @@ func (s *slowService) ExecSync(ctx context.Context, id string, _ []string, _ tim
 	return []byte("ok"), nil, nil
 }
 
+// Attach waits for the lock, which on a patched containerd the fake does not model.
+func (s *slowService) Attach(context.Context, *runtimeapi.AttachRequest) (*runtimeapi.AttachResponse, error) {
+	time.Sleep(time.Until(time.Unix(0, s.runcEndsAt.Load())))
+	return &runtimeapi.AttachResponse{}, nil
+}
+
 func (s *slowService) StopContainer(ctx context.Context, id string, _ int64) error {
 	return s.reachShim(ctx, id)
 }
@@ -346,6 +352,21 @@ func TestNoSyncBeginsUntilTheKubeletsOwnClientIsBack(t *testing.T) {
 				require.NoError(t, err)
 				assert.InDelta(t, 8, time.Since(start).Seconds(), 0.3)
 			})
+		})
+	}
+}
+
+func TestAHookWaitsForALockThatThePatchedContainerdHides(t *testing.T) {
+	for version, want := range map[string]time.Duration{"2.4.2+plegkit": time.Minute, "2.4.2": 0} {
+		inKubelet(t, adapter.Options{}, func(t *testing.T, k kubelet) {
+			k.RestartAs(fake.Options{Version: version})
+			time.Sleep(10 * time.Second)
+			start := time.Now()
+			k.slow.runcEndsAt.Store(start.Add(time.Minute).UnixNano())
+
+			_, err := k.ours.GetForWorker(rig.Context(t), k.uid, time.Time{}, true)
+			require.NoError(t, err)
+			assert.Equal(t, want, time.Since(start))
 		})
 	}
 }

@@ -14,6 +14,7 @@ import (
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 	kubetypes "k8s.io/kubernetes/pkg/kubelet/types"
 
+	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -31,6 +32,7 @@ func (a *Adapter) statusToStop(ctx context.Context, podUID types.UID, t time.Tim
 		// The loop below meets their errors again.
 		_ = a.awaitRuntime(patient, podUID)
 		_, _ = a.generator.Cache().WaitNewerThan(patient, string(podUID), t)
+		a.awaitHiddenLocks(patient, podUID)
 	}
 	for {
 		status, err := a.waitFor(ctx, string(podUID), t, stopPatience)
@@ -48,6 +50,25 @@ func (a *Adapter) statusToStop(ctx context.Context, podUID types.UID, t time.Tim
 			klog.FromContext(ctx).Info("Stopping a pod by its best known status",
 				"pod", klog.KRef(status.Namespace, status.Name), "podUID", podUID, "cause", unreadable)
 			return bestKnown, nil
+		}
+	}
+}
+
+// awaitHiddenLocks waits for the pod's containers on the patched containerd, where no stall
+// shows that one is locked. A request to attach waits for the lock, and only gives a URL.
+func (a *Adapter) awaitHiddenLocks(ctx context.Context, podUID types.UID) {
+	client := a.kubeletClient.Load()
+	if client == nil {
+		return
+	}
+	if version, err := (*client).Version(ctx, ""); err != nil || !runtimes.Of(version).LockIsHidden {
+		return
+	}
+	pod, _ := a.generator.Cache().Get(string(podUID)) // Its ids are good even with an error.
+	for _, container := range pod.Containers {
+		if container.State == pleg.StateRunning {
+			// Any answer shows that the lock was free.
+			_, _ = (*client).Attach(ctx, &runtimeapi.AttachRequest{ContainerId: container.ID, Stdout: true})
 		}
 	}
 }

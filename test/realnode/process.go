@@ -3,11 +3,11 @@ package realnode
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 )
 
@@ -72,13 +72,47 @@ func (n *Node) DialContext(ctx context.Context, network, address string) (conn n
 	return conn, err
 }
 
-// Listen listens on a TCP port of [IP], where only the node's programs can reach it.
-func (n *Node) Listen(ctx context.Context, port int) (listener net.Listener, err error) {
+// Listen listens on a TCP address of the node's loopback, such as one with [IP], where only
+// the node's programs can reach it.
+func (n *Node) Listen(ctx context.Context, address string) (listener net.Listener, err error) {
 	err = inNamespace(n.initPID, "net", func() error {
-		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(IP, strconv.Itoa(port)))
+		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address)
 		return err
 	})
 	return listener, err
+}
+
+// Forward passes the connections to an address in this node on to the same in another,
+// until the listener is closed.
+func (n *Node) Forward(ctx context.Context, address string, to *Node) (io.Closer, error) {
+	listener, err := n.Listen(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go to.splice(context.WithoutCancel(ctx), client, address)
+		}
+	}()
+	return listener, nil
+}
+
+// splice ends when either side does, which is how the other hears of any failure.
+func (n *Node) splice(ctx context.Context, client net.Conn, address string) {
+	defer client.Close()
+	server, err := n.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return
+	}
+	go func() {
+		defer server.Close()
+		_, _ = io.Copy(server, client)
+	}()
+	_, _ = io.Copy(client, server)
 }
 
 // PID is the process's id on the host.

@@ -49,7 +49,7 @@ func (p *pod) exec(ctx context.Context, command ...string) (string, error) {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(certificate)
 	dialer := websocket.Dialer{
-		NetDialContext:  p.trial.node.DialContext,
+		NetDialContext:  p.trial.plane.Node.DialContext,
 		TLSClientConfig: &tls.Config{RootCAs: roots},
 		Subprotocols:    []string{remotecommand.StreamProtocolV5Name},
 	}

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command fault-matrix shows that a plegkit kubelet is never worse than the stock one.
-// It has each real fault meet each thing that a node does, on a cluster for each side,
+// It has each real fault meet each thing that a node does, on a node for each side,
 // and fails if an outcome is wrong where stock's is right, or later by more than the
 // noise. It needs root, and the programs from "hack/tools.sh node cluster
 // patched-containerd". Run it in the kubelet folder of a plegkit checkout:
@@ -26,6 +26,7 @@ import (
 	"syscall"
 
 	"github.com/plegkit/plegkit/kubelet/internal/cluster"
+	"github.com/plegkit/plegkit/test/realnode"
 )
 
 // shortForm picks the scenarios that run on every change.
@@ -51,7 +52,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	flags := flag.NewFlagSet("fault-matrix", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	flags.StringVar(&opts.out, "out", "../bin/results/matrix", "keep the results, and the logs of what fails, in this `folder`")
-	flags.IntVar(&opts.parallel, "parallel", 5, "run this `many` scenarios at a time, each on four clusters")
+	flags.IntVar(&opts.parallel, "parallel", 6, "run this `many` scenarios at a time, each on four nodes")
 	focus := flags.String("focus", "", "run only the scenarios whose names match this `regexp`")
 	short := flags.Bool("short", false, "run only the few scenarios that guard every change")
 	list := flags.Bool("list", false, "print the scenarios' names, and run nothing")
@@ -123,7 +124,17 @@ func buildAndRun(ctx context.Context, opts options, stdout io.Writer, progress p
 	if err != nil {
 		return err
 	}
-	m := &matrix{options: opts, kubelets: kubelets, progress: progress}
+	// One API server for all nodes takes far less of the CPUs than one for each.
+	control, err := realnode.Start(ctx, realnode.Options{NoStatsCollection: true})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, control.Close()) }()
+	plane, err := cluster.StartControlPlane(ctx, control)
+	if err != nil {
+		return err
+	}
+	m := &matrix{options: opts, kubelets: kubelets, plane: plane, progress: progress}
 	verdicts := m.run(ctx)
 	if err := ctx.Err(); err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -42,8 +43,11 @@ func sides() []side {
 type matrix struct {
 	options
 	kubelets cluster.Kubelets
+	plane    *cluster.ControlPlane
 	progress progressFunc
-	// settingUp lets one scenario at a time start its clusters, which takes both cores.
+	// trials counts those that have been made.
+	trials atomic.Int32
+	// settingUp lets one scenario at a time start its nodes, which takes both cores.
 	settingUp sync.Mutex
 }
 
@@ -61,7 +65,7 @@ func (m *matrix) run(ctx context.Context) []verdict {
 	return verdicts
 }
 
-// judge runs a scenario again if it failed for what may be chance. The clusters share the
+// judge runs a scenario again if it failed for what may be chance. The nodes share the
 // machine, and a restart races with whatever is under way, under stock too.
 func (m *matrix) judge(ctx context.Context, s scenario) verdict {
 	first := m.runOnce(ctx, s, "first")
@@ -77,7 +81,10 @@ func (m *matrix) runOnce(ctx context.Context, s scenario, runName string) verdic
 	}
 	var trials []*trial
 	for i, side := range sides() {
-		trials = append(trials, &trial{scenario: s, side: side, delay: time.Duration(i*len(s.cells())) * spacingPerCell})
+		trials = append(trials, &trial{
+			scenario: s, side: side, plane: m.plane, number: int(m.trials.Add(1)),
+			delay: time.Duration(i*len(s.cells())) * spacingPerCell,
+		})
 	}
 	m.settingUp.Lock()
 	began := time.Now()

@@ -22,12 +22,11 @@ import (
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/kubelet/internal/cluster"
 	"github.com/plegkit/plegkit/test/realnode"
 )
 
 const (
-	lookEvery     = 200 * time.Millisecond
+	lookEvery     = 300 * time.Millisecond
 	deadMountPath = "/dead"
 	httpPort      = 8080
 	firstMemory   = "256Mi"
@@ -57,7 +56,7 @@ type pod struct {
 func newPod(t *trial, c cell, name string) *pod {
 	p := &pod{cell: c, trial: t, name: name}
 	p.spec = v1.PodSpec{
-		NodeName:   cluster.NodeName,
+		NodeName:   t.nodeName(),
 		DNSPolicy:  v1.DNSDefault,
 		Containers: []v1.Container{container("app", appScript)},
 	}
@@ -102,7 +101,7 @@ func (p *pod) path(elements ...string) string {
 }
 
 func (p *pod) client() corev1.PodInterface {
-	return p.trial.cluster.Client.CoreV1().Pods(metav1.NamespaceDefault)
+	return p.trial.cluster.Client.CoreV1().Pods(p.trial.namespace())
 }
 
 func (p *pod) prepare(ctx context.Context) error {
@@ -149,7 +148,7 @@ func (p *pod) tell(command string) error {
 
 // current returns the pod as the API server has it, or an empty one.
 func (p *pod) current() *v1.Pod {
-	item, found, _ := p.trial.apiPods.GetByKey(metav1.NamespaceDefault + "/" + p.name) // This store never fails.
+	item, found, _ := p.trial.apiPods.GetByKey(p.trial.namespace() + "/" + p.name) // This store never fails.
 	if !found {
 		return &v1.Pod{}
 	}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"time"
 
@@ -12,10 +13,12 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/plegkit/plegkit/test/realnode"
 )
 
 const (
-	probePeriod = 3 * time.Second
+	probePeriod = 4 * time.Second
 	// A busy machine must not fail a probe. A busy shim fails it whatever its timeout.
 	probeTimeout = 20 * time.Second
 )
@@ -94,7 +97,7 @@ func failingGRPCProbe() activity {
 		prepare: func(ctx context.Context, p *pod) error {
 			p.spec.HostNetwork = true
 			p.app().ReadinessProbe = probe(v1.ProbeHandler{GRPC: &v1.GRPCAction{Port: int32(portOf(p))}})
-			listener, err := p.trial.node.Listen(ctx, portOf(p))
+			listener, err := p.trial.node.Listen(ctx, fmt.Sprint(realnode.IP, ":", portOf(p)))
 			if err != nil {
 				return err
 			}

@@ -85,9 +85,9 @@ func rounds() []round {
 // scenarios has the longest first, so that none is left to run alone at the end.
 func scenarios() []scenario {
 	var all []scenario
-	for _, round := range rounds() {
-		for _, fault := range faults() {
-			for _, lasts := range fault.lengths {
+	for _, fault := range faults() {
+		for _, lasts := range fault.lengths {
+			for _, round := range rounds() {
 				all = append(all, scenario{fault: fault, lasts: lasts, round: round})
 			}
 		}

@@ -27,10 +27,13 @@ const (
 	settle = 3 * time.Second
 )
 
-// trial is one scenario on one side's cluster.
+// trial is one scenario on one side's node.
 type trial struct {
 	scenario
 	side side
+	// plane is shared with all other trials, from which number sets this one apart.
+	plane  *cluster.ControlPlane
+	number int
 	// delay is how long after the first side this one meets the fault.
 	delay time.Duration
 
@@ -59,6 +62,10 @@ type outcome struct {
 	// wrong is nil if the outcome is right.
 	wrong error
 }
+
+func (t *trial) nodeName() string { return cluster.NumberedNode(t.number) }
+
+func (t *trial) namespace() string { return t.nodeName() }
 
 func (t *trial) setUp(ctx context.Context, kubelets cluster.Kubelets) (err error) {
 	watching, stopWatching := context.WithCancel(ctx)
@@ -103,10 +110,16 @@ func (t *trial) setUp(ctx context.Context, kubelets cluster.Kubelets) (err error
 		return err
 	}
 
-	t.cluster, err = cluster.Start(ctx, t.node, cluster.Options{Kubelets: kubelets, Variant: t.side.variant, Endpoint: endpoint, Config: t.round.config})
+	namespace := &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: t.namespace()}}
+	if _, err := t.plane.Client.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{}); err != nil {
+		return err
+	}
+	joined, leave, err := t.plane.Join(ctx, t.node, t.number, cluster.Options{Kubelets: kubelets, Variant: t.side.variant, Endpoint: endpoint, Config: t.round.config})
 	if err != nil {
 		return err
 	}
+	t.cluster = joined
+	t.cleanUps = append(t.cleanUps, leave)
 	t.watchPods(watching)
 	return eachPod(append(t.runningPods(), t.trigger), func(p *pod) error { return p.create(ctx) })
 }
@@ -114,7 +127,7 @@ func (t *trial) setUp(ctx context.Context, kubelets cluster.Kubelets) (err error
 func (t *trial) watchPods(ctx context.Context) {
 	var controller cache.Controller
 	t.apiPods, controller = cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(t.cluster.Client.CoreV1().RESTClient(), "pods", metav1.NamespaceDefault, fields.Everything()),
+		ListerWatcher: cache.NewListWatchFromClient(t.cluster.Client.CoreV1().RESTClient(), "pods", t.namespace(), fields.Everything()),
 		ObjectType:    &v1.Pod{},
 		Handler:       cache.ResourceEventHandlerFuncs{},
 	})

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// machineNoise covers clusters that share the CPUs.
+	// machineNoise covers nodes that share the CPUs.
 	machineNoise = 10 * time.Second
 	// backOffNoise is a pod worker's longest back-off after an error. Whether a side meets
 	// one depends on where a timeout or a restart finds it.

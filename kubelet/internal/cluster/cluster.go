@@ -10,12 +10,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 
 	"github.com/plegkit/plegkit/test/realnode"
 )
 
-// NodeName is the name of the one node.
+// NodeName is the name of the node in a cluster that has only one.
 const NodeName = "node"
 
 // NodeConfig is the part of a KubeletConfiguration that suits any kubelet in a
@@ -54,36 +53,31 @@ type Options struct {
 	Config string
 }
 
-// Cluster is a cluster of one node. It ends with that node.
+// Cluster is a kubelet and its API server. The kubelet ends with its node.
 type Cluster struct {
 	API     *realnode.APIServer
 	Client  kubernetes.Interface
 	Kubelet *realnode.Process
 
+	nodeName     string
 	spawnKubelet func() (*realnode.Process, error)
 }
 
-// Start returns once the node is Ready.
+// Start runs both in one node, named [NodeName], and returns once that is Ready.
 func Start(ctx context.Context, node *realnode.Node, options Options) (*Cluster, error) {
-	api, err := node.StartAPIServer(ctx)
+	plane, err := StartControlPlane(ctx, node)
 	if err != nil {
 		return nil, err
 	}
-	client, err := kubernetes.NewForConfig(&rest.Config{
-		Host:            api.URL,
-		BearerToken:     api.Token,
-		TLSClientConfig: rest.TLSClientConfig{CAFile: api.Certificate},
-		Dial:            node.DialContext,
-		// A rate limit in the client would count towards the times that tests measure.
-		QPS: -1,
-	})
-	if err != nil {
-		return nil, err
-	}
-	c := &Cluster{API: api, Client: client}
-	config := NodeConfig + fmt.Sprintf(clusterConfig, options.Endpoint, api.Certificate) + options.Config
+	return plane.startKubelet(ctx, node, NodeName, options)
+}
+
+func (p *ControlPlane) startKubelet(ctx context.Context, node *realnode.Node, name string, options Options) (_ *Cluster, err error) {
+	c := &Cluster{API: p.API, Client: p.Client, nodeName: name}
+	config := NodeConfig + fmt.Sprintf(clusterConfig, options.Endpoint, p.API.Certificate) + options.Config
 	c.spawnKubelet = func() (*realnode.Process, error) {
-		return options.Kubelets.Spawn(node, options.Variant, config, "--kubeconfig", api.Kubeconfig)
+		// The last of two flags counts.
+		return options.Kubelets.Spawn(node, options.Variant, config, "--kubeconfig", p.API.Kubeconfig, "--hostname-override", name)
 	}
 	if c.Kubelet, err = c.spawnKubelet(); err != nil {
 		return nil, err
@@ -103,7 +97,7 @@ func (c *Cluster) RestartKubelet() (err error) {
 
 // Ready returns nil if the API server has the node as Ready, or else why not.
 func (c *Cluster) Ready(ctx context.Context) error {
-	node, err := c.Client.CoreV1().Nodes().Get(ctx, NodeName, metav1.GetOptions{})
+	node, err := c.Client.CoreV1().Nodes().Get(ctx, c.nodeName, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}

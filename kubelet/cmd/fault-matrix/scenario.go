@@ -21,8 +21,10 @@ const (
 	// Activities begin this far into a fault, or at that share of a shorter one.
 	actAfter = 8 * time.Second
 	actShare = 0.4
-	// restartAfter is from the activities' start to a restart.
-	restartAfter = 3 * time.Second
+	// A restart comes this far into it, or at that share. By then a busy machine has
+	// finished the activities that the fault does not hold up.
+	restartAfter = 15 * time.Second
+	restartShare = 0.75
 	// recovery is how long after a fault's end an outcome may still come about.
 	recovery = 100 * time.Second
 	// A container gets at most three updates, and the guard sends each twice.
@@ -102,6 +104,10 @@ func (s scenario) name() string {
 
 func (s scenario) actAfter() time.Duration {
 	return min(actAfter, time.Duration(actShare*float64(s.lasts)))
+}
+
+func (s scenario) restartAfter() time.Duration {
+	return min(restartAfter, time.Duration(restartShare*float64(s.lasts)))
 }
 
 // patience is how long after the fault's start an outcome may come about.

@@ -182,7 +182,7 @@ func (t *trial) run(ctx context.Context) error {
 	})
 	if t.round.restart != nil {
 		wg.Go(func() {
-			sleep(ctx, t.actAfter()+restartAfter)
+			sleep(ctx, t.restartAfter())
 			restartErr = t.round.restart(ctx, t)
 		})
 	}

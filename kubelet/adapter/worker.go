@@ -49,23 +49,32 @@ func (a *Adapter) statusToSync(ctx context.Context, podUID types.UID, t time.Tim
 	if err := a.awaitRuntime(ctx, podUID); err != nil {
 		return nil, err
 	}
-	status, err := a.generator.Cache().GetNewerThan(ctx, string(podUID), t)
-	if errors.Is(err, pleg.ErrStuck) {
-		status, err = a.waitFor(ctx, string(podUID), t, a.callTimeout)
+	pod, err := a.generator.Cache().GetNewerThan(ctx, string(podUID), t)
+	switch {
+	case errors.Is(err, pleg.ErrStuck):
+		pod, err = a.waitFor(ctx, string(podUID), t, a.callTimeout)
+	case status.Code(err) == codes.Unavailable && a.justHadOutage():
+		// The error is the outage's, and the status is being read again.
+		pod, err = a.waitFor(ctx, string(podUID), t, longestReconnect)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return a.convertPod(status), nil
+	return a.convertPod(pod), nil
+}
+
+// justHadOutage counts one that goes on, as a status can be published a moment before the
+// outage is known to be over.
+func (a *Adapter) justHadOutage() bool {
+	state := a.stall.State()
+	return state.Down || a.clock.Since(state.DownUntil) <= longestReconnect
 }
 
 // awaitKubeletClient lets the kubelet's own connection catch up after an outage. Ours may
 // be back first, and a sync that fails costs its pod at least 10 s.
 func (a *Adapter) awaitKubeletClient(ctx context.Context) {
 	client := a.kubeletClient.Load()
-	state := a.stall.State()
-	// A status can be published a moment before the outage is known to be over.
-	if client == nil || !state.Down && a.clock.Since(state.DownUntil) > longestReconnect {
+	if client == nil || !a.justHadOutage() {
 		return
 	}
 	ctx, cancel := a.withTimeout(ctx, longestReconnect)

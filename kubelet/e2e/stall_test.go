@@ -145,6 +145,10 @@ func TestAPodWithAHeldStatusIsNamedAndCanBeStopped(t *testing.T) {
 // cannot end the stall. It calls meanwhile before it lets go.
 func (c *testCluster) anotherClientsStall(meanwhile func(began time.Time)) {
 	c.run(witnessedPod(), "culprit", "leaver")
+	// In a stall, a pod is signalled only if a list has come since its last sync.
+	const relists = "kubelet_pleg_relist_duration_seconds_count"
+	before := c.metric(c.t, relists)
+	c.eventually("two more lists", func(t *assert.CollectT) { assert.GreaterOrEqual(t, c.metric(t, relists), before+2) })
 	id, began := c.appID("culprit"), time.Now()
 	release, err := c.node.HoldUpdate(c.t.Context(), id)
 	require.NoError(c.t, err)

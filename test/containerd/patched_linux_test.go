@@ -74,6 +74,29 @@ func TestPatchedContainerdHoldsUpOnlyTheUpdatedContainer(t *testing.T) {
 	assert.NoError(t, <-stop)
 }
 
+// A kubelet that is not stalled can send a second update, as the CPU manager does beside a resize.
+func TestPatchedContainerdLetsAnExecGoBetweenTwoUpdates(t *testing.T) {
+	t.Parallel()
+	node := patchedNode(t)
+	ctx := patient(t)
+	id := runContainer(t, node.Pods, runPod(t, node.Pods, "resized"), "app")
+	release, err := node.HoldUpdate(ctx, id)
+	require.NoError(t, err)
+	require.NoError(t, node.SlowUpdates(id, pastShimTimeout))
+	second := inBackground(func() error {
+		_, err := node.Runtime.UpdateContainerResources(ctx, &runtimeapi.UpdateContainerResourcesRequest{ContainerId: id, Linux: &runtimeapi.LinuxContainerResources{}})
+		return err
+	})
+	require.NoError(t, release())
+
+	// One that had waited for the first update would only race with the second.
+	_, err = node.Runtime.ExecSync(ctx, &runtimeapi.ExecSyncRequest{ContainerId: id, Cmd: []string{"sh", "-c", ":"}})
+
+	require.NoError(t, err)
+	assert.Empty(t, second, "the exec waited for the second update")
+	assert.NoError(t, <-second)
+}
+
 func TestPatchedContainerdShowsAnExitThatItCannotWrite(t *testing.T) {
 	t.Parallel()
 	node := patchedNode(t)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -19,13 +20,15 @@ const (
 	unlimited time.Duration = math.MaxInt64
 )
 
-// caller is one call that is held. Only its own goroutine uses its fields.
+// caller is one call that is held. Only its own goroutine uses its plain fields.
 type caller struct {
 	// timeout is the time that it gave the runtime, which each attempt gets anew.
 	timeout time.Duration
 	endsAt  time.Time
 	// hasDeadline is set if its context ends at endsAt.
 	hasDeadline bool
+	// outage is set, under the guard's lock, if the runtime went down during the hold.
+	outage atomic.Pointer[error]
 }
 
 func (g *Guard) callerOf(ctx context.Context) *caller {
@@ -93,6 +96,8 @@ func (g *Guard) awaitPermit(ctx context.Context, containerID string, c *caller) 
 	for {
 		r, held := g.record(containerID)
 		switch {
+		case c.outage.Load() != nil:
+			return permit{}, *c.outage.Load()
 		case errors.Is(ctx.Err(), context.Canceled), ctx.Err() != nil && !held:
 			return permit{}, contextError{ctx.Err()}
 		case ctx.Err() != nil:
@@ -118,7 +123,7 @@ func (g *Guard) admit(containerID string, c *caller) (permit, bool) {
 	g.ledger.forgetIdle(now)
 	// A retry would take the lock that the container's exit needs.
 	stopping := g.ledger.records[containerID] != nil && g.stops[containerID] > 0
-	if stopping || g.callers[containerID][0] != c {
+	if stopping || g.callers[containerID][0] != c || c.outage.Load() != nil {
 		return permit{}, false
 	}
 	return g.ledger.admit(containerID, c.hasTimeFor(now), now)

@@ -378,3 +378,19 @@ func TestACommandThatRanIsNotRunAgain(t *testing.T) {
 		time.Sleep(time.Minute)
 	})
 }
+
+func TestARestartEndsAHoldAsItWouldTheCall(t *testing.T) {
+	const restartAt = 30 * time.Second
+	onModel(t, updateguard.Options{}, func(t *testing.T, m *model) {
+		c := m.add("wedged", never)
+		time.AfterFunc(restartAt, func() { m.crash(time.Second) })
+
+		require.ErrorIs(t, m.resize(c, 64*mi), errDown)
+
+		assert.InDelta(t, restartAt, m.elapsed(), float64(time.Second))
+		time.Sleep(time.Second)
+		assert.NoError(t, m.exec(c))
+		time.Sleep(10 * time.Minute)
+		assert.Len(t, m.look(c).sentAt, 1, "neither a retry nor a repair")
+	})
+}

@@ -27,6 +27,8 @@ const (
 	mi = 1 << 20
 )
 
+var errDown = status.Error(codes.Unavailable, "containerd is down")
+
 // model is what the fake leaves out of containerd: a runc that outlives its call, and a
 // kernel whose limits can differ from the stored ones. test/containerd shows the same
 // behaviour on the real runtime.
@@ -44,6 +46,9 @@ type model struct {
 	locked   int
 	lockedAt time.Time
 	blocked  time.Duration
+	// downUntil is the end of the last outage, and crashed is closed as the next begins.
+	downUntil time.Time
+	crashed   chan struct{}
 }
 
 type modelContainer struct {
@@ -79,7 +84,7 @@ func onVersion(t *testing.T, version string, options updateguard.Options, test f
 		ctx, closeConnection := context.WithCancel(quiet(t))
 		test(t, &model{
 			t: t, ctx: ctx, guard: guard, version: version, start: time.Now(),
-			containers: map[string]*modelContainer{}, calls: map[string]int{},
+			containers: map[string]*modelContainer{}, calls: map[string]int{}, crashed: make(chan struct{}),
 		})
 		// The guard must leave nothing running once its connection has closed.
 		closeConnection()
@@ -150,10 +155,39 @@ func (m *model) exec(c *modelContainer) error {
 	return m.call(m.ctx, &runtimeapi.ExecSyncRequest{ContainerId: c.id, Cmd: []string{"true"}})
 }
 
+// crash takes containerd down for a while. That ends the calls in flight, and kills each runc.
+func (m *model) crash(lasts time.Duration) {
+	m.with(func() {
+		m.downUntil = time.Now().Add(lasts)
+		close(m.crashed)
+		m.crashed = make(chan struct{})
+	})
+}
+
+func (m *model) outage() (down bool, next <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return time.Now().Before(m.downUntil), m.crashed
+}
+
 func (m *model) invoke(ctx context.Context, method string, request, reply any, _ *grpc.ClientConn, _ ...grpc.CallOption) error {
 	if m.ctx.Err() != nil {
 		return status.Error(codes.Canceled, "the connection is closed")
 	}
+	down, crashed := m.outage()
+	if down {
+		return errDown
+	}
+	err := m.serve(ctx, method, request, reply)
+	select {
+	case <-crashed:
+		return errDown
+	default:
+		return err
+	}
+}
+
+func (m *model) serve(ctx context.Context, method string, request, reply any) error {
 	timeout := requestTimeout
 	if _, isExec := request.(*runtimeapi.ExecSyncRequest); isExec {
 		timeout += time.Second // The kubelet adds a probe's own.
@@ -296,7 +330,7 @@ func (m *model) blockLists() (unblock func()) {
 	}
 }
 
-// runc heeds a deadline, but no cancel.
+// runc heeds a deadline and a crash, but no cancel.
 func (m *model) runc(c *modelContainer, memory int64, deadline time.Time) error {
 	var takes time.Duration
 	m.with(func() {
@@ -305,12 +339,17 @@ func (m *model) runc(c *modelContainer, memory int64, deadline time.Time) error 
 			c.runcTakes = c.runcTakes[1:]
 		}
 	})
-	if left := time.Until(deadline); takes > left {
-		time.Sleep(left)
+	_, crashed := m.outage()
+	left := time.Until(deadline)
+	select {
+	case <-time.After(min(takes, left)):
+	case <-crashed:
+		return errDown
+	}
+	if takes > left {
 		m.with(func() { c.killedAfter = append(c.killedAfter, left) })
 		return status.Error(codes.DeadlineExceeded, "runc was killed")
 	}
-	time.Sleep(takes)
 	refusal := m.look(c).refusal
 	if refusal == nil {
 		m.with(func() {

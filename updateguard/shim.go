@@ -4,6 +4,9 @@ import (
 	"context"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/plegkit/plegkit/internal/guard"
 )
 
@@ -48,8 +51,12 @@ func (g *Guard) awaitShim(ctx context.Context, u update, r *record, sentAt time.
 	}()
 	for ctx.Err() == nil {
 		askedAt := clock.Now()
-		if !isUnanswered(guard.Call(func() error { return u.askShim(ctx) })) {
+		err := guard.Call(func() error { return u.askShim(ctx) })
+		if !isUnanswered(err) {
 			break
+		}
+		if isOutage(ctx, u, err) && g.endAtOutage(u.containerID, r, err) {
+			return
 		}
 		g.sleep(ctx, askEvery-clock.Since(askedAt))
 	}
@@ -68,6 +75,32 @@ func (g *Guard) awaitShim(ctx context.Context, u update, r *record, sentAt time.
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.ledger.shimAnswered(r, end, took, now)
+}
+
+// isOutage tells a runtime that is down from a busy shim, which can give the same code.
+func isOutage(ctx context.Context, u update, err error) bool {
+	if status.Code(err) != codes.Unavailable {
+		return false
+	}
+	_, err = guard.Result(func() (bool, error) { return u.lockBlocksLists(ctx) })
+	return status.Code(err) == codes.Unavailable
+}
+
+// endAtOutage fails the container's callers, as the outage would have done unguarded. It has
+// killed runc too, and their updates may be out of date by the time that the runtime is back.
+// If an earlier runc has ended by itself, the hold goes on and the result is false.
+func (g *Guard) endAtOutage(containerID string, r *record, err error) (ended bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if r.mayHaveApplied {
+		return false
+	}
+	r.shimBusy = false
+	delete(g.ledger.records, containerID)
+	for _, c := range g.callers[containerID] {
+		c.outage.Store(&err)
+	}
+	return true
 }
 
 // afterRunc makes a call that needs the container's shim. Unguarded, it would wait for

@@ -46,6 +46,20 @@ func passingProbe() activity {
 	}
 }
 
+// passingProbeAcrossRestart times a culprit's probe only after the fault. Before that, one gets
+// through only if it happens to fall between the restart and the kubelet's next update.
+func passingProbeAcrossRestart() activity {
+	probed := passingProbe()
+	act := probed.act
+	probed.act = func(ctx context.Context, p *pod) error {
+		if p.role == culprit {
+			sleep(ctx, p.trial.lasts-p.trial.actAfter())
+		}
+		return act(ctx, p)
+	}
+	return probed
+}
+
 // The startup probe keeps the liveness probe from meeting a server that is not up yet.
 func failingTCPProbe() activity {
 	return activity{

@@ -65,7 +65,7 @@ imageMinimumGCAge: 1s
 `, diskThreshold)
 
 func rounds() []round {
-	acrossRestarts := []activity{start(), crash(), deletion(httpHook()), passingProbe(), shrinkAndUndo()}
+	acrossRestarts := []activity{start(), crash(), deletion(httpHook()), passingProbeAcrossRestart(), shrinkAndUndo()}
 	return []round{
 		{name: "pods", meetsEveryFault: true, activities: []activity{
 			start(), initContainers(), crash(),

@@ -79,7 +79,9 @@ func (s scenario) waitsForARetry(c cell, ours outcome) bool {
 	// A retry blocks the lists as the update would have. A bystander that acts at once is
 	// done before it, but a culprit is not, nor is what waits for a timer.
 	canMeetIt := c.role == culprit || c.activity.period > 0 || c.activity.laterStep
-	return canMeetIt && ours.doneAt <= 2*s.lasts+s.noise(c)
+	// A container's next update follows its retry at once, and blocks the lists until it is cut.
+	retryEnds := 2*s.lasts + allowance
+	return canMeetIt && ours.doneAt <= retryEnds+s.noise(c)
 }
 
 func (v *verdict) judge() {

@@ -64,7 +64,7 @@ func TestGrades(t *testing.T) {
 		"nor a short update":            {"slow update/5s/pods", "resize up, culprit", relistSide, took(42), took(5), late},
 		"nor a bystander":               {"slow update/20s/pods", "resize up, bystander", relistSide, took(42), took(20), late},
 		"a culprit meets the retry":     {"slow update/20s/pods", "crash, culprit", relistSide, took(44), took(20), excused},
-		"but must not outlast it":       {"slow update/20s/pods", "crash, culprit", relistSide, took(55), took(20), late},
+		"but must not outlast it":       {"slow update/20s/pods", "crash, culprit", relistSide, took(61), took(20), late},
 		"a hung update excuses nothing": {"hung update/20s/pods", "resize up, culprit", relistSide, took(42), took(20), late},
 		"nor the patched containerd":    {"slow update/20s/pods", "resize up, culprit", patchedSide, took(42), took(20), late},
 	} {

@@ -51,7 +51,7 @@ func (g *Guard) attempt(ctx context.Context, u update, p permit, c *caller) outc
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
-		blocked, cut = g.watchLock(callCtx, u, p.allowance, min(lookEvery, min(p.allowance, c.timeout)/looksPerAllowance))
+		blocked, cut = g.watchLock(callCtx, u, p.allowance, lookPause(p, c))
 		if cut {
 			// The record comes first, so that the calls which the cancel sets free see it.
 			g.abandon(ctx, u, g.recordCut(ctx, u.containerID, p, blocked), sentAt, c.timeout)
@@ -81,6 +81,10 @@ func (g *Guard) attempt(ctx context.Context, u update, p permit, c *caller) outc
 		return outcome{err: err, kind: interrupted}
 	}
 	return outcome{err: err, kind: timedOut}
+}
+
+func lookPause(p permit, c *caller) time.Duration {
+	return min(lookEvery, min(p.allowance, c.timeout)/looksPerAllowance)
 }
 
 // attemptContext never gives an attempt less time than its caller gave the first. A

@@ -20,9 +20,11 @@ func (g *Guard) Intercept(ctx context.Context, method string, req, reply any, co
 	switch req := req.(type) {
 	case *runtimeapi.UpdateContainerResourcesRequest:
 		runtime := runtimeCalls{conn: conn, invoke: invoke}
-		err := g.hold(ctx, runtime.update(req.GetContainerId(), send))
+		u := runtime.update(req.GetContainerId(), send)
+		u.baseline = &baseline{runtime: runtime, containerID: u.containerID}
+		err := g.hold(ctx, u)
 		if err != nil {
-			g.planRepair(ctx, runtime, req)
+			g.planRepair(ctx, runtime, req, u.baseline.resources)
 		}
 		return err
 	case *runtimeapi.ExecSyncRequest:
@@ -93,7 +95,7 @@ func (r runtimeCalls) status(ctx context.Context, containerID string) (*runtimea
 	return reply.GetStatus(), err
 }
 
-// restore has the runtime apply the resources that it has stored.
+// restore has the runtime apply the resources that it had before the failed updates.
 func (r runtimeCalls) restore(ctx context.Context, containerID string, planned repair) error {
 	status, err := r.status(ctx, containerID)
 	if err != nil || status.GetState() != runtimeapi.ContainerState_CONTAINER_RUNNING {

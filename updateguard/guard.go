@@ -39,6 +39,8 @@ type update struct {
 	lockBlocksLists func(context.Context) (bool, error)
 	// askShim goes unanswered while "runc update" runs, and holds no lock. It may be nil.
 	askShim call
+	// baseline is what the runtime had stored before the update. It may be nil.
+	baseline *baseline
 }
 
 // New returns a guard.

@@ -60,6 +60,9 @@ func (g *Guard) hold(ctx context.Context, u update) error {
 		if err != nil {
 			return err
 		}
+		if first {
+			u.baseline.read(ctx, lookPause(permit, caller))
+		}
 		// Without a deadline nothing forces the hold to end while runc runs.
 		if !caller.hasDeadline && (first || permit.slow) {
 			caller.endsAt = g.options.Clock.Now().Add(caller.timeout)

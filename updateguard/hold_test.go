@@ -35,10 +35,10 @@ func TestAnOrdinaryPauseIsAsUnguarded(t *testing.T) {
 	}
 }
 
-func TestAQuickUpdateCostsNoOtherCall(t *testing.T) {
+func TestAQuickUpdateCostsOneStatus(t *testing.T) {
 	onModel(t, updateguard.Options{}, func(t *testing.T, m *model) {
 		require.NoError(t, m.resize(m.add("c", 400*time.Millisecond), 64*mi))
-		assert.Equal(t, map[string]int{"": 1}, m.calls)
+		assert.Equal(t, map[string]int{"": 1, runtimeapi.RuntimeService_ContainerStatus_FullMethodName: 1}, m.calls)
 	})
 }
 
@@ -119,7 +119,7 @@ func TestNothingIsCutWhereTheLockBlocksNoList(t *testing.T) {
 	onVersion(t, "2.4.2+plegkit", updateguard.Options{}, func(t *testing.T, m *model) {
 		require.NoError(t, m.resize(m.add("c", time.Minute), 64*mi))
 		assert.Equal(t, time.Minute, m.elapsed())
-		assert.Equal(t, map[string]int{"": 1, runtimeapi.RuntimeService_Version_FullMethodName: 1}, m.calls)
+		assert.Equal(t, map[string]int{"": 1, runtimeapi.RuntimeService_ContainerStatus_FullMethodName: 1, runtimeapi.RuntimeService_Version_FullMethodName: 1}, m.calls)
 	})
 }
 
@@ -392,5 +392,33 @@ func TestARestartEndsAHoldAsItWouldTheCall(t *testing.T) {
 		assert.NoError(t, m.exec(c))
 		time.Sleep(10 * time.Minute)
 		assert.Len(t, m.look(c).sentAt, 1, "neither a retry nor a repair")
+	})
+}
+
+func TestAFailedUpdateThatIsStoredLateIsTakenBack(t *testing.T) {
+	for _, hangsFor := range []time.Duration{requestTimeout + 2*time.Second, 10 * time.Minute} {
+		var repaired atomic.Int32
+		options := updateguard.Options{Repaired: func(string) { repaired.Add(1) }}
+		onVersion(t, "2.4.2", options, func(t *testing.T, m *model) {
+			c := m.add("app", time.Millisecond)
+			m.with(func() { c.diskHangsUntil = time.Now().Add(hangsFor) })
+
+			require.ErrorIs(t, m.resize(c, 64*mi), updateguard.ErrCut)
+
+			time.Sleep(hangsFor + 5*time.Minute)
+			assert.Equal(t, []int64{64 * mi, 256 * mi}, m.look(c).applied)
+			assert.EqualValues(t, 256*mi, m.look(c).stored)
+			assert.EqualValues(t, 1, repaired.Load())
+		})
+	}
+}
+
+func TestARestartDoesNotEndTheHoldOfAnUpdateThatWasApplied(t *testing.T) {
+	onModel(t, updateguard.Options{}, func(t *testing.T, m *model) {
+		c := m.add("app", time.Millisecond)
+		m.with(func() { c.diskHangsUntil = time.Now().Add(30 * time.Second) })
+		time.AfterFunc(29*time.Second, func() { m.crash(5 * time.Second) })
+
+		assert.NoError(t, m.resize(c, 64*mi))
 	})
 }

@@ -58,6 +58,8 @@ type modelContainer struct {
 
 	// The model's mutex guards these.
 	beforeLock time.Duration
+	// diskHangsUntil holds up the write that follows a runc, which no cancel or deadline ends.
+	diskHangsUntil time.Time
 	// runcTakes is the time of each runc in turn. The last repeats.
 	runcTakes      []time.Duration
 	refusal        error
@@ -285,8 +287,23 @@ func (m *model) update(ctx context.Context, c *modelContainer, memory int64) err
 	if err := take(ctx, c.lock); err != nil {
 		return err
 	}
-	defer func() { <-c.lock }()
-	defer m.blockLists()()
+	unblock := m.blockLists()
+	ended := make(chan error, 1)
+	go func() {
+		err := m.updateLocked(ctx, c, memory)
+		unblock()
+		<-c.lock
+		ended <- err
+	}()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+		return status.FromContextError(ctx.Err()).Err()
+	}
+}
+
+func (m *model) updateLocked(ctx context.Context, c *modelContainer, memory int64) error {
 	if m.look(c).exited {
 		return nil
 	}
@@ -305,6 +322,7 @@ func (m *model) update(ctx context.Context, c *modelContainer, memory int64) err
 	select {
 	case err := <-ended:
 		if err == nil {
+			time.Sleep(time.Until(m.look(c).diskHangsUntil))
 			m.with(func() { c.stored = memory })
 		}
 		return err

@@ -49,6 +49,10 @@ type Options struct {
 	// update is then not sent again, so that the stop need not wait for it.
 	Stopping func(containerID string) bool
 
+	// Repaired, if set, is called when the guard has put a container's resources back after
+	// a failed update. A status that was read in between is then out of date.
+	Repaired func(containerID string)
+
 	// Clock is the source of all times and timers, but for contexts' deadlines. The
 	// default is the real one.
 	Clock clock.Clock
@@ -61,6 +65,9 @@ func (o Options) withDefaults() (Options, error) {
 	o.Timeout = cmp.Or(o.Timeout, defaults.CallTimeout)
 	if o.Stopping == nil {
 		o.Stopping = func(string) bool { return false }
+	}
+	if o.Repaired == nil {
+		o.Repaired = func(string) {}
 	}
 	if o.Clock == nil {
 		o.Clock = clock.RealClock{}

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 	"k8s.io/klog/v2"
 
@@ -25,6 +26,8 @@ const (
 // applied them. Otherwise a caller that takes such an update back sends nothing, and
 // the kernel stays tighter than it believes.
 type repair struct {
+	// baseline is the resources before the first of them, or nil if those are not known.
+	baseline *runtimeapi.LinuxContainerResources
 	// memory and swap are the highest limits that those updates asked for.
 	memory int64
 	swap   int64
@@ -36,6 +39,10 @@ type repair struct {
 // again whole. A higher memory limit stays, as that memory may be in use by now.
 func (r repair) resources(stored *runtimeapi.LinuxContainerResources) *runtimeapi.LinuxContainerResources {
 	resources := &runtimeapi.LinuxContainerResources{}
+	if r.baseline != nil {
+		stored = r.baseline
+		proto.Merge(resources, r.baseline)
+	}
 	switch limit := stored.GetMemoryLimitInBytes(); {
 	case limit <= 0 && r.memory > 0:
 		resources.MemoryLimitInBytes = noLimit
@@ -50,7 +57,7 @@ func (r repair) resources(stored *runtimeapi.LinuxContainerResources) *runtimeap
 }
 
 // planRepair follows an update that failed for its caller.
-func (g *Guard) planRepair(ctx context.Context, runtime runtimeCalls, request *runtimeapi.UpdateContainerResourcesRequest) {
+func (g *Guard) planRepair(ctx context.Context, runtime runtimeCalls, request *runtimeapi.UpdateContainerResourcesRequest, baseline *runtimeapi.LinuxContainerResources) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	id := request.GetContainerId()
@@ -60,7 +67,7 @@ func (g *Guard) planRepair(ctx context.Context, runtime runtimeCalls, request *r
 		return
 	}
 	if r.repair == nil {
-		r.repair = &repair{}
+		r.repair = &repair{baseline: baseline}
 		go g.runRepair(context.WithoutCancel(ctx), runtime, id, r)
 	}
 	r.repair.memory = max(r.repair.memory, asked.GetMemoryLimitInBytes())
@@ -92,10 +99,11 @@ func (g *Guard) runRepair(ctx context.Context, runtime runtimeCalls, containerID
 		if result.kind != answered {
 			continue
 		}
-		klog.FromContext(ctx).Info("Sent a container's stored resources again after a failed update", "containerID", containerID, "err", result.err)
+		klog.FromContext(ctx).Info("Sent a container's earlier resources again after a failed update", "containerID", containerID, "err", result.err)
 		// The container may have gone, or the connection been closed.
 		if code := status.Code(result.err); code == codes.OK || code == codes.NotFound || code == codes.Canceled {
 			g.endRepair(r)
+			g.options.Repaired(containerID)
 			return
 		}
 		pause = afterRefusal + g.options.pauseFor(g.options.Clock.Since(sentAt))

@@ -49,6 +49,12 @@ func (g *Guard) awaitShim(ctx context.Context, u update, r *record, sentAt time.
 		g.sleep(ctx, timeout+killTakes-clock.Since(sentAt))
 		giveUp()
 	}()
+	if u.baseline.holdsLockStill(ctx) {
+		// runc has applied the update, and the runtime's write hangs.
+		g.mu.Lock()
+		r.mayHaveApplied = true
+		g.mu.Unlock()
+	}
 	for ctx.Err() == nil {
 		askedAt := clock.Now()
 		err := guard.Call(func() error { return u.askShim(ctx) })
@@ -88,7 +94,7 @@ func isOutage(ctx context.Context, u update, err error) bool {
 
 // endAtOutage fails the container's callers, as the outage would have done unguarded. It has
 // killed runc too, and their updates may be out of date by the time that the runtime is back.
-// If an earlier runc has ended by itself, the hold goes on and the result is false.
+// If the update may have been applied, the hold goes on and the result is false.
 func (g *Guard) endAtOutage(containerID string, r *record, err error) (ended bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

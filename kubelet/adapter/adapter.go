@@ -154,6 +154,15 @@ func (a *Adapter) guardOptions(opts Options) updateguard.Options {
 	if guard.Stopping == nil && opts.Terminating != nil {
 		guard.Stopping = stopping(a.generator.Cache(), opts.Terminating)
 	}
+	if guard.Repaired == nil {
+		// The API server would go on showing the resources that the repair has replaced.
+		generator := a.generator
+		guard.Repaired = func(containerID string) {
+			if podUID, found := podOf(generator.Cache(), containerID); found {
+				generator.RequestReinspect(podUID)
+			}
+		}
+	}
 	return guard
 }
 

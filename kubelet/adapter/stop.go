@@ -121,11 +121,16 @@ func (a *Adapter) convertBestKnown(pod *pleg.PodStatus) *kubecontainer.PodStatus
 // stopping tells the update guard whether a container's pod is being terminated.
 func stopping(cache pleg.Cache, terminating func(types.UID) bool) func(containerID string) bool {
 	return func(containerID string) bool {
-		for _, pod := range cache.List() {
-			if slices.ContainsFunc(pod.Containers, func(c pleg.Container) bool { return c.ID == containerID }) {
-				return terminating(types.UID(pod.UID))
-			}
-		}
-		return false
+		podUID, found := podOf(cache, containerID)
+		return found && terminating(types.UID(podUID))
 	}
+}
+
+func podOf(cache pleg.Cache, containerID string) (podUID string, found bool) {
+	for _, pod := range cache.List() {
+		if slices.ContainsFunc(pod.Containers, func(c pleg.Container) bool { return c.ID == containerID }) {
+			return pod.UID, true
+		}
+	}
+	return "", false
 }

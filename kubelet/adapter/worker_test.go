@@ -10,6 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	v1 "k8s.io/api/core/v1"
+	internalapi "k8s.io/cri-api/pkg/apis"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 	"k8s.io/utils/ptr"
 
@@ -183,6 +185,26 @@ func TestNoSyncBeginsInAStall(t *testing.T) {
 		_, err := ours.GetForWorker(rig.Context(t), n.uid, lastSync, false)
 		require.NoError(t, err)
 		assert.Equal(t, 50*time.Second, time.Since(start))
+	})
+}
+
+// updateRecorder is a kubelet's client that notes when it is sent an update.
+type updateRecorder struct {
+	internalapi.RuntimeService
+	sentAt time.Time
+}
+
+func (u *updateRecorder) UpdateContainerResources(context.Context, string, *runtimeapi.ContainerResources) error {
+	u.sentAt = time.Now()
+	return nil
+}
+
+func TestNoUpdateBeginsInAStall(t *testing.T) {
+	inStall(t, stalls()["another pod's is held"], everyPodHas{}, func(t *testing.T, n node, ours *adapter.Adapter, _ time.Time) {
+		start := time.Now()
+		client := &updateRecorder{}
+		require.NoError(t, ours.WrapRuntimeService(client).UpdateContainerResources(rig.Context(t), n.app.ID(), nil))
+		assert.Equal(t, 50*time.Second, client.sentAt.Sub(start))
 	})
 }
 

@@ -97,6 +97,28 @@ func TestPatchedContainerdLetsAnExecGoBetweenTwoUpdates(t *testing.T) {
 	assert.NoError(t, <-second)
 }
 
+func TestPatchedContainerdCompletesAResizeWhoseWriteHangs(t *testing.T) {
+	t.Parallel()
+	const limit = 64 << 20
+	node := patchedNode(t)
+	ctx := patient(t)
+	id := runContainer(t, node.Pods, runPod(t, node.Pods, "resized"), "app")
+	thaw, err := node.FreezeStatus(ctx, id)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, thaw()) })
+
+	_, err = node.Runtime.UpdateContainerResources(ctx, &runtimeapi.UpdateContainerResourcesRequest{
+		ContainerId: id, Linux: &runtimeapi.LinuxContainerResources{MemoryLimitInBytes: limit},
+	})
+
+	require.NoError(t, err)
+	status, err := node.Runtime.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: id})
+	require.NoError(t, err)
+	assert.EqualValues(t, limit, status.GetStatus().GetResources().GetLinux().GetMemoryLimitInBytes())
+	_, err = node.Runtime.ExecSync(ctx, &runtimeapi.ExecSyncRequest{ContainerId: id, Cmd: []string{"sh", "-c", ":"}})
+	assert.NoError(t, err)
+}
+
 func TestPatchedContainerdShowsAnExitThatItCannotWrite(t *testing.T) {
 	t.Parallel()
 	node := patchedNode(t)

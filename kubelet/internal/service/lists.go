@@ -19,7 +19,7 @@ func Droppable(ctx context.Context) context.Context {
 	return context.WithValue(ctx, droppableKey{}, true)
 }
 
-// lists fails the droppable container lists while a known container blocks them.
+// lists fails the droppable container lists, and holds updates, while a known container blocks the lists.
 type lists struct {
 	internalapi.RuntimeService
 	options Options
@@ -46,6 +46,20 @@ func (l lists) ListContainers(ctx context.Context, filter *runtimeapi.ContainerF
 		return nil, cause
 	}
 	return containers, err
+}
+
+// UpdateContainerResources waits out a stall. The stock kubelet admits no pod in one, so its CPU
+// manager has nothing to update. An update could meet the same hung disk, and hold up that
+// container's probes.
+func (l lists) UpdateContainerResources(ctx context.Context, containerID string, resources *runtimeapi.ContainerResources) error {
+	for state := l.options.Stall.State(); state.Blocked != nil; state = l.options.Stall.State() {
+		select {
+		case <-state.Changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return l.RuntimeService.UpdateContainerResources(ctx, containerID, resources)
 }
 
 // awaitCulprit returns nil if ctx ends first.

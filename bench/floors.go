@@ -15,7 +15,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/bench/internal/result"
-	"github.com/plegkit/plegkit/internal/liststream"
+	"github.com/plegkit/plegkit/internal/transport/liststream"
 )
 
 // Floors returns two sides that are no PLEGs, and show the least that one could

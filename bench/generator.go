@@ -8,7 +8,7 @@ import (
 	"github.com/plegkit/plegkit/bench/internal/side"
 	"github.com/plegkit/plegkit/cri"
 	"github.com/plegkit/plegkit/evented"
-	"github.com/plegkit/plegkit/internal/defaults"
+	"github.com/plegkit/plegkit/internal/options/defaults"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/procwatch"
 	"github.com/plegkit/plegkit/relist"

@@ -7,8 +7,8 @@ import (
 	"google.golang.org/grpc"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/extras"
-	"github.com/plegkit/plegkit/internal/wire"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
+	"github.com/plegkit/plegkit/internal/transport/wire"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -5,8 +5,8 @@ import (
 	"net"
 	"sync"
 
-	"github.com/plegkit/plegkit/internal/connection"
-	"github.com/plegkit/plegkit/internal/socket"
+	"github.com/plegkit/plegkit/internal/transport/connection"
+	"github.com/plegkit/plegkit/internal/transport/socket"
 )
 
 // Dial returns a client, with the default [Options], for the runtime at an

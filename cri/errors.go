@@ -8,8 +8,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/plegkit/plegkit/internal/printable"
-	"github.com/plegkit/plegkit/internal/wire"
+	"github.com/plegkit/plegkit/internal/transport/wire"
+	"github.com/plegkit/plegkit/internal/view/printable"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -13,9 +13,9 @@ import (
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/extras"
-	"github.com/plegkit/plegkit/internal/liststream"
-	"github.com/plegkit/plegkit/internal/wire"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
+	"github.com/plegkit/plegkit/internal/transport/liststream"
+	"github.com/plegkit/plegkit/internal/transport/wire"
 	"github.com/plegkit/plegkit/pleg"
 )
 

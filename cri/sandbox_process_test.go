@@ -8,8 +8,8 @@ import (
 
 	"github.com/plegkit/plegkit/cri"
 	"github.com/plegkit/plegkit/fake"
-	"github.com/plegkit/plegkit/internal/reply"
-	"github.com/plegkit/plegkit/internal/shims"
+	"github.com/plegkit/plegkit/internal/diagnose/shims"
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/test/clitest"
 )
 

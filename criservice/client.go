@@ -12,9 +12,9 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/extras"
-	"github.com/plegkit/plegkit/internal/guard"
-	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/internal/options/validate"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -42,7 +42,7 @@ var _ pleg.EventRuntime = (*Client)(nil)
 
 // New returns a client of the service, which stays the caller's to close.
 func New(service Service) (*Client, error) {
-	if service == nil || guard.NilPointer(service) {
+	if service == nil || validate.NilPointer(service) {
 		return nil, errors.New("the runtime service is nil")
 	}
 	return &Client{service: service}, nil

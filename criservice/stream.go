@@ -7,8 +7,8 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/extras"
-	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/calls/safely"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -30,7 +30,7 @@ func (c *Client) GetContainerEvents(ctx context.Context) (pleg.EventStream, erro
 	go func() {
 		defer close(s.ended)
 		defer stopDiscarding()
-		s.err = guard.Call(func() error {
+		s.err = safely.Call(func() error {
 			return c.service.GetContainerEvents(ctx, s.events, func(runtimeapi.RuntimeService_GetContainerEventsClient) {})
 		})
 	}()

@@ -6,7 +6,7 @@ import (
 	"google.golang.org/grpc"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/liststream"
+	"github.com/plegkit/plegkit/internal/transport/liststream"
 )
 
 // describe returns RuntimeService with our streamed lists, whether or not the

@@ -59,7 +59,7 @@ export GOOS=windows GOARCH=amd64
 go build -o "$scratch/plegctl.exe" ./cmd/plegctl
 export PLEGKIT_PLEGCTL=Z:$scratch/plegctl.exe
 
-go test -exec wine -count=1 -v "$@" ./internal/socket ./test/windows 2>&1 | tee "$scratch/test.log"
+go test -exec wine -count=1 -v "$@" ./internal/transport/socket ./test/windows 2>&1 | tee "$scratch/test.log"
 if grep -qE '^ *--- SKIP' "$scratch/test.log" || ! grep -qE '^--- PASS' "$scratch/test.log"; then
 	echo "a test was skipped, or none ran" >&2
 	exit 1

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/utils/clock"
 
-	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/options/validate"
 	"github.com/plegkit/plegkit/internal/procfs"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -103,7 +103,7 @@ func Diagnose(ctx context.Context, runtime pleg.Runtime, options DiagnoseOptions
 }
 
 func diagnose(ctx context.Context, runtime pleg.Runtime, options DiagnoseOptions, proc procfs.FS) (Diagnosis, error) {
-	if err := cmp.Or(guard.Runtime(runtime), guard.Duration("Timeout", options.Timeout)); err != nil {
+	if err := cmp.Or(validate.Runtime(runtime), validate.Duration("Timeout", options.Timeout)); err != nil {
 		return Diagnosis{}, err
 	}
 	options.Timeout = cmp.Or(options.Timeout, defaultDiagnoseTimeout)

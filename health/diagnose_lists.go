@@ -8,8 +8,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/guard"
-	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/internal/calls/safely"
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -23,7 +23,7 @@ type listing struct {
 // cri-dockerd adds leftover sandboxes that have no status.
 func (d *diagnoser) listSandboxes(ctx context.Context) listing {
 	start := d.options.Clock.Now()
-	sandboxes, err := guard.Result(func() ([]*runtimeapi.PodSandbox, error) {
+	sandboxes, err := safely.Result(func() ([]*runtimeapi.PodSandbox, error) {
 		return d.runtime.ListPodSandbox(d.finder.Context(ctx), &runtimeapi.PodSandboxFilter{})
 	})
 	return newListing(pleg.CallListPodSandbox, d.options.Clock.Since(start), sandboxes, err, func(sandbox *runtimeapi.PodSandbox) subject {
@@ -37,7 +37,7 @@ func (d *diagnoser) listSandboxes(ctx context.Context) listing {
 
 func (d *diagnoser) listContainers(ctx context.Context) listing {
 	start := d.options.Clock.Now()
-	containers, err := guard.Result(func() ([]*runtimeapi.Container, error) {
+	containers, err := safely.Result(func() ([]*runtimeapi.Container, error) {
 		return d.runtime.ListContainers(ctx, &runtimeapi.ContainerFilter{})
 	})
 	return newListing(pleg.CallListContainers, d.options.Clock.Since(start), containers, err, func(container *runtimeapi.Container) subject {

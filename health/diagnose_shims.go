@@ -6,10 +6,10 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/extras"
-	"github.com/plegkit/plegkit/internal/guard"
-	"github.com/plegkit/plegkit/internal/liveness"
-	"github.com/plegkit/plegkit/internal/shims"
+	"github.com/plegkit/plegkit/internal/calls/safely"
+	"github.com/plegkit/plegkit/internal/diagnose/liveness"
+	"github.com/plegkit/plegkit/internal/diagnose/shims"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -29,7 +29,7 @@ func (d *diagnoser) listStats(ctx context.Context) {
 	}
 	d.listedStats = true
 	go func() {
-		all, _ := guard.Result(func() ([]*runtimeapi.ContainerStats, error) {
+		all, _ := safely.Result(func() ([]*runtimeapi.ContainerStats, error) {
 			return runtime.ListContainerStats(ctx, &runtimeapi.ContainerStatsFilter{})
 		})
 		d.report(ctx, func() {

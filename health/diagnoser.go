@@ -7,11 +7,11 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/extras"
-	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/calls/safely"
 	"github.com/plegkit/plegkit/internal/procfs"
-	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/internal/runtimes"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -176,7 +176,7 @@ func (d *diagnoser) askVersion(ctx context.Context) {
 	d.askedVersion, d.awaitingVersion = true, true
 	d.await(ctx, func() func() {
 		// If it fails, the lists will say what is wrong.
-		version, _ := guard.Result(func() (*runtimeapi.VersionResponse, error) { return runtime.Version(ctx) })
+		version, _ := safely.Result(func() (*runtimeapi.VersionResponse, error) { return runtime.Version(ctx) })
 		return func() {
 			d.awaitingVersion, d.traits = false, runtimes.Of(version)
 			d.result.RuntimeName, d.result.RuntimeVersion = version.GetRuntimeName(), version.GetRuntimeVersion()

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/plegkit/plegkit/internal/printable"
 	"github.com/plegkit/plegkit/internal/view"
+	"github.com/plegkit/plegkit/internal/view/printable"
 	"github.com/plegkit/plegkit/pleg"
 )
 

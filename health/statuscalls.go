@@ -5,8 +5,8 @@ import (
 	"iter"
 	"time"
 
-	"github.com/plegkit/plegkit/internal/defaults"
-	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/internal/options/defaults"
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 

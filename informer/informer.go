@@ -9,7 +9,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/options/validate"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -34,7 +34,7 @@ func New(gen pleg.Generator, options Options) (*Informer, error) {
 	if gen == nil {
 		return nil, errors.New("the generator is nil: make one with evented.New or relist.New")
 	}
-	if guard.NilPointer(options.Processes) {
+	if validate.NilPointer(options.Processes) {
 		return nil, &pleg.OptionError{Option: "Processes", Problem: "it holds a nil pointer"}
 	}
 	filter, err := newFilter(options)

@@ -11,7 +11,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/calls/safely"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -122,7 +122,7 @@ func (p *processes) call(ctx context.Context, r *record) (pleg.Process, error) {
 	}
 	answered := make(chan answer, 1)
 	go func() {
-		process, err := guard.Result(func() (pleg.Process, error) { return p.reader.ContainerProcess(ctx, r.id) })
+		process, err := safely.Result(func() (pleg.Process, error) { return p.reader.ContainerProcess(ctx, r.id) })
 		answered <- answer{process, err}
 	}()
 	slow := p.clock.NewTimer(slowProcessCall)

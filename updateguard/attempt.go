@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/calls/safely"
 )
 
 const (
@@ -126,7 +126,7 @@ func (g *Guard) watchLock(ctx context.Context, u update, allowance, pause time.D
 		free := make(chan struct{})
 		go func() {
 			defer close(free)
-			_ = guard.Call(func() error { return u.awaitLock(ctx) }) // A call that fails does not hang.
+			_ = safely.Call(func() error { return u.awaitLock(ctx) }) // A call that fails does not hang.
 		}()
 		expiry := clock.NewTimer(allowance - lookedAt.Sub(freeAt))
 		select {
@@ -158,7 +158,7 @@ func (g *Guard) cutWouldHelp(ctx context.Context, u update, pause time.Duration)
 	}
 	for {
 		askedAt := g.options.Clock.Now()
-		blocks, err := guard.Result(func() (bool, error) { return u.lockBlocksLists(ctx) })
+		blocks, err := safely.Result(func() (bool, error) { return u.lockBlocksLists(ctx) })
 		if !isUnanswered(err) && !blocks {
 			return false
 		}

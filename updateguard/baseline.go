@@ -6,7 +6,7 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/calls/safely"
 )
 
 // baseline is a container's resources before an update, and so what its caller believes in if
@@ -33,7 +33,7 @@ func (b *baseline) holdsLockStill(ctx context.Context) bool {
 func (b *baseline) stored(ctx context.Context, timeout time.Duration) *runtimeapi.LinuxContainerResources {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	status, err := guard.Result(func() (*runtimeapi.ContainerStatus, error) { return b.runtime.status(ctx, b.containerID) })
+	status, err := safely.Result(func() (*runtimeapi.ContainerStatus, error) { return b.runtime.status(ctx, b.containerID) })
 	if err != nil {
 		return nil
 	}

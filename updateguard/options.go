@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/utils/clock"
 
-	"github.com/plegkit/plegkit/internal/defaults"
+	"github.com/plegkit/plegkit/internal/options/defaults"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -10,7 +10,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/calls/safely"
 )
 
 const (
@@ -92,7 +92,7 @@ func (g *Guard) runRepair(ctx context.Context, runtime runtimeCalls, containerID
 		u := runtime.update(containerID, func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, c.timeout)
 			defer cancel()
-			return guard.Call(func() error { return runtime.restore(ctx, containerID, planned) })
+			return safely.Call(func() error { return runtime.restore(ctx, containerID, planned) })
 		})
 		sentAt := g.options.Clock.Now()
 		result := g.attempt(ctx, u, permit, c)

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/calls/safely"
 )
 
 const (
@@ -57,7 +57,7 @@ func (g *Guard) awaitShim(ctx context.Context, u update, r *record, sentAt time.
 	}
 	for ctx.Err() == nil {
 		askedAt := clock.Now()
-		err := guard.Call(func() error { return u.askShim(ctx) })
+		err := safely.Call(func() error { return u.askShim(ctx) })
 		if !isUnanswered(err) {
 			break
 		}
@@ -88,7 +88,7 @@ func isOutage(ctx context.Context, u update, err error) bool {
 	if status.Code(err) != codes.Unavailable {
 		return false
 	}
-	_, err = guard.Result(func() (bool, error) { return u.lockBlocksLists(ctx) })
+	_, err = safely.Result(func() (bool, error) { return u.lockBlocksLists(ctx) })
 	return status.Code(err) == codes.Unavailable
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/demo"
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/endpoint"
 	"github.com/plegkit/plegkit/health"
-	"github.com/plegkit/plegkit/internal/evidence"
+	"github.com/plegkit/plegkit/internal/diagnose/evidence"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 )

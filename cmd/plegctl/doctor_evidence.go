@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/plegkit/plegkit/health"
-	"github.com/plegkit/plegkit/internal/evidence"
-	"github.com/plegkit/plegkit/internal/printable"
+	"github.com/plegkit/plegkit/internal/diagnose/evidence"
 	"github.com/plegkit/plegkit/internal/view"
+	"github.com/plegkit/plegkit/internal/view/printable"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/plegkit/plegkit/health"
-	"github.com/plegkit/plegkit/internal/evidence"
+	"github.com/plegkit/plegkit/internal/diagnose/evidence"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 )

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/health"
-	"github.com/plegkit/plegkit/internal/evidence"
+	"github.com/plegkit/plegkit/internal/diagnose/evidence"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 )

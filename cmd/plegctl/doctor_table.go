@@ -7,8 +7,8 @@ import (
 	"text/tabwriter"
 
 	"github.com/plegkit/plegkit/health"
-	"github.com/plegkit/plegkit/internal/printable"
 	"github.com/plegkit/plegkit/internal/view"
+	"github.com/plegkit/plegkit/internal/view/printable"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/endpoint"
 	"github.com/plegkit/plegkit/health"
-	"github.com/plegkit/plegkit/internal/printable"
-	"github.com/plegkit/plegkit/internal/socket"
+	"github.com/plegkit/plegkit/internal/transport/socket"
 	"github.com/plegkit/plegkit/internal/view"
+	"github.com/plegkit/plegkit/internal/view/printable"
 )
 
 // isSetUpFault tells a doctor that cannot get at the runtime from a runtime that is

@@ -10,7 +10,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/textlogger"
 
-	"github.com/plegkit/plegkit/internal/printable"
+	"github.com/plegkit/plegkit/internal/view/printable"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/endpoint"
-	"github.com/plegkit/plegkit/internal/printable"
+	"github.com/plegkit/plegkit/internal/view/printable"
 )
 
 // The exit codes are those of a node-problem-detector plugin.

@@ -14,7 +14,7 @@ import (
 	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/health"
 	"github.com/plegkit/plegkit/informer"
-	"github.com/plegkit/plegkit/internal/extras"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/procwatch"

@@ -8,14 +8,14 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/calls/safely"
 	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/internal/engine/inspections"
 	"github.com/plegkit/plegkit/internal/engine/lists"
 	"github.com/plegkit/plegkit/internal/engine/step"
-	"github.com/plegkit/plegkit/internal/extras"
-	"github.com/plegkit/plegkit/internal/guard"
-	"github.com/plegkit/plegkit/internal/lease"
-	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
+	"github.com/plegkit/plegkit/internal/runtimes/lease"
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -129,7 +129,7 @@ func (c *caller) startList(id step.CallID, podUID string) {
 	ctx := c.callContext(id)
 	c.spawn(func() {
 		result := lists.Result{ID: id}
-		result.Err = guard.Call(func() error { return c.list(ctx, podUID, &result) })
+		result.Err = safely.Call(func() error { return c.list(ctx, podUID, &result) })
 		if result.Err != nil {
 			c.version.expire()
 		}
@@ -167,7 +167,7 @@ func (c *caller) startInspection(id step.CallID, pod pleg.PodRef, container pleg
 		answer.Status, answer.Err = reply.ReadStatus(ctx, c.runtime, container)
 		if hook := c.config.StatusHook; hook != nil && answer.Err == nil && !container.Sandbox {
 			var err error
-			answer.HookResult, err = guard.Result(func() (any, error) { return hook(ctx, pod, answer.Container) })
+			answer.HookResult, err = safely.Result(func() (any, error) { return hook(ctx, pod, answer.Container) })
 			if err != nil {
 				answer.Err, answer.HookFailed = fmt.Errorf("status hook: %w", err), true
 			}

@@ -16,7 +16,7 @@ import (
 	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
-	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/options/validate"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -39,7 +39,7 @@ type generator struct {
 
 // New returns a generator. It is evented if events, the same runtime, is not nil.
 func New(runtime pleg.Runtime, events pleg.EventRuntime, options pleg.Options) (pleg.Generator, error) {
-	if err := guard.Runtime(runtime); err != nil {
+	if err := validate.Runtime(runtime); err != nil {
 		return nil, err
 	}
 	config, err := engine.NewConfig(options, events != nil)

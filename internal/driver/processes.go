@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/plegkit/plegkit/internal/calls/safely"
 	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/internal/engine/processes"
 	"github.com/plegkit/plegkit/internal/engine/signals"
 	"github.com/plegkit/plegkit/internal/engine/step"
-	"github.com/plegkit/plegkit/internal/extras"
-	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -29,7 +29,7 @@ func (c *caller) watch(ctx context.Context, containerID string) (unwatched *pleg
 	if !ok {
 		return &pleg.UnwatchedError{Reason: pleg.UnwatchedNoPID, Err: errors.New("the Runtime has no ContainerProcess method")}, false
 	}
-	process, err := guard.Result(func() (pleg.Process, error) { return reader.ContainerProcess(ctx, containerID) })
+	process, err := safely.Result(func() (pleg.Process, error) { return reader.ContainerProcess(ctx, containerID) })
 	if err != nil {
 		return &pleg.UnwatchedError{Reason: pleg.UnwatchedNoPID, Err: fmt.Errorf("verbose status: %w", err)}, true
 	}
@@ -41,7 +41,7 @@ func (c *caller) watch(ctx context.Context, containerID string) (unwatched *pleg
 		notice := &pleg.ExitNotice{Source: pleg.ExitSeenByKernel, Container: pleg.ContainerRef{ID: containerID}, Exit: exit}
 		c.mailbox.signal(signals.Signal{Source: signals.FromKernel, ContainerID: containerID, Kinds: signals.Stopped, Notice: notice})
 	}
-	err = guard.Call(func() error { return c.config.ProcessWatcher.Watch(ctx, containerID, process, exited) })
+	err = safely.Call(func() error { return c.config.ProcessWatcher.Watch(ctx, containerID, process, exited) })
 	if err != nil && !errors.As(err, &unwatched) {
 		unwatched = &pleg.UnwatchedError{Reason: pleg.UnwatchedUnsupported, Err: err}
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/internal/engine/signals"
-	"github.com/plegkit/plegkit/internal/lease"
-	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/internal/runtimes/lease"
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -3,11 +3,11 @@ package driver
 import (
 	"time"
 
+	"github.com/plegkit/plegkit/internal/diagnose/shims"
 	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/engine/survey"
-	"github.com/plegkit/plegkit/internal/extras"
-	"github.com/plegkit/plegkit/internal/shims"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
 )
 
 // surveySpacing leaves containerd the time to notice exits: a sandbox's statistics

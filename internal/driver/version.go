@@ -6,9 +6,9 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/calls/safely"
 	"github.com/plegkit/plegkit/internal/engine"
-	"github.com/plegkit/plegkit/internal/extras"
-	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
 )
 
 // versionLasts covers a runtime that restarts between two lists, with no stream to break.
@@ -53,7 +53,7 @@ func (c *caller) askVersionIfDue() {
 	}
 	c.spawn(func() {
 		defer c.version.end()
-		version, err := guard.Result(func() (*runtimeapi.VersionResponse, error) { return versioner.Version(c.ctx) })
+		version, err := safely.Result(func() (*runtimeapi.VersionResponse, error) { return versioner.Version(c.ctx) })
 		if err == nil {
 			c.mailbox.post(func(in *engine.Inputs) { in.Version = version })
 		}

@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/utils/clock"
 
-	"github.com/plegkit/plegkit/internal/defaults"
-	"github.com/plegkit/plegkit/internal/guard"
+	"github.com/plegkit/plegkit/internal/options/defaults"
+	"github.com/plegkit/plegkit/internal/options/validate"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -20,14 +20,14 @@ type Config struct {
 // NewConfig checks the options and fills in their defaults.
 func NewConfig(o pleg.Options, evented bool) (Config, error) {
 	if err := cmp.Or(
-		guard.Duration("Period", o.Period),
-		guard.Duration("MaxPeriod", o.MaxPeriod),
-		guard.Duration("InspectTimeout", o.InspectTimeout),
-		guard.Duration("CallTimeout", o.CallTimeout),
-		guard.Duration("HealthThreshold", o.HealthThreshold),
-		guard.Count("Window", o.Window),
-		guard.Count("MaxCalls", o.MaxCalls),
-		guard.Count("SubscriberBuffer", o.SubscriberBuffer),
+		validate.Duration("Period", o.Period),
+		validate.Duration("MaxPeriod", o.MaxPeriod),
+		validate.Duration("InspectTimeout", o.InspectTimeout),
+		validate.Duration("CallTimeout", o.CallTimeout),
+		validate.Duration("HealthThreshold", o.HealthThreshold),
+		validate.Count("Window", o.Window),
+		validate.Count("MaxCalls", o.MaxCalls),
+		validate.Count("SubscriberBuffer", o.SubscriberBuffer),
 	); err != nil {
 		return Config{}, err
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/plegkit/plegkit/internal/printable"
+	"github.com/plegkit/plegkit/internal/view/printable"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -22,7 +22,7 @@ import (
 	"github.com/plegkit/plegkit/cri"
 	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/health"
-	"github.com/plegkit/plegkit/internal/defaults"
+	"github.com/plegkit/plegkit/internal/options/defaults"
 	"github.com/plegkit/plegkit/kubelet/internal/announce"
 	"github.com/plegkit/plegkit/kubelet/internal/brief"
 	"github.com/plegkit/plegkit/kubelet/internal/service"

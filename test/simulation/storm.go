@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/plegkit/plegkit/internal/defaults"
 	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/internal/options/defaults"
 )
 
 // A storm is a long run on a large node, with the default timings. One kind of

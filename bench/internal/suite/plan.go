@@ -3,7 +3,7 @@ package suite
 import (
 	"time"
 
-	"github.com/plegkit/plegkit/internal/defaults"
+	"github.com/plegkit/plegkit/internal/options/defaults"
 )
 
 // Plan sizes the scenarios.

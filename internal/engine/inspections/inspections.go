@@ -7,11 +7,11 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/plegkit/plegkit/internal/calls/safely"
 	"github.com/plegkit/plegkit/internal/engine/limiter"
 	"github.com/plegkit/plegkit/internal/engine/records"
 	"github.com/plegkit/plegkit/internal/engine/step"
-	"github.com/plegkit/plegkit/internal/guard"
-	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -252,7 +252,7 @@ func (i *Inspections) critical(p *pod) bool {
 	if sandbox := p.record.FirstSandbox(); sandbox != nil && reply.Static(sandbox.ListedSandbox) {
 		return true
 	}
-	critical, err := guard.Result(func() (bool, error) { return i.options.Critical != nil && i.options.Critical(p.published), nil })
+	critical, err := safely.Result(func() (bool, error) { return i.options.Critical != nil && i.options.Critical(p.published), nil })
 	if err != nil {
 		i.step.Log(step.Log{Err: err, Message: "The Critical option panicked", Keys: p.logKeys()})
 	}

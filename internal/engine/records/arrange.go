@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/internal/engine/step"
-	"github.com/plegkit/plegkit/internal/extras"
 	"github.com/plegkit/plegkit/internal/fanout"
-	"github.com/plegkit/plegkit/internal/lease"
-	"github.com/plegkit/plegkit/internal/reply"
 	"github.com/plegkit/plegkit/internal/runtimes"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
+	"github.com/plegkit/plegkit/internal/runtimes/lease"
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/clock"
 
-	"github.com/plegkit/plegkit/internal/printable"
 	"github.com/plegkit/plegkit/internal/view"
+	"github.com/plegkit/plegkit/internal/view/printable"
 	"github.com/plegkit/plegkit/pleg"
 )
 

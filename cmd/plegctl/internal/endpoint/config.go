@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 
-	"github.com/plegkit/plegkit/internal/printable"
+	"github.com/plegkit/plegkit/internal/view/printable"
 )
 
 const (

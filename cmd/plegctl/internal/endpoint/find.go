@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/plegkit/plegkit/internal/socket"
+	"github.com/plegkit/plegkit/internal/transport/socket"
 )
 
 // The variables that crictl reads.

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/connection"
-	"github.com/plegkit/plegkit/internal/socket"
+	"github.com/plegkit/plegkit/internal/transport/connection"
+	"github.com/plegkit/plegkit/internal/transport/socket"
 )
 
 // UnreachableError says why there is no runtime to talk to, and what to do.

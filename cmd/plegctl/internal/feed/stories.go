@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/informer"
-	"github.com/plegkit/plegkit/internal/reply"
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -1,0 +1,190 @@
+// Package shims asks containerd's shims for statistics, one sandbox in each call.
+// That takes no container's lock, so it finds the containers while their list is
+// blocked, and it shows which shim does not answer.
+//
+// Use it only where the table in package runtimes says StatsCallShims.
+package shims
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/plegkit/plegkit/internal/calls/sidebyside"
+	"github.com/plegkit/plegkit/internal/options/defaults"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// Sandbox is a ready sandbox.
+type Sandbox struct {
+	ID  string
+	Pod pleg.PodRef
+	// HasContainers is false if it has none, or if that is not known.
+	HasContainers bool
+}
+
+// Container is a container, in any state, that the statistics named.
+type Container struct {
+	Ref       pleg.ContainerRef
+	Pod       pleg.PodRef
+	SandboxID string
+}
+
+// SandboxProcessReader reads a verbose sandbox status, which calls that sandbox's
+// shim and no other.
+type SandboxProcessReader interface {
+	SandboxProcess(ctx context.Context, sandboxID string) (pleg.Process, error)
+}
+
+// AskOptions tunes [Ask]. The zero value of every field is its default.
+type AskOptions struct {
+	// Timeout is how long Ask may take. The default is that of InspectTimeout.
+	Timeout time.Duration
+	// Spacing is a pause after each call's start. The pauses add to Timeout.
+	Spacing time.Duration
+	Clock   clock.Clock
+	// Found is told a sandbox's containers as soon as it answers. It is called from
+	// many goroutines, perhaps after Ask has returned.
+	Found func([]Container)
+}
+
+// Answers is what [Ask] learned.
+type Answers struct {
+	Containers []Container
+	// Problems has a ShimStuck problem for each sandbox whose shim does not answer,
+	// or one with no subject if statistics hang and no shim can be named.
+	Problems []pleg.Problem
+}
+
+// severalSandboxes is how many it takes to blame the runtime and not their shims.
+const severalSandboxes = 3
+
+// Ask asks for the statistics of each sandbox, side by side. It returns within the
+// timeout even if the runtime ignores its context.
+//
+// A filter that matches nothing calls every shim, so an empty sandbox is silent when
+// any shim is. One that may be empty is blamed only if it alone is silent or, where
+// stats is also a [SandboxProcessReader], if its verbose status hangs too.
+func Ask(ctx context.Context, stats extras.StatsLister, sandboxes []Sandbox, options AskOptions) Answers {
+	timeout, clk := cmp.Or(options.Timeout, defaults.InspectTimeout), clockOr(options.Clock)
+	var witnessTimeout time.Duration
+	witness, hasWitness := stats.(SandboxProcessReader)
+	if hasWitness && slices.ContainsFunc(sandboxes, func(s Sandbox) bool { return !s.HasContainers }) {
+		witnessTimeout = timeout / 3
+	}
+	outcomes := sidebyside.CallSpaced(ctx, clk, timeout-witnessTimeout, options.Spacing, sandboxes, func(ctx context.Context, sandbox Sandbox) ([]Container, error) {
+		containers, err := containersOf(ctx, stats, sandbox)
+		if len(containers) > 0 && options.Found != nil {
+			options.Found(containers)
+		}
+		return containers, err
+	})
+
+	var answers Answers
+	var silent []statsOutcome
+	answered := false
+	// everyShim is how long it may take to ask them all in turn, as an empty sandbox's call does.
+	var everyShim time.Duration
+	for _, outcome := range outcomes {
+		answers.Containers = append(answers.Containers, outcome.Result...)
+		if outcome.Err == nil {
+			answered, everyShim = true, everyShim+outcome.Took
+		}
+		if outcome.Hung {
+			silent = append(silent, outcome)
+		}
+	}
+	var stuck []statsOutcome
+	switch {
+	case len(silent) == 0:
+		return answers
+	case hasWitness:
+		stuck = confirmed(ctx, clk, witnessTimeout, witness, silent)
+		// The silent calls share the runtime with each other, and with the rest.
+		if len(stuck) == 0 && silent[len(silent)-1].Took <= everyShim*time.Duration(len(silent)+1) {
+			return answers
+		}
+	case len(silent) == 1:
+		stuck = silent
+	default:
+		stuck = slices.DeleteFunc(slices.Clone(silent), func(o statsOutcome) bool { return !o.Item.HasContainers })
+	}
+	if len(stuck) == 0 || !answered && len(stuck) >= severalSandboxes {
+		answers.Problems = []pleg.Problem{unnamedProblem(silent)}
+		return answers
+	}
+	for _, outcome := range stuck {
+		answers.Problems = append(answers.Problems, stuckProblem(outcome))
+	}
+	return answers
+}
+
+type statsOutcome = sidebyside.Outcome[Sandbox, []Container]
+
+func clockOr(clk clock.Clock) clock.Clock {
+	if clk == nil {
+		return clock.RealClock{}
+	}
+	return clk
+}
+
+func containersOf(ctx context.Context, stats extras.StatsLister, sandbox Sandbox) ([]Container, error) {
+	all, err := stats.ListContainerStats(ctx, &runtimeapi.ContainerStatsFilter{PodSandboxId: sandbox.ID})
+	if err != nil {
+		return nil, err
+	}
+	var containers []Container
+	for _, one := range all {
+		attributes := one.GetAttributes()
+		if attributes.GetId() == "" {
+			continue
+		}
+		pod := reply.PodOfLabels(attributes.GetLabels())
+		if pod.Name == "" {
+			pod = sandbox.Pod
+		}
+		ref := pleg.ContainerRef{ID: attributes.GetId(), Name: attributes.GetMetadata().GetName()}
+		containers = append(containers, Container{Ref: ref, Pod: pod, SandboxID: sandbox.ID})
+	}
+	return containers, nil
+}
+
+// confirmed returns the silent sandboxes that have containers, or whose verbose status hangs too.
+func confirmed(ctx context.Context, clk clock.Clock, timeout time.Duration, witness SandboxProcessReader, silent []statsOutcome) (stuck []statsOutcome) {
+	var unsure []statsOutcome
+	for _, outcome := range silent {
+		if outcome.Item.HasContainers {
+			stuck = append(stuck, outcome)
+		} else {
+			unsure = append(unsure, outcome)
+		}
+	}
+	for _, verbose := range sidebyside.Call(ctx, clk, timeout, unsure, func(ctx context.Context, outcome statsOutcome) (pleg.Process, error) {
+		return witness.SandboxProcess(ctx, outcome.Item.ID)
+	}) {
+		if verbose.Hung {
+			stuck = append(stuck, verbose.Item)
+		}
+	}
+	return stuck
+}
+
+func stuckProblem(outcome statsOutcome) pleg.Problem {
+	pod, ref := outcome.Item.Pod, pleg.ContainerRef{ID: outcome.Item.ID, Sandbox: true}
+	return pleg.Problem{
+		Reason: pleg.ReasonShimStuck, Since: outcome.Start, Pod: pod, Container: ref, Call: pleg.CallListContainerStats,
+		Err: &pleg.InspectError{Pod: pod, Container: ref, Call: pleg.CallListContainerStats, Age: outcome.Took, Err: pleg.ErrStuck},
+	}
+}
+
+func unnamedProblem(silent []statsOutcome) pleg.Problem {
+	err := fmt.Errorf("%w for %d of the sandboxes, and no one shim can be named", pleg.ErrStuck, len(silent))
+	return pleg.Problem{Reason: pleg.ReasonShimStuck, Since: silent[0].Start, Call: pleg.CallListContainerStats, Err: err}
+}

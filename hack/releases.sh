@@ -32,7 +32,7 @@ action_check-tidy() {
 
 # go vet would analyse all of Kubernetes again.
 action_test() {
-	go test -vet=off -timeout 20m ./adapter ./internal/... ./parity
+	go test -vet=off -timeout 20m ./adapter ./internal/... ./parity ./test/...
 }
 
 # The newest release's API server serves older kubelets, as the skew policy allows.

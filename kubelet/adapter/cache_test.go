@@ -18,7 +18,7 @@ import (
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/kubelet/adapter"
-	"github.com/plegkit/plegkit/kubelet/internal/rig"
+	"github.com/plegkit/plegkit/kubelet/test/rig"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/kubelet/adapter"
-	"github.com/plegkit/plegkit/kubelet/internal/stock"
+	"github.com/plegkit/plegkit/kubelet/test/stock"
 )
 
 // In a kubelet the endpoint is the configured one, and the converter is

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/plegkit/plegkit/kubelet/internal/cluster"
+	"github.com/plegkit/plegkit/kubelet/test/cluster"
 	"github.com/plegkit/plegkit/test/realnode"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/plegkit/plegkit/kubelet/internal/scoreboard"
+	"github.com/plegkit/plegkit/kubelet/test/scoreboard"
 )
 
 // counter is how much of one kind of work has been done so far.

@@ -24,7 +24,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/kubelet/internal/cluster"
+	"github.com/plegkit/plegkit/kubelet/test/cluster"
 	"github.com/plegkit/plegkit/test/realnode"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/plegkit/plegkit/kubelet/internal/cluster"
+	"github.com/plegkit/plegkit/kubelet/test/cluster"
 	"github.com/plegkit/plegkit/test/realnode"
 )
 

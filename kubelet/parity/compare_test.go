@@ -13,7 +13,7 @@ import (
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
 
-	"github.com/plegkit/plegkit/kubelet/internal/stock"
+	"github.com/plegkit/plegkit/kubelet/test/stock"
 )
 
 // perContainer groups events by pod and container. Neither PLEG promises an

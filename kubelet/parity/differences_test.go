@@ -22,8 +22,8 @@ import (
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/kubelet/adapter"
-	"github.com/plegkit/plegkit/kubelet/internal/rig"
-	"github.com/plegkit/plegkit/kubelet/internal/stock"
+	"github.com/plegkit/plegkit/kubelet/test/rig"
+	"github.com/plegkit/plegkit/kubelet/test/stock"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -16,7 +16,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/fake"
-	"github.com/plegkit/plegkit/kubelet/internal/stock"
+	"github.com/plegkit/plegkit/kubelet/test/stock"
 )
 
 // podUIDs are few, so that a pod is often removed and comes back, as a static one does.

@@ -12,8 +12,8 @@ import (
 	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
 
 	"github.com/plegkit/plegkit/kubelet/adapter"
-	"github.com/plegkit/plegkit/kubelet/internal/rig"
-	"github.com/plegkit/plegkit/kubelet/internal/stock"
+	"github.com/plegkit/plegkit/kubelet/test/rig"
+	"github.com/plegkit/plegkit/kubelet/test/stock"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -25,7 +25,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/plegkit/plegkit/kubelet/internal/cluster"
+	"github.com/plegkit/plegkit/kubelet/test/cluster"
 	"github.com/plegkit/plegkit/test/realnode"
 )
 

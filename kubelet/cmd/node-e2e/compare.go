@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/plegkit/plegkit/kubelet/internal/cluster"
+	"github.com/plegkit/plegkit/kubelet/test/cluster"
 )
 
 func compareFiles(dir string, out io.Writer) error {

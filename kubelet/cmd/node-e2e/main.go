@@ -23,7 +23,7 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/plegkit/plegkit/kubelet/internal/cluster"
+	"github.com/plegkit/plegkit/kubelet/test/cluster"
 )
 
 // sides has the reference first.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/plegkit/plegkit/kubelet/internal/cluster"
+	"github.com/plegkit/plegkit/kubelet/test/cluster"
 )
 
 type outcome string

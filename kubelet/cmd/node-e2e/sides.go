@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/plegkit/plegkit/kubelet/internal/cluster"
+	"github.com/plegkit/plegkit/kubelet/test/cluster"
 )
 
 type progressFunc func(format string, args ...any)

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/plegkit/plegkit/kubelet/internal/cluster"
+	"github.com/plegkit/plegkit/kubelet/test/cluster"
 	"github.com/plegkit/plegkit/test/realnode"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/plegkit/plegkit/bench"
-	"github.com/plegkit/plegkit/kubelet/internal/stock"
+	"github.com/plegkit/plegkit/kubelet/test/stock"
 	"github.com/plegkit/plegkit/pleg"
 )
 

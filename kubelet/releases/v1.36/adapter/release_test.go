@@ -11,7 +11,7 @@ import (
 	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
 
 	"github.com/plegkit/plegkit/kubelet/adapter"
-	"github.com/plegkit/plegkit/kubelet/internal/rig"
+	"github.com/plegkit/plegkit/kubelet/test/rig"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -14,7 +14,7 @@ import (
 	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
 
 	"github.com/plegkit/plegkit/kubelet/adapter"
-	"github.com/plegkit/plegkit/kubelet/internal/stock"
+	"github.com/plegkit/plegkit/kubelet/test/stock"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -5,7 +5,6 @@ package stock
 
 import (
 	"context"
-	"errors"
 	"path/filepath"
 	"time"
 
@@ -46,18 +45,15 @@ func dial(ctx context.Context, endpoint string, timeout time.Duration) (internal
 
 func hangUp(service internalapi.RuntimeService) error { return service.Close(context.Background()) }
 
-func newGeneric(_ context.Context, runtime kubecontainer.Runtime, durations *kubepleg.RelistDuration, cache kubecontainer.Cache) (PLEG, error) {
-	events := make(chan *kubepleg.PodLifecycleEvent, eventChannelCapacity)
-	generic, ok := kubepleg.NewGenericPLEG(runtime, events, durations, cache, clock.RealClock{}).(*kubepleg.GenericPLEG)
-	if !ok {
-		return PLEG{}, errors.New("NewGenericPLEG no longer returns a *GenericPLEG")
-	}
-	return PLEG{generic}, nil
+func newGeneric(_ context.Context, runtime kubecontainer.Runtime, events chan *kubepleg.PodLifecycleEvent,
+	durations *kubepleg.RelistDuration, cache kubecontainer.Cache,
+) kubepleg.PodLifecycleEventGenerator {
+	return kubepleg.NewGenericPLEG(runtime, events, durations, cache, clock.RealClock{})
 }
 
-func newEvented(service internalapi.RuntimeService, generic PLEG) (start func(context.Context), err error) {
+func newEvented(service internalapi.RuntimeService, generic PLEG) (start func(context.Context)) {
 	const maxStreamRetries = 5
-	return kubepleg.NewEventedPLEG(service, generic.GenericPLEG, maxStreamRetries).Start, nil
+	return kubepleg.NewEventedPLEG(service, generic.GenericPLEG, maxStreamRetries).Start
 }
 
 // WriteActuated writes the checkpoint of a container's resources that a runtime

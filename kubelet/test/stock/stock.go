@@ -45,9 +45,6 @@ type Options struct {
 	CallTimeout     time.Duration
 }
 
-// PLEG is the kubelet's GenericPLEG, with the methods of the newest release's.
-type PLEG struct{ *kubepleg.GenericPLEG }
-
 // Stack is the kubelet's PLEG with all that it stands on.
 type Stack struct {
 	Runtime kubecontainer.Runtime
@@ -103,14 +100,16 @@ func New(ctx context.Context, service internalapi.RuntimeService, opts Options) 
 		RelistPeriod:    cmp.Or(opts.Period, defaultPeriod),
 		RelistThreshold: cmp.Or(opts.HealthThreshold, defaultHealthThreshold),
 	}
-	generic, err := newGeneric(ctx, runtime, durations, cache)
-	if err != nil {
-		return nil, err
+	events := make(chan *kubepleg.PodLifecycleEvent, eventChannelCapacity)
+	generic, ok := newGeneric(ctx, runtime, events, durations, cache).(*kubepleg.GenericPLEG)
+	if !ok {
+		return nil, errors.New("NewGenericPLEG no longer returns a *GenericPLEG")
 	}
-	stack := &Stack{Runtime: runtime, Cache: cache, PLEG: generic, cancel: func() {}}
+	stack := &Stack{Runtime: runtime, Cache: cache, PLEG: PLEG{generic}, cancel: func() {}}
 	if opts.Evented {
-		if stack.startEvented, err = newEvented(service, generic); err != nil {
-			return nil, err
+		stack.startEvented = newEvented(service, stack.PLEG)
+		if stack.startEvented == nil {
+			return nil, errors.New("the EventedPLEG of this release is not wired up")
 		}
 	}
 	return stack, nil

@@ -4,7 +4,6 @@ package stock
 
 import (
 	"context"
-	"errors"
 	"path/filepath"
 	"time"
 
@@ -41,25 +40,14 @@ func dial(ctx context.Context, endpoint string, timeout time.Duration) (internal
 
 func hangUp(service internalapi.RuntimeService) error { return service.Close(context.Background()) }
 
-func newGeneric(ctx context.Context, runtime kubecontainer.Runtime, durations *kubepleg.RelistDuration, cache kubecontainer.Cache) (PLEG, error) {
-	events := make(chan *kubepleg.PodLifecycleEvent, eventChannelCapacity)
-	generic, ok := kubepleg.NewGenericPLEG(klog.FromContext(ctx), runtime, events, durations, cache, clock.RealClock{}).(*kubepleg.GenericPLEG)
-	if !ok {
-		return PLEG{}, errors.New("NewGenericPLEG no longer returns a *GenericPLEG")
-	}
-	return PLEG{generic}, nil
+func newGeneric(ctx context.Context, runtime kubecontainer.Runtime, events chan *kubepleg.PodLifecycleEvent,
+	durations *kubepleg.RelistDuration, cache kubecontainer.Cache,
+) kubepleg.PodLifecycleEventGenerator {
+	return kubepleg.NewGenericPLEG(klog.FromContext(ctx), runtime, events, durations, cache, clock.RealClock{})
 }
 
-// Start starts relisting in the background.
-func (p PLEG) Start(context.Context) { p.GenericPLEG.Start() }
-
-// Relist relists once.
-func (p PLEG) Relist(context.Context) { p.GenericPLEG.Relist() }
-
-// newEvented fails, as only the benchmarks run the EventedPLEG, on the newest release.
-func newEvented(internalapi.RuntimeService, PLEG) (start func(context.Context), err error) {
-	return nil, errors.New("the EventedPLEG of this release is not wired up")
-}
+// newEvented returns nil, as only the benchmarks run the EventedPLEG, on the newest release.
+func newEvented(internalapi.RuntimeService, PLEG) (start func(context.Context)) { return nil }
 
 // WriteActuated writes the checkpoint of a container's resources that a runtime
 // manager reads from its [Options.Dir].

@@ -1,48 +1,14 @@
 package containerd
 
 import (
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/klog/v2"
-	"k8s.io/klog/v2/ktesting"
 
-	"github.com/plegkit/plegkit/cri"
-	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/pleg"
-	"github.com/plegkit/plegkit/relist"
 	"github.com/plegkit/plegkit/test/realnode"
 )
-
-// watchStalled is [watch] for a node on which the generator cannot get healthy yet.
-func watchStalled(t *testing.T, mode mode, endpoint string) *watcher {
-	client, err := cri.Dial(endpoint)
-	require.NoError(t, err)
-	w := &watcher{t: t, mode: mode}
-	if mode == eventedMode {
-		w.Generator, err = evented.New(client, pleg.Options{})
-	} else {
-		w.Generator, err = relist.New(client, pleg.Options{})
-	}
-	require.NoError(t, err)
-
-	ctx := klog.NewContext(t.Context(), ktesting.NewLogger(t, ktesting.NewConfig(ktesting.Verbosity(4))))
-	events := w.Subscribe(ctx)
-	var running sync.WaitGroup
-	running.Go(func() { assert.NoError(t, w.Run(ctx)) })
-	running.Go(func() {
-		for event := range events {
-			w.record(event)
-		}
-	})
-	t.Cleanup(func() {
-		running.Wait()
-		assert.NoError(t, client.Close())
-	})
-	return w
-}
 
 func TestAGeneratorThatStartsInAStallNamesTheCulpritAndAStuckShim(t *testing.T) {
 	inBothModes(t, realnode.Options{}, func(t *testing.T, mode mode, node *realnode.Node) {
@@ -55,7 +21,7 @@ func TestAGeneratorThatStartsInAStallNamesTheCulpritAndAStuckShim(t *testing.T) 
 		release, err := node.HoldUpdate(patient(t), held)
 		require.NoError(t, err)
 
-		w := watchStalled(t, mode, node.Endpoint())
+		w := startWatcher(t, mode, node.Endpoint(), pleg.Options{})
 		blocked := w.awaitProblem(pleg.ReasonListBlocked, held)
 		assert.Equal(t, "resized", blocked.Pod.Name)
 		assert.Equal(t, "held", blocked.Container.Name)

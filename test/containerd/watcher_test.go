@@ -56,7 +56,15 @@ type watcher struct {
 	events []pleg.Event
 }
 
+// watch starts a watcher, and waits until it is healthy.
 func watch(t *testing.T, mode mode, endpoint string, options pleg.Options) *watcher {
+	t.Helper()
+	w := startWatcher(t, mode, endpoint, options)
+	w.awaitState(pleg.HealthHealthy)
+	return w
+}
+
+func startWatcher(t *testing.T, mode mode, endpoint string, options pleg.Options) *watcher {
 	t.Helper()
 	client, err := cri.Dial(endpoint)
 	require.NoError(t, err)
@@ -83,7 +91,6 @@ func watch(t *testing.T, mode mode, endpoint string, options pleg.Options) *watc
 		running.Wait()
 		assert.NoError(t, client.Close())
 	})
-	w.awaitState(pleg.HealthHealthy)
 	return w
 }
 

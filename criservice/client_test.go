@@ -8,21 +8,19 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	internalapi "k8s.io/cri-api/pkg/apis"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
-	"k8s.io/klog/v2"
 
 	"github.com/plegkit/plegkit/criservice"
-	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/informer"
 	"github.com/plegkit/plegkit/internal/runtimes/extras"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 var (
@@ -39,11 +37,9 @@ func newClient(t *testing.T, service criservice.Service) *criservice.Client {
 
 // watchWrapped runs a generator on a wrapper that hides all but pleg.EventRuntime.
 func watchWrapped(t *testing.T, runtime *fake.Runtime) pleg.Generator {
-	gen, err := evented.New(struct{ pleg.EventRuntime }{newClient(t, serve(t, runtime))}, pleg.Options{})
-	require.NoError(t, err)
-	done := make(chan error)
-	go func() { done <- gen.Run(klog.NewContext(t.Context(), logr.Discard())) }()
-	t.Cleanup(func() { assert.NoError(t, <-done) })
+	wrapped := struct{ pleg.EventRuntime }{newClient(t, serve(t, runtime))}
+	gen := fakenode.Evented.Generator(t, wrapped, pleg.Options{})
+	fakenode.Run(t, fakenode.Quiet(t), gen.Run)
 	time.Sleep(5500 * time.Millisecond)
 	return gen
 }

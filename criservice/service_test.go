@@ -2,17 +2,12 @@ package criservice_test
 
 import (
 	"context"
-	"net"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/test/bufconn"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/fake"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 // remoteService stands in for k8s.io/cri-client, which this module does not require. The
@@ -22,13 +17,7 @@ type remoteService struct {
 }
 
 func serve(t *testing.T, runtime *fake.Runtime) remoteService {
-	listener := bufconn.Listen(1 << 20)
-	t.Cleanup(runtime.Serve(listener).Close)
-	conn, err := grpc.NewClient("passthrough:///fake", grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, conn.Close()) })
-	return remoteService{runtimeapi.NewRuntimeServiceClient(conn)}
+	return remoteService{runtimeapi.NewRuntimeServiceClient(fakenode.Connect(t, runtime))}
 }
 
 func (s remoteService) Version(ctx context.Context, apiVersion string) (*runtimeapi.VersionResponse, error) {

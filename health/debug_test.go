@@ -16,6 +16,7 @@ import (
 	"github.com/plegkit/plegkit/health"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 const browserAccept = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
@@ -121,7 +122,7 @@ func TestNamesStayText(t *testing.T) {
 		pod.Container("app").ExitWith(fake.Exit{Reason: hostileName})
 		n.Inject(fake.Match{ID: pod.Container(hostileName).ID()}, fake.Fault{Err: hostileError{}})
 		n.start()
-		pass(notice)
+		fakenode.Pass(notice)
 
 		page := get(n.checker.DebugHandler(), "/", browserAccept).Body.String()
 		assert.Contains(t, page, `default/\x1b[2J\n\u202e&lt;script&gt;`)
@@ -147,7 +148,7 @@ func TestManyProblemsAreCounted(t *testing.T) {
 		for _, pod := range n.startWith(70)[:60] {
 			stick(pod)
 		}
-		pass(time.Minute)
+		fakenode.Pass(time.Minute)
 		assert.Contains(t, get(n.checker.HealthzHandler(), "/", "").Body.String(), "\nand 50 more\n")
 		assert.Contains(t, get(n.checker.DebugHandler(), "/", browserAccept).Body.String(), "And 10 more")
 	})

@@ -1,28 +1,23 @@
 package health_test
 
 import (
-	"context"
 	"testing"
-	"testing/synctest"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/klog/v2"
 
-	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/health"
 	"github.com/plegkit/plegkit/pleg"
-	"github.com/plegkit/plegkit/relist"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 // node is a fake runtime under a real generator, in fake time.
 type node struct {
 	*fake.Runtime
 	t       *testing.T
-	evented bool
+	mode    fakenode.Mode
 	gen     pleg.Generator
 	checker *health.Checker
 	// stop returns once Run has.
@@ -31,49 +26,29 @@ type node struct {
 
 // onBothPLEGs runs a test on a node whose generator is not yet running.
 func onBothPLEGs(t *testing.T, options fake.Options, test func(t *testing.T, n *node)) {
-	for _, mode := range []string{"relist", "evented"} {
-		t.Run(mode, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				n := &node{Runtime: fake.New(options), t: t, evented: mode == "evented"}
-				n.configure(pleg.Options{})
-				test(t, n)
-			})
-		})
-	}
+	fakenode.InBothModes(t, func(t *testing.T, mode fakenode.Mode) {
+		n := &node{Runtime: fake.New(options), t: t, mode: mode}
+		n.configure(pleg.Options{})
+		test(t, n)
+	})
 }
 
 // configure gives the node a new generator. It must come before start.
 func (n *node) configure(options pleg.Options) {
-	var err error
-	if n.evented {
-		n.gen, err = evented.New(n.Runtime, options)
-	} else {
-		n.gen, err = relist.New(n.Runtime, options)
-	}
-	require.NoError(n.t, err)
+	n.gen = n.mode.Generator(n.t, n.Runtime, options)
 	n.checker = health.New(n.gen)
 }
 
 func (n *node) start() {
-	ctx, cancel := context.WithCancel(klog.NewContext(n.t.Context(), logr.Discard()))
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		assert.NoError(n.t, n.gen.Run(ctx))
-	}()
-	n.stop = func() {
-		cancel()
-		<-done
-	}
-	n.t.Cleanup(n.stop)
-	pass(time.Second / 2)
+	n.stop = fakenode.Run(n.t, fakenode.Quiet(n.t), n.gen.Run)
+	fakenode.Pass(time.Second / 2)
 }
 
 // startWith starts a healthy node with so many pods of one container.
 func (n *node) startWith(count int) []*fake.Pod {
 	pods := n.AddPods(count, 1)
 	n.start()
-	pass(5 * time.Second)
+	fakenode.Pass(5 * time.Second)
 	n.expect(pleg.HealthHealthy)
 	return pods
 }
@@ -110,13 +85,8 @@ func (n *node) expect(state pleg.HealthState, among ...pleg.Reason) pleg.Report 
 func (n *node) stays(state pleg.HealthState, d time.Duration) {
 	n.t.Helper()
 	for range d / time.Second {
-		pass(time.Second)
+		fakenode.Pass(time.Second)
 		report := n.gen.Health()
 		require.Equal(n.t, state, report.State, "problems: %v", report.Problems)
 	}
-}
-
-func pass(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 const (
@@ -36,7 +37,7 @@ func TestStartingUntilAListSucceeds(t *testing.T) {
 		require.ErrorIs(t, err, errBroken)
 
 		lift()
-		pass(recovery)
+		fakenode.Pass(recovery)
 		n.expect(pleg.HealthHealthy)
 	})
 }
@@ -46,12 +47,12 @@ func TestStartingBehindABlockedList(t *testing.T) {
 		pods := n.AddPods(2, 1)
 		release := pods[0].Container("app").HoldLock()
 		n.start()
-		pass(notice)
+		fakenode.Pass(notice)
 		require.ErrorContains(t, n.expect(pleg.HealthStarting, pleg.ReasonListBlocked).Err, "ListContainers")
 
 		pods[1].Container("app").Hang()
 		release()
-		pass(notice)
+		fakenode.Pass(notice)
 		n.expect(pleg.HealthDegraded, pleg.ReasonStatusStuck)
 	})
 }
@@ -62,7 +63,7 @@ func TestHealthyWithoutAnEventStream(t *testing.T) {
 			n.startWith(2)
 			n.stays(pleg.HealthHealthy, 2*threshold)
 			report := n.expect(pleg.HealthHealthy)
-			assert.Equal(t, map[bool]pleg.StreamState{true: pleg.StreamUnsupported, false: pleg.StreamOff}[n.evented], report.Stream.State)
+			assert.Equal(t, map[fakenode.Mode]pleg.StreamState{fakenode.Evented: pleg.StreamUnsupported, fakenode.Relist: pleg.StreamOff}[n.mode], report.Stream.State)
 			assert.Equal(t, time.Second, report.Lists.Period)
 			assert.Contains(t, get(n.checker.DebugHandler(), "/", "text/html").Body.String(), "so it polls")
 		})
@@ -131,7 +132,7 @@ func TestDegradedAndBack(t *testing.T) {
 				pods := n.startWith(test.pods)
 				lift := test.fault(n, pods)
 				defer lift()
-				pass(notice)
+				fakenode.Pass(notice)
 				first := n.expect(pleg.HealthDegraded, test.reason).Problems[0]
 
 				n.stays(pleg.HealthDegraded, 3*threshold)
@@ -143,7 +144,7 @@ func TestDegradedAndBack(t *testing.T) {
 				assert.NotEmpty(t, problems[0].Container.ID)
 
 				lift()
-				pass(recovery)
+				fakenode.Pass(recovery)
 				n.expect(pleg.HealthHealthy)
 			})
 		})
@@ -154,10 +155,10 @@ func TestDegradedEndsWhenTheStuckPodIsRemoved(t *testing.T) {
 	onBothPLEGs(t, fake.Options{}, func(_ *testing.T, n *node) {
 		pod := n.startWith(2)[0]
 		stick(pod)
-		pass(notice)
+		fakenode.Pass(notice)
 		n.expect(pleg.HealthDegraded, pleg.ReasonStatusStuck)
 		pod.Remove()
-		pass(notice)
+		fakenode.Pass(notice)
 		n.expect(pleg.HealthHealthy)
 	})
 }
@@ -167,9 +168,9 @@ func TestDegradedByABacklog(t *testing.T) {
 		n.startWith(1)
 		n.Inject(statusCalls, fake.Fault{Delay: 50 * time.Millisecond, Queue: true})
 		n.AddPods(200, 1)
-		pass(5 * time.Second)
+		fakenode.Pass(5 * time.Second)
 		assert.Positive(t, n.expect(pleg.HealthDegraded, pleg.ReasonBacklog).Inspections.Backlog)
-		pass(time.Minute)
+		fakenode.Pass(time.Minute)
 		n.expect(pleg.HealthHealthy)
 	})
 }
@@ -179,14 +180,14 @@ func TestDegradedByALostStream(t *testing.T) {
 		n.startWith(2)
 		lift := n.Inject(eventStream, fake.Fault{Err: errBroken})
 		n.EndStreams(errBroken)
-		if !n.evented {
+		if n.mode == fakenode.Relist {
 			n.stays(pleg.HealthHealthy, notice)
 			return
 		}
 		n.stays(pleg.HealthDegraded, 2*threshold)
 		n.expect(pleg.HealthDegraded, pleg.ReasonStreamLost)
 		lift()
-		pass(notice)
+		fakenode.Pass(notice)
 		n.expect(pleg.HealthHealthy)
 	})
 }
@@ -211,17 +212,17 @@ func TestUnhealthyWhenListsFailForTheThreshold(t *testing.T) {
 				n.startWith(5)
 				lift := test.fault(n)
 				defer lift()
-				pass(notice)
+				fakenode.Pass(notice)
 				lastGood := n.expect(pleg.HealthDegraded, test.reason).Lists.LastGood
 
 				n.stays(pleg.HealthDegraded, time.Until(lastGood.Add(threshold))-time.Millisecond)
-				pass(time.Until(lastGood.Add(threshold)) + time.Millisecond)
+				fakenode.Pass(time.Until(lastGood.Add(threshold)) + time.Millisecond)
 				report := n.expect(pleg.HealthUnhealthy, pleg.ReasonListStale, test.reason)
 				assert.Regexp(t, `^pleg was last seen active 3m0\S* ago; threshold is 3m0s.*`+test.names, report.Err.Error())
 				n.stays(pleg.HealthUnhealthy, threshold)
 
 				lift()
-				pass(recovery)
+				fakenode.Pass(recovery)
 				n.expect(pleg.HealthHealthy)
 			})
 		})
@@ -233,9 +234,9 @@ func TestAListThatRecoversInTimeIsOnlyDegraded(t *testing.T) {
 		n.startWith(2)
 		reports := n.checker.Watch(t.Context())
 		up := n.Down()
-		pass(threshold - time.Minute)
+		fakenode.Pass(threshold - time.Minute)
 		up()
-		pass(threshold)
+		fakenode.Pass(threshold)
 		assert.Equal(t, []pleg.HealthState{pleg.HealthHealthy, pleg.HealthDegraded, pleg.HealthHealthy}, statesSoFar(reports))
 	})
 }
@@ -246,13 +247,13 @@ func TestUnhealthyWhenEveryContainerStatusHangs(t *testing.T) {
 		lift := n.Inject(containerStatus, fake.Fault{Hang: true})
 		// One change is enough: the generator must find out by itself that the other pods hang too.
 		stick(pods[0])
-		pass(notice)
+		fakenode.Pass(notice)
 		n.stays(pleg.HealthDegraded, threshold-2*notice)
-		pass(2 * notice)
+		fakenode.Pass(2 * notice)
 		require.ErrorContains(t, n.expect(pleg.HealthUnhealthy, pleg.ReasonNoStatusAnswers).Err, "ContainerStatus")
 
 		lift()
-		pass(recovery)
+		fakenode.Pass(recovery)
 		n.expect(pleg.HealthDegraded, pleg.ReasonStatusStuck)
 	})
 }
@@ -276,7 +277,7 @@ func TestAFailingHookIsNotADeadRuntime(t *testing.T) {
 				}})
 				n.AddPods(5, 1)
 				n.start()
-				pass(threshold + notice)
+				fakenode.Pass(threshold + notice)
 				n.expect(test.state, test.reason)
 				n.stays(test.state, 2*threshold)
 			})
@@ -288,8 +289,8 @@ func TestStoppedFromEveryState(t *testing.T) {
 	for state, reach := range map[pleg.HealthState]func(*node){
 		pleg.HealthStarting:  func(n *node) { n.Down(); n.start() },
 		pleg.HealthHealthy:   func(n *node) { n.startWith(1) },
-		pleg.HealthDegraded:  func(n *node) { stick(n.startWith(1)[0]); pass(notice) },
-		pleg.HealthUnhealthy: func(n *node) { n.startWith(1); n.Down(); pass(threshold + notice) },
+		pleg.HealthDegraded:  func(n *node) { stick(n.startWith(1)[0]); fakenode.Pass(notice) },
+		pleg.HealthUnhealthy: func(n *node) { n.startWith(1); n.Down(); fakenode.Pass(threshold + notice) },
 	} {
 		t.Run(string(state), func(t *testing.T) {
 			onBothPLEGs(t, fake.Options{}, func(t *testing.T, n *node) {
@@ -308,13 +309,13 @@ func TestABlockedListNamesItsCulpritAndLetsExitsThrough(t *testing.T) {
 		pods := n.AddPods(250, 2)
 		n.Inject(statusCalls, fake.Fault{Delay: 3 * time.Millisecond})
 		n.start()
-		pass(time.Minute)
+		fakenode.Pass(time.Minute)
 		held := pods[0].Container("app")
 		release := held.HoldLock()
 		defer release()
 		pods[249].Container("app-2").Exit(7)
 
-		pass(notice + 10*time.Second)
+		fakenode.Pass(notice + 10*time.Second)
 		report := n.expect(pleg.HealthDegraded, pleg.ReasonListBlocked)
 		assert.Equal(t, held.ID(), report.Problems[0].Container.ID)
 		last := report.Events.Recent[len(report.Events.Recent)-1]
@@ -323,7 +324,7 @@ func TestABlockedListNamesItsCulpritAndLetsExitsThrough(t *testing.T) {
 		assert.WithinRange(t, last.Time, report.Lists.RunningSince, report.Lists.RunningSince.Add(10*time.Second))
 
 		release()
-		pass(notice)
+		fakenode.Pass(notice)
 		n.expect(pleg.HealthHealthy)
 	})
 }

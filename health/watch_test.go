@@ -9,6 +9,7 @@ import (
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 // statesSoFar reads the reports that wait, and leaves out repeats of a state.
@@ -30,7 +31,7 @@ func TestWatchTellsOfEveryState(t *testing.T) {
 		reports := n.checker.Watch(t.Context())
 		n.startWith(2)
 		n.Down()
-		pass(threshold + notice)
+		fakenode.Pass(threshold + notice)
 		n.stop()
 
 		assert.Equal(t, []pleg.HealthState{
@@ -51,7 +52,7 @@ func TestWatchKeepsTheLatestForASlowReader(t *testing.T) {
 		reports := n.checker.Watch(ctx)
 		for _, pod := range pods[:25] {
 			stick(pod)
-			pass(notice)
+			fakenode.Pass(notice)
 		}
 		cancel()
 

@@ -9,16 +9,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/klog/v2"
 
-	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/informer"
 	"github.com/plegkit/plegkit/pleg"
-	"github.com/plegkit/plegkit/relist"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 const (
@@ -42,46 +39,30 @@ type node struct {
 	watched pleg.EventRuntime
 }
 
+func newNode(t *testing.T, evented bool) *node {
+	runtime := fake.New(fake.Options{})
+	return &node{Runtime: runtime, t: t, evented: evented, watched: runtime}
+}
+
 func inBothModes(t *testing.T, test func(t *testing.T, n *node)) {
-	t.Run("relist", func(t *testing.T) { inBubble(t, false, test) })
-	t.Run("evented", func(t *testing.T) { inBubble(t, true, test) })
+	fakenode.InBothModes(t, func(t *testing.T, mode fakenode.Mode) { test(t, newNode(t, mode == fakenode.Evented)) })
 }
 
 func inBubble(t *testing.T, evented bool, test func(t *testing.T, n *node)) {
-	synctest.Test(t, func(t *testing.T) {
-		runtime := fake.New(fake.Options{})
-		test(t, &node{Runtime: runtime, t: t, evented: evented, watched: runtime})
-	})
+	synctest.Test(t, func(t *testing.T) { test(t, newNode(t, evented)) })
 }
 
-func pass(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
-}
+func pass(d time.Duration) { fakenode.Pass(d) }
 
 func (n *node) addContainer() *fake.Container { return n.AddPods(1, 1)[0].Container("app") }
 
 func (n *node) generator(options pleg.Options) pleg.Generator {
-	gen, err := relist.New(n.watched, options)
-	if n.evented {
-		gen, err = evented.New(n.watched, options)
-	}
-	require.NoError(n.t, err)
-	return gen
+	return fakenode.EventedIf(n.evented).Generator(n.t, n.watched, options)
 }
 
 // run runs the functions until the test ends, or stop is called.
 func (n *node) run(runs ...func(context.Context) error) (stop func()) {
-	ctx, cancel := context.WithCancel(klog.NewContext(n.t.Context(), logr.Discard()))
-	var running sync.WaitGroup
-	for _, run := range runs {
-		running.Go(func() { assert.NoError(n.t, run(ctx)) })
-	}
-	stop = func() {
-		cancel()
-		running.Wait()
-	}
-	n.t.Cleanup(stop)
+	stop = fakenode.Run(n.t, fakenode.Quiet(n.t), runs...)
 	synctest.Wait()
 	return stop
 }

@@ -10,19 +10,17 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	dto "github.com/prometheus/client_model/go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/klog/v2"
 
-	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/metrics"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 type rig struct {
@@ -38,21 +36,14 @@ func newRig(t *testing.T) rig {
 
 func newRigWith(t *testing.T, runtime fake.Options, options pleg.Options) rig {
 	r := rig{Runtime: fake.New(runtime), t: t, registry: prometheus.NewPedanticRegistry()}
-	var err error
-	r.gen, err = evented.New(r.Runtime, options)
-	require.NoError(t, err)
+	r.gen = fakenode.Evented.Generator(t, r.Runtime, options)
 	require.NoError(t, r.registry.Register(metrics.NewCollector(t.Context(), r.gen, metrics.Options{})))
 	return r
 }
 
 func (r rig) start() {
-	go func() { assert.NoError(r.t, r.gen.Run(klog.NewContext(r.t.Context(), logr.Discard()))) }()
-	pass(5 * time.Second)
-}
-
-func pass(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
+	fakenode.Run(r.t, fakenode.Quiet(r.t), r.gen.Run)
+	fakenode.Pass(5 * time.Second)
 }
 
 func (r rig) families() map[string]*dto.MetricFamily {
@@ -118,9 +109,9 @@ func TestFollowsAHealthyNode(t *testing.T) {
 		r.Inject(fake.Match{}, fake.Fault{Delay: time.Millisecond})
 		r.start()
 		pods[0].Container("app").Exit(1)
-		pass(time.Minute)
+		fakenode.Pass(time.Minute)
 		r.gen.RequestRelist(pods[1].UID())
-		pass(time.Second)
+		fakenode.Pass(time.Second)
 
 		lists := r.Calls(pleg.CallListContainers)
 		after := r.scrape()
@@ -164,11 +155,11 @@ func TestFollowsFaults(t *testing.T) {
 			pod.Container("app").Exit(1)
 		}
 		brief := r.AddPod(fake.PodSpec{})
-		pass(20 * time.Second)
+		fakenode.Pass(20 * time.Second)
 		lift()
 		brief.Remove()
 		r.EndStreams(errors.New("broken"))
-		pass(20 * time.Second)
+		fakenode.Pass(20 * time.Second)
 
 		series := r.scrape()
 		assertSeries(t, series, map[string]float64{
@@ -187,9 +178,9 @@ func TestFollowsFaults(t *testing.T) {
 
 		r.Inject(fake.Match{Calls: []pleg.Call{pleg.CallContainerStatus, pleg.CallPodSandboxStatus}}, fake.Fault{Delay: time.Second, Queue: true})
 		r.AddPods(200, 1)
-		pass(2 * time.Second)
+		fakenode.Pass(2 * time.Second)
 		defer pods[2].Container("app").HoldLock()()
-		pass(15 * time.Second)
+		fakenode.Pass(15 * time.Second)
 		series = r.scrape()
 		for _, name := range []string{"plegkit_inspect_backlog", "plegkit_relist_running_seconds", "plegkit_problems/ListBlocked"} {
 			assert.Positive(t, series[name], name)

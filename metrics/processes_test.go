@@ -13,6 +13,7 @@ import (
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 // scriptedWatcher refuses some PIDs, and hands over the callbacks of the others.
@@ -53,7 +54,7 @@ func TestFollowsTheProcessWatcher(t *testing.T) {
 		})
 
 		(<-watcher.watches)(pleg.ProcessExit{})
-		pass(15 * time.Second)
+		fakenode.Pass(15 * time.Second)
 		assertSeries(t, r.scrape(), map[string]float64{"plegkit_problems/ProcessGone": 1, "plegkit_health_state/Degraded": 1})
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 	"github.com/plegkit/plegkit/updateguard"
 )
 
@@ -43,7 +44,7 @@ func withGuard(t *testing.T, test func(t *testing.T, ctx context.Context, guard 
 	synctest.Test(t, func(t *testing.T) {
 		guard, err := updateguard.New(updateguard.Options{})
 		require.NoError(t, err)
-		test(t, quiet(t), guard)
+		test(t, fakenode.Quiet(t), guard)
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/test/fakenode"
 	"github.com/plegkit/plegkit/updateguard"
 )
 
@@ -83,7 +84,7 @@ func onVersion(t *testing.T, version string, options updateguard.Options, test f
 	synctest.Test(t, func(t *testing.T) {
 		guard, err := updateguard.New(options)
 		require.NoError(t, err)
-		ctx, closeConnection := context.WithCancel(quiet(t))
+		ctx, closeConnection := context.WithCancel(fakenode.Quiet(t))
 		test(t, &model{
 			t: t, ctx: ctx, guard: guard, version: version, start: time.Now(),
 			containers: map[string]*modelContainer{}, calls: map[string]int{}, crashed: make(chan struct{}),

@@ -2,24 +2,19 @@ package updateguard_test
 
 import (
 	"context"
-	"net"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/test/bufconn"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
-	"k8s.io/klog/v2"
 
-	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
-	"github.com/plegkit/plegkit/relist"
+	"github.com/plegkit/plegkit/test/fakenode"
 	"github.com/plegkit/plegkit/test/realnode"
 	"github.com/plegkit/plegkit/updateguard"
 )
@@ -39,40 +34,27 @@ type node struct {
 
 // onNode runs a test in fake time, once with each generator.
 func onNode(t *testing.T, profile fake.Profile, options updateguard.Options, test func(t *testing.T, n node)) {
-	for name, newGenerator := range map[string]func(*fake.Runtime) (pleg.Generator, error){
-		"relist":  func(rt *fake.Runtime) (pleg.Generator, error) { return relist.New(rt, pleg.Options{}) },
-		"evented": func(rt *fake.Runtime) (pleg.Generator, error) { return evented.New(rt, pleg.Options{}) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				n := node{Runtime: fake.New(fake.Options{Profile: profile}), t: t, ctx: quiet(t)}
-				// The guard's own calls end once they find the connection closed.
-				t.Cleanup(func() { time.Sleep(time.Hour) })
-				n.app = n.AddPod(fake.PodSpec{Name: "web"}).RunContainer(fake.ContainerSpec{Name: "app"})
-				guard, err := updateguard.New(options)
-				require.NoError(t, err)
-				gen, err := newGenerator(n.Runtime)
-				require.NoError(t, err)
-				n.gen, n.client = guard.Wrap(gen), connect(t, n.Runtime, guard)
-				go func() { assert.NoError(t, n.gen.Run(n.ctx)) }()
-				synctest.Wait()
-				test(t, n)
-			})
-		})
-	}
+	fakenode.InBothModes(t, func(t *testing.T, mode fakenode.Mode) {
+		n := node{Runtime: fake.New(fake.Options{Profile: profile}), t: t, ctx: fakenode.Quiet(t)}
+		// The guard's own calls end once they find the connection closed.
+		t.Cleanup(func() { time.Sleep(time.Hour) })
+		n.app = n.AddPod(fake.PodSpec{Name: "web"}).RunContainer(fake.ContainerSpec{Name: "app"})
+		guard, err := updateguard.New(options)
+		require.NoError(t, err)
+		n.gen = guard.Wrap(mode.Generator(t, n.Runtime, pleg.Options{}))
+		n.client = connect(t, n.Runtime, guard)
+		fakenode.Run(t, n.ctx, n.gen.Run)
+		synctest.Wait()
+		test(t, n)
+	})
 }
 
 func onContainerd(t *testing.T, test func(t *testing.T, n node)) {
 	onNode(t, fake.Containerd, updateguard.Options{}, test)
 }
 
-func quiet(t *testing.T) context.Context { return klog.NewContext(t.Context(), logr.Discard()) }
-
 func connect(t *testing.T, rt *fake.Runtime, guard *updateguard.Guard) *realnode.Pods {
-	listener := bufconn.Listen(1 << 16)
-	t.Cleanup(rt.Serve(listener).Close)
-	conn, err := realnode.Connect("passthrough:///fake", grpc.WithChainUnaryInterceptor(guard.Intercept),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
+	conn, err := realnode.Connect(fakenode.Target, fakenode.Serve(t, rt), grpc.WithChainUnaryInterceptor(guard.Intercept))
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, conn.Close()) })
 	return realnode.NewPods(conn)

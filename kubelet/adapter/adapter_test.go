@@ -27,6 +27,7 @@ import (
 	"github.com/plegkit/plegkit/kubelet/test/rig"
 	"github.com/plegkit/plegkit/kubelet/test/stock"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 	"github.com/plegkit/plegkit/updateguard"
 )
 
@@ -121,7 +122,7 @@ func TestStartTwiceAndStop(t *testing.T) {
 		_, err = ours.Healthy()
 		require.ErrorContains(t, err, "pleg has yet to be successful")
 
-		ctx, stop := context.WithCancel(rig.Context(t))
+		ctx, stop := context.WithCancel(fakenode.Quiet(t))
 		ours.Start(ctx)
 		ours.Start(ctx)
 		assert.Len(t, rig.Record(t, ours).Take(), 2, "the sandbox and the container, once each")
@@ -216,7 +217,7 @@ func TestDialGivesWhatTheKubeletsCacheHolds(t *testing.T) {
 	server, err := runtime.Listen(filepath.Join(t.TempDir(), "s"))
 	require.NoError(t, err)
 	defer server.Close()
-	ctx, uid := rig.Context(t), types.UID(pod.UID())
+	ctx, uid := fakenode.Quiet(t), types.UID(pod.UID())
 	kubelet, err := stock.Dial(ctx, server.Endpoint(), stock.Options{Dir: t.TempDir()})
 	require.NoError(t, err)
 	defer func() { require.NoError(t, kubelet.Close()) }()

@@ -16,6 +16,7 @@ import (
 	"github.com/plegkit/plegkit/kubelet/test/rig"
 	"github.com/plegkit/plegkit/kubelet/test/stock"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 // scrape reads the kubelet's registry as "name/label value". A histogram's value
@@ -50,8 +51,7 @@ func TestFeedsTheKubeletsMetrics(t *testing.T) {
 		ours.RequestRelist(logr.Discard(), n.uid)
 		time.Sleep(time.Second)
 		n.EndStreams(errors.New("gone"))
-		time.Sleep(time.Minute)
-		synctest.Wait()
+		fakenode.Pass(time.Minute)
 
 		after := scrape(t)
 		for name, want := range map[string]int{

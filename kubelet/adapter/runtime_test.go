@@ -14,6 +14,7 @@ import (
 	"github.com/plegkit/plegkit/kubelet/adapter"
 	"github.com/plegkit/plegkit/kubelet/test/rig"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 // ownClient is somebody's own client, which has Version but knows nothing of how
@@ -45,8 +46,7 @@ func eachClient(t *testing.T, profile fake.Profile, test func(t *testing.T, runt
 				runtime := fake.New(fake.Options{Profile: profile})
 				test(t, runtime, func(opts adapter.Options) pleg.Report {
 					ours := rig.Start(t, wrap(runtime), rig.Stock(t, runtime, t.TempDir()).Runtime, opts)
-					time.Sleep(time.Minute)
-					synctest.Wait()
+					fakenode.Pass(time.Minute)
 					return ours.Generator().Health()
 				})
 			})

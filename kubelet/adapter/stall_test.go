@@ -32,6 +32,7 @@ import (
 	"github.com/plegkit/plegkit/kubelet/adapter"
 	"github.com/plegkit/plegkit/kubelet/test/rig"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 	"github.com/plegkit/plegkit/updateguard"
 )
 
@@ -182,7 +183,7 @@ func (k kubelet) list(t *testing.T) error {
 // resize begins an update, and returns the channel of its result.
 func (k kubelet) resize(t *testing.T) <-chan error {
 	result := make(chan error, 1)
-	go func() { result <- k.service.UpdateContainerResources(rig.Context(t), k.app.ID(), nil) }()
+	go func() { result <- k.service.UpdateContainerResources(fakenode.Quiet(t), k.app.ID(), nil) }()
 	synctest.Wait()
 	return result
 }
@@ -234,7 +235,7 @@ func TestASlowResizeFailsNeitherItsCallerNorAProbe(t *testing.T) {
 		start := time.Now()
 		resized := k.resize(t)
 
-		stdout, _, err := k.service.ExecSync(rig.Context(t), k.app.ID(), []string{"true"}, time.Second)
+		stdout, _, err := k.service.ExecSync(fakenode.Quiet(t), k.app.ID(), []string{"true"}, time.Second)
 		require.NoError(t, err)
 		assert.Equal(t, "ok", string(stdout))
 		assert.InDelta(t, 90, time.Since(start).Seconds(), 0.5)
@@ -250,10 +251,10 @@ func TestAPodThatIsDeletedDuringItsResizeStopsWhenRuncEnds(t *testing.T) {
 		resized := k.resize(t)
 		time.Sleep(15 * time.Second)
 
-		_, err := k.ours.GetForWorker(rig.Context(t), k.uid, start, true)
+		_, err := k.ours.GetForWorker(fakenode.Quiet(t), k.uid, start, true)
 		require.NoError(t, err)
 		assert.InDelta(t, 50, time.Since(start).Seconds(), 0.5, "its hook must not begin sooner")
-		require.NoError(t, k.service.StopContainer(rig.Context(t), k.app.ID(), 30))
+		require.NoError(t, k.service.StopContainer(fakenode.Quiet(t), k.app.ID(), 30))
 		require.ErrorIs(t, <-resized, updateguard.ErrCut)
 		assert.InDelta(t, 50, time.Since(start).Seconds(), 0.5)
 	})
@@ -262,7 +263,7 @@ func TestAPodThatIsDeletedDuringItsResizeStopsWhenRuncEnds(t *testing.T) {
 func TestTheGuardCanBeSwitchedOffAlone(t *testing.T) {
 	inKubelet(t, adapter.Options{DisableUpdateGuard: true}, func(t *testing.T, k kubelet) {
 		start := time.Now()
-		require.ErrorIs(t, k.service.UpdateContainerResources(rig.Context(t), k.app.ID(), nil), context.DeadlineExceeded)
+		require.ErrorIs(t, k.service.UpdateContainerResources(fakenode.Quiet(t), k.app.ID(), nil), context.DeadlineExceeded)
 		assert.Equal(t, requestTimeout, time.Since(start))
 		k.requireEvents(t, "Warning PLEGListBlocked")
 	})
@@ -348,7 +349,7 @@ func TestNoSyncBeginsUntilTheKubeletsOwnClientIsBack(t *testing.T) {
 				time.AfterFunc(5*time.Second, up)
 				time.AfterFunc(8*time.Second, func() { k.slow.disconnected.Store(false) })
 
-				_, err := k.ours.GetForWorker(rig.Context(t), k.uid, lastSync, false)
+				_, err := k.ours.GetForWorker(fakenode.Quiet(t), k.uid, lastSync, false)
 				require.NoError(t, err)
 				assert.InDelta(t, 8, time.Since(start).Seconds(), 0.3)
 			})
@@ -364,7 +365,7 @@ func TestAHookWaitsForALockThatThePatchedContainerdHides(t *testing.T) {
 			start := time.Now()
 			k.slow.runcEndsAt.Store(start.Add(time.Minute).UnixNano())
 
-			_, err := k.ours.GetForWorker(rig.Context(t), k.uid, time.Time{}, true)
+			_, err := k.ours.GetForWorker(fakenode.Quiet(t), k.uid, time.Time{}, true)
 			require.NoError(t, err)
 			assert.Equal(t, want, time.Since(start))
 		})

@@ -19,6 +19,7 @@ import (
 	"github.com/plegkit/plegkit/kubelet/adapter"
 	"github.com/plegkit/plegkit/kubelet/test/rig"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 // signalled returns the ids to which the kubelet would send SIGTERM.
@@ -46,7 +47,7 @@ func TestOnlyATerminatingWorkerGetsTheBestKnownStatus(t *testing.T) {
 				time.Sleep(time.Millisecond)
 				lastSync := time.Now()
 
-				got, err := ours.GetForWorker(rig.Context(t), n.uid, lastSync, true)
+				got, err := ours.GetForWorker(fakenode.Quiet(t), n.uid, lastSync, true)
 				require.NoError(t, err)
 				assert.ElementsMatch(t, []string{n.app.ID(), sibling.ID()}, signalled(got))
 				assert.LessOrEqual(t, time.Since(lastSync), 9*time.Second)
@@ -89,7 +90,7 @@ func TestATerminatingWorkerWaitsForARuntimeThatIsOnlySlow(t *testing.T) {
 		unlisted := n.pod.RunContainer(fake.ContainerSpec{})
 		start := time.Now()
 
-		got, err := ours.GetForWorker(rig.Context(t), n.uid, start, true)
+		got, err := ours.GetForWorker(fakenode.Quiet(t), n.uid, start, true)
 
 		require.NoError(t, err)
 		assert.Contains(t, signalled(got), unlisted.ID())
@@ -108,7 +109,7 @@ func TestTheBestKnownStatusMakesUpNoExitAndMissesNoStart(t *testing.T) {
 		started.Hang()
 		started.Start()
 
-		got, err := ours.GetForWorker(rig.Context(t), n.uid, time.Now(), true)
+		got, err := ours.GetForWorker(fakenode.Quiet(t), n.uid, time.Now(), true)
 
 		require.NoError(t, err)
 		assert.ElementsMatch(t, []string{started.ID(), crashed.ID()}, signalled(got))
@@ -155,7 +156,7 @@ func TestAPodThatStopsInStepsKeepsItsGracePeriod(t *testing.T) {
 						lastSync = time.Now()
 					}
 					start := time.Now()
-					_, err := ours.GetForWorker(rig.Context(t), n.uid, lastSync, true)
+					_, err := ours.GetForWorker(fakenode.Quiet(t), n.uid, lastSync, true)
 					require.NoError(t, err)
 					assert.InDelta(t, 50, time.Since(start).Seconds(), 1)
 				})
@@ -169,7 +170,7 @@ func TestAPlainPodIsSignalledInAStall(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inStall(t, stall, everyPodHas{}, func(t *testing.T, n node, ours *adapter.Adapter, lastSync time.Time) {
 				start := time.Now()
-				got, err := ours.GetForWorker(rig.Context(t), n.uid, lastSync, true)
+				got, err := ours.GetForWorker(fakenode.Quiet(t), n.uid, lastSync, true)
 				require.NoError(t, err)
 				assert.Equal(t, []string{n.app.ID()}, signalled(got))
 				assert.LessOrEqual(t, time.Since(start), 3*time.Second)
@@ -182,7 +183,7 @@ func TestAPlainPodIsSignalledInAStall(t *testing.T) {
 func TestNoSyncBeginsInAStall(t *testing.T) {
 	inStall(t, stalls()["another pod's is held"], everyPodHas{}, func(t *testing.T, n node, ours *adapter.Adapter, lastSync time.Time) {
 		start := time.Now()
-		_, err := ours.GetForWorker(rig.Context(t), n.uid, lastSync, false)
+		_, err := ours.GetForWorker(fakenode.Quiet(t), n.uid, lastSync, false)
 		require.NoError(t, err)
 		assert.Equal(t, 50*time.Second, time.Since(start))
 	})
@@ -203,7 +204,7 @@ func TestNoUpdateBeginsInAStall(t *testing.T) {
 	inStall(t, stalls()["another pod's is held"], everyPodHas{}, func(t *testing.T, n node, ours *adapter.Adapter, _ time.Time) {
 		start := time.Now()
 		client := &updateRecorder{}
-		require.NoError(t, ours.WrapRuntimeService(client).UpdateContainerResources(rig.Context(t), n.app.ID(), nil))
+		require.NoError(t, ours.WrapRuntimeService(client).UpdateContainerResources(fakenode.Quiet(t), n.app.ID(), nil))
 		assert.Equal(t, 50*time.Second, client.sentAt.Sub(start))
 	})
 }
@@ -218,7 +219,7 @@ func TestAContainerThatStartsAsAStallBeginsGetsItsGracePeriod(t *testing.T) {
 				return release
 			}
 			inStall(t, startAndStall, everyPodHas{}, func(t *testing.T, n node, ours *adapter.Adapter, _ time.Time) {
-				got, err := ours.GetForWorker(rig.Context(t), n.uid, time.Now(), true)
+				got, err := ours.GetForWorker(fakenode.Quiet(t), n.uid, time.Now(), true)
 				require.NoError(t, err)
 				assert.ElementsMatch(t, []string{n.app.ID(), started.ID()}, signalled(got))
 			})

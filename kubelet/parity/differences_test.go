@@ -25,6 +25,7 @@ import (
 	"github.com/plegkit/plegkit/kubelet/test/rig"
 	"github.com/plegkit/plegkit/kubelet/test/stock"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 // Each test in this file is one row of the table in docs/kubelet.md, and pins
@@ -70,16 +71,11 @@ func differ(t *testing.T, scenario func(s side)) {
 
 // start starts the PLEG, and returns its events from after it has settled.
 func (s side) start() *rig.Events {
-	s.Start(rig.Context(s.T))
+	s.Start(fakenode.Quiet(s.T))
 	events := rig.Record(s.T, s)
-	s.wait(settle)
+	fakenode.Pass(settle)
 	events.Take()
 	return events
-}
-
-func (side) wait(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
 }
 
 func (s side) status() *kubecontainer.PodStatus {
@@ -112,14 +108,14 @@ func TestAHungStatusDelaysNoOtherPod(t *testing.T) {
 		events := s.start()
 		s.app.Hang()
 		s.RequestReinspect(s.uid)
-		s.wait(settle)
+		fakenode.Pass(settle)
 		events.Take()
 
 		victim.Exit(1)
-		s.wait(2 * time.Second)
+		fakenode.Pass(2 * time.Second)
 		assert.Equal(s, either(s, nil, died(victim, other)), events.Take())
 
-		s.wait(4 * time.Minute)
+		fakenode.Pass(4 * time.Minute)
 		assert.Empty(s, events.Take())
 		healthy, _ := s.Healthy()
 		assert.Equal(s, either(s, false, true), healthy)
@@ -133,10 +129,10 @@ func TestABlockedListStillShowsExits(t *testing.T) {
 		events := s.start()
 		s.app.HoldLock()
 		victim.Exit(1)
-		s.wait(time.Minute)
+		fakenode.Pass(time.Minute)
 
 		assert.Equal(s, either(s, nil, died(victim, other)), events.Take())
-		s.wait(3 * time.Minute)
+		fakenode.Pass(3 * time.Minute)
 		_, err := s.Healthy()
 		assert.ErrorContains(s, err, "pleg was last seen active")
 	})
@@ -148,7 +144,7 @@ func TestAFailingStatusHidesNoSibling(t *testing.T) {
 		events := s.start()
 		s.runtime.Inject(fake.Match{ID: s.app.ID()}, fake.Fault{Err: errors.New("broken")})
 		sibling.Exit(1)
-		s.wait(settle)
+		fakenode.Pass(settle)
 
 		assert.Equal(s, either(s, nil, died(sibling, s.pod)), events.Take())
 		_, err := s.Get(s.uid)
@@ -161,7 +157,7 @@ func TestUnhealthyWhenNoStatusAnswers(t *testing.T) {
 		s.runtime.AddPods(3, 1)
 		s.runtime.Inject(fake.Match{Calls: []pleg.Call{pleg.CallContainerStatus}}, fake.Fault{Err: errors.New("broken")})
 		s.start()
-		s.wait(4 * time.Minute)
+		fakenode.Pass(4 * time.Minute)
 
 		healthy, _ := s.Healthy()
 		assert.Equal(s, either(s, true, false), healthy)
@@ -181,7 +177,7 @@ func TestAnUninspectedPodShowsItsListedStates(t *testing.T) {
 func TestAWaitingPodWorkerAsksForAList(t *testing.T) {
 	differ(t, func(s side) {
 		s.start()
-		s.wait(300 * time.Millisecond)
+		fakenode.Pass(300 * time.Millisecond)
 
 		asked := time.Now()
 		_, err := s.GetNewerThan(s.uid, asked)
@@ -193,8 +189,8 @@ func TestAWaitingPodWorkerAsksForAList(t *testing.T) {
 func TestNoEventIsDiscarded(t *testing.T) {
 	differ(t, func(s side) {
 		s.runtime.AddPods(599, 1)
-		s.Start(rig.Context(s.T))
-		s.wait(settle)
+		s.Start(fakenode.Quiet(s.T))
+		fakenode.Pass(settle)
 
 		assert.Len(s, rig.Record(s.T, s).Take(), either(s, 1000, 1200))
 	})
@@ -205,10 +201,10 @@ func TestALateOOMReasonIsReported(t *testing.T) {
 		events := s.start()
 		s.app.Exit(137)
 		for len(events.Take()) == 0 {
-			s.wait(10 * time.Millisecond)
+			fakenode.Pass(10 * time.Millisecond)
 		}
 		s.app.SetReason("OOMKilled")
-		s.wait(settle)
+		fakenode.Pass(settle)
 
 		assert.Equal(s, either(s, "Error", "OOMKilled"), s.status().ContainerStatuses[0].Reason)
 		assert.Equal(s, either(s, nil, []kubepleg.PodLifecycleEvent{{ID: s.uid, Type: stock.PodSync}}), events.Take())
@@ -222,11 +218,11 @@ func TestTheStatusWinsOverTheList(t *testing.T) {
 		resume, calls := created.Hang(), s.runtime.Count(fake.Match{ID: created.ID()})
 		created.Start()
 		for calls().InFlight == 0 {
-			s.wait(10 * time.Millisecond)
+			fakenode.Pass(10 * time.Millisecond)
 		}
 		created.Exit(0)
 		resume()
-		s.wait(settle)
+		fakenode.Pass(settle)
 
 		assert.Equal(s, either(s, startedAndDied(created, s.pod), died(created, s.pod)), events.Take())
 	})
@@ -235,10 +231,10 @@ func TestTheStatusWinsOverTheList(t *testing.T) {
 func TestAReinspectionAlwaysWakesThePod(t *testing.T) {
 	differ(t, func(s side) {
 		events := s.start()
-		s.wait(300 * time.Millisecond)
+		fakenode.Pass(300 * time.Millisecond)
 		s.pod.CreateContainer(fake.ContainerSpec{})
 		s.RequestReinspect(s.uid)
-		s.wait(settle)
+		fakenode.Pass(settle)
 
 		want := []kubepleg.PodLifecycleEvent{{ID: s.uid, Type: stock.PodSync}}
 		// Watch conditions, which 1.35 has for reinspections, always send their event.
@@ -273,7 +269,7 @@ func TestCreatedTurningUnknown(t *testing.T) {
 		created := s.pod.CreateContainer(fake.ContainerSpec{})
 		events := s.start()
 		created.SetUnknown()
-		s.wait(settle)
+		fakenode.Pass(settle)
 
 		want := either(s, kubecontainer.ContainerStateCreated, kubecontainer.ContainerStateUnknown)
 		assert.Equal(s, want, s.status().ContainerStatuses[0].State)
@@ -286,7 +282,7 @@ func TestTheHighestAttemptComesFirst(t *testing.T) {
 		s.start()
 		s.runtime.StepClock(-time.Hour)
 		next := s.app.Restart()
-		s.wait(settle)
+		fakenode.Pass(settle)
 
 		status, want := s.status(), either(s, s.app, next).ID()
 		assert.Equal(s, want, status.FindContainerStatusByName("app").ID.ID)
@@ -299,9 +295,9 @@ func TestLastIPsSurviveAGap(t *testing.T) {
 		s.start()
 		s.pod.Stop()
 		s.pod.AddSandbox().SetIPs()
-		s.wait(settle)
+		fakenode.Pass(settle)
 		s.pod.Stop()
-		s.wait(settle)
+		fakenode.Pass(settle)
 
 		assert.Equal(s, either(s, nil, []string{"10.0.0.7"}), s.status().IPs)
 	})
@@ -311,7 +307,7 @@ func TestNoIPsAreAlwaysNil(t *testing.T) {
 	differ(t, func(s side) {
 		s.start()
 		s.pod.AddSandbox().SetIPs()
-		s.wait(settle)
+		fakenode.Pass(settle)
 
 		assert.Equal(s, either(s, []string{}, nil), s.status().IPs)
 	})
@@ -320,11 +316,11 @@ func TestNoIPsAreAlwaysNil(t *testing.T) {
 func TestAStreamEventLeavesTheTimeStamp(t *testing.T) {
 	differ(t, func(s side) {
 		events := s.start()
-		s.wait(300 * time.Millisecond)
+		fakenode.Pass(300 * time.Millisecond)
 		exited := time.Now()
 		s.app.Exit(0)
 		for len(events.Take()) == 0 {
-			s.wait(time.Millisecond)
+			fakenode.Pass(time.Millisecond)
 		}
 
 		assert.Equal(s, kubecontainer.ContainerStateExited, s.status().ContainerStatuses[0].State)
@@ -335,11 +331,11 @@ func TestAStreamEventLeavesTheTimeStamp(t *testing.T) {
 func TestTheStreamShowsShortLivedStates(t *testing.T) {
 	differ(t, func(s side) {
 		events := s.start()
-		s.wait(300 * time.Millisecond)
+		fakenode.Pass(300 * time.Millisecond)
 		brief := s.pod.RunContainer(fake.ContainerSpec{})
-		s.wait(300 * time.Millisecond)
+		fakenode.Pass(300 * time.Millisecond)
 		brief.Exit(0)
-		s.wait(settle)
+		fakenode.Pass(settle)
 
 		want := died(brief, s.pod)
 		if s.mode == adapter.ModeEvented {
@@ -353,7 +349,7 @@ func TestAVanishedStateCountsZero(t *testing.T) {
 	differ(t, func(s side) {
 		s.start()
 		s.app.Exit(0)
-		s.wait(settle)
+		fakenode.Pass(settle)
 
 		running, err := testutil.GetGaugeMetricValue(metrics.RunningContainerCount.WithLabelValues("running"))
 		require.NoError(s, err)

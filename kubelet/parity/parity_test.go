@@ -22,6 +22,7 @@ import (
 	"github.com/plegkit/plegkit/kubelet/test/rig"
 	"github.com/plegkit/plegkit/kubelet/test/stock"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 var histories = flag.Uint64("histories", 1000, "how many seeded histories to compare")
@@ -94,7 +95,7 @@ func replay(t *testing.T, seed uint64, files hostFiles, start starter, seen map[
 		}
 		changed := time.Now()
 
-		kubelet.PLEG.Relist(rig.Context(t))
+		kubelet.PLEG.Relist(fakenode.Quiet(t))
 		wantEvents := kubeletEvents.Take()
 		for _, event := range wantEvents {
 			seen[string(event.Type)]++

@@ -10,14 +10,12 @@ import (
 	"time"
 
 	"github.com/go-logr/logr/funcr"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/klog/v2"
 
-	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
-	"github.com/plegkit/plegkit/relist"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 // The documented defaults.
@@ -93,8 +91,9 @@ func onOtherProfiles(t *testing.T, run scenario, profiles ...fake.Profile) {
 }
 
 func onBothWith(t *testing.T, options fake.Options, run scenario) {
-	t.Run("relist", func(t *testing.T) { inBubble(t, false, options, run) })
-	t.Run("evented", func(t *testing.T) { inBubble(t, true, options, run) })
+	fakenode.InBothModes(t, func(t *testing.T, mode fakenode.Mode) {
+		run(t, newNode(t, mode == fakenode.Evented, options))
+	})
 }
 
 // onContainerdForEach runs onContainerd for each named case.
@@ -112,20 +111,19 @@ func onBothForEach[C any](t *testing.T, cases map[string]C, run func(t *testing.
 }
 
 func inBubble(t *testing.T, isEvented bool, options fake.Options, run scenario) {
-	synctest.Test(t, func(t *testing.T) {
-		hasStream := slices.Contains([]fake.Profile{"", fake.Containerd, fake.CRIO}, options.Profile)
-		n := &node{Runtime: fake.New(options), t: t, isEvented: isEvented, evented: isEvented && hasStream}
-		n.spy = &spy{EventRuntime: n.Runtime, t: t, out: map[string]context.Context{}}
-		n.watched = n.spy
-		run(t, n)
-	})
+	synctest.Test(t, func(t *testing.T) { run(t, newNode(t, isEvented, options)) })
+}
+
+func newNode(t *testing.T, isEvented bool, options fake.Options) *node {
+	hasStream := slices.Contains([]fake.Profile{"", fake.Containerd, fake.CRIO}, options.Profile)
+	n := &node{Runtime: fake.New(options), t: t, isEvented: isEvented, evented: isEvented && hasStream}
+	n.spy = &spy{EventRuntime: n.Runtime, t: t, out: map[string]context.Context{}}
+	n.watched = n.spy
+	return n
 }
 
 func (n *node) newGenerator(runtime pleg.EventRuntime, options pleg.Options) (pleg.Generator, error) {
-	if n.isEvented {
-		return evented.New(runtime, options)
-	}
-	return relist.New(runtime, options)
+	return fakenode.EventedIf(n.isEvented).New(runtime, options)
 }
 
 // start runs a generator until the test ends, with n.events subscribed from the first.
@@ -147,20 +145,11 @@ func (n *node) start(options pleg.Options) {
 		defer n.mu.Unlock()
 		n.log = append(n.log, line)
 	}, funcr.Options{Verbosity: 2})
-	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), logger))
-	done := make(chan error, 1)
-	go func() { done <- gen.Run(ctx) }()
-	n.stop = sync.OnceFunc(func() {
-		cancel()
-		select {
-		case err := <-done:
-			assert.NoError(n.t, err)
-		case <-time.After(5 * time.Second):
-			assert.Fail(n.t, "Run has not returned")
-		}
+	stop := fakenode.Run(n.t, klog.NewContext(context.Background(), logger), gen.Run)
+	n.stop = func() {
+		stop()
 		synctest.Wait()
-	})
-	n.t.Cleanup(n.stop)
+	}
 	synctest.Wait()
 }
 
@@ -176,11 +165,7 @@ func (n *node) settleWith(options pleg.Options) {
 	n.events.take()
 }
 
-// pass lets fake time go by, and all that is due by then happen.
-func (n *node) pass(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
-}
+func (n *node) pass(d time.Duration) { fakenode.Pass(d) }
 
 // after returns the events since it was last called, once d has passed.
 func (n *node) after(d time.Duration) events {
@@ -188,14 +173,9 @@ func (n *node) after(d time.Duration) events {
 	return n.events.take()
 }
 
-// until lets time pass until done is true, and returns how long that took.
 func (n *node) until(limit time.Duration, what string, done func() bool) time.Duration {
 	n.t.Helper()
-	begin := time.Now()
-	for synctest.Wait(); !done(); n.pass(limit / 500) {
-		require.Less(n.t, time.Since(begin), limit, "still waiting for %s", what)
-	}
-	return time.Since(begin)
+	return fakenode.Until(n.t, limit, what, done)
 }
 
 // prompt is how long a change that the runtime announces may take to be reported.
@@ -214,11 +194,8 @@ func (n *node) nextList() time.Duration {
 	return period + slack
 }
 
-// inject is Inject for faults that must not outlive the test.
 func (n *node) inject(match fake.Match, fault fake.Fault) (lift func()) {
-	lift = n.Inject(match, fault)
-	n.t.Cleanup(lift)
-	return lift
+	return fakenode.Inject(n.t, n.Runtime, match, fault)
 }
 
 // stick has a call about id run into the fault, and waits until it counts as stuck.

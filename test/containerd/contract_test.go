@@ -2,17 +2,15 @@ package containerd
 
 import (
 	"context"
-	"net"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/test/bufconn"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 	"github.com/plegkit/plegkit/test/realnode"
 )
 
@@ -90,10 +88,7 @@ func TestContract(t *testing.T) {
 
 func fakeSubject(t *testing.T, release release) subject {
 	runtime := fake.New(release.fake)
-	listener := bufconn.Listen(1 << 16)
-	t.Cleanup(runtime.Serve(listener).Close)
-	conn, err := realnode.Connect("passthrough:///fake",
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
+	conn, err := realnode.Connect(fakenode.Target, fakenode.Serve(t, runtime))
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, conn.Close()) })
 	pods := realnode.NewPods(conn)

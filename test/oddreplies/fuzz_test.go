@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/plegkit/plegkit/evented"
+	"github.com/plegkit/plegkit/test/fakenode"
 	"github.com/plegkit/plegkit/test/wiretest"
 )
 
@@ -38,18 +38,14 @@ func FuzzReplies(f *testing.F) {
 			sandboxStatus:   edit(overlay[sandboxStatus](podStatus)),
 			event:           edit(overlay[streamEvent](event)),
 		}
-		build := newRelisting
-		if stream {
-			build = evented.New
-		}
 		synctest.Test(t, func(t *testing.T) {
-			n := startOddNode(t, build, fuzzed)
+			n := startOddNode(t, fakenode.EventedIf(stream), fuzzed)
 			actions := []func(){
 				func() { n.runtime.oddity.Store(fuzzed) },
 				func() { n.runtime.oddity.Store(&oddity{}) },
 				func() { n.odd.Exit(137) },
 				n.odd.SetUnknown,
-				func() { advance(1100 * time.Millisecond) },
+				func() { fakenode.Pass(1100 * time.Millisecond) },
 				func() { n.RequestReinspect(oddUID) },
 				func() { _, _ = n.fresh(t, oddUID) },
 				func() { _, _ = n.fresh(t, otherUID) },
@@ -60,7 +56,7 @@ func FuzzReplies(f *testing.F) {
 				} else {
 					n.runtime.oddity.Store(&known[int(step-128)%len(known)])
 				}
-				advance(time.Millisecond)
+				fakenode.Pass(time.Millisecond)
 			}
 			n.requireBystandersUnharmed(t)
 			n.requireRecovery(t)

@@ -1,8 +1,6 @@
 package oddreplies
 
 import (
-	"context"
-	"net"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -12,28 +10,20 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
-	"google.golang.org/grpc/test/bufconn"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/cri"
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 // messageCap stands for containerd's 16 MiB.
 const messageCap = 64 << 10
 
 func overGRPC(t *testing.T, node *fake.Runtime, options cri.Options, serverOptions ...grpc.ServerOption) *cri.Client {
-	listener := bufconn.Listen(messageCap)
-	t.Cleanup(node.Serve(listener, serverOptions...).Close)
-	conn, err := grpc.NewClient("passthrough:///fake",
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, conn.Close()) })
-	client, err := cri.New(conn, options)
+	client, err := cri.New(fakenode.Connect(t, node, serverOptions...), options)
 	require.NoError(t, err)
 	return client
 }
@@ -54,7 +44,7 @@ func (w *watch) requireListTooLarge(t *testing.T, bystander *fake.Container, rem
 
 	bystander.Exit(0)
 	fix()
-	advance(longestBackoff + longestPeriod)
+	fakenode.Pass(longestBackoff + longestPeriod)
 	w.requireStory(t, bystander.ID(), died)
 	assert.Empty(t, w.Health().Problems)
 }
@@ -72,20 +62,20 @@ func TestNodeOutgrowsALimit(t *testing.T) {
 		"list items":              {client: cri.Options{MaxListItems: 10}, remedy: "MaxListItems"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onBoth(t, func(t *testing.T, build constructor) {
+			fakenode.InBothModes(t, func(t *testing.T, mode fakenode.Mode) {
 				var serverOptions []grpc.ServerOption
 				if test.client == (cri.Options{}) {
 					serverOptions = append(serverOptions, grpc.MaxSendMsgSize(messageCap))
 				}
 				node := fake.New(test.node)
 				bystander := node.AddPods(1, 1)[0].Containers()[0]
-				w := startWatch(t, build, overGRPC(t, node, test.client, serverOptions...))
-				advance(time.Second)
+				w := startWatch(t, mode, overGRPC(t, node, test.client, serverOptions...))
+				fakenode.Pass(time.Second)
 
 				// The pod's events would pass the limit too, which is another test.
 				node.InjectStream(fake.StreamFault{NoPayload: true})
 				crowded := node.AddPods(1, 100)[0]
-				advance(longestPeriod)
+				fakenode.Pass(longestPeriod)
 				w.requireListTooLarge(t, bystander, test.remedy, crowded.Remove)
 			})
 		})
@@ -98,7 +88,7 @@ func TestEndlessListAtTheDefaultLimits(t *testing.T) {
 		"empty batches": nil,
 	} {
 		t.Run(remedy, func(t *testing.T) {
-			onBoth(t, func(t *testing.T, build constructor) {
+			fakenode.InBothModes(t, func(t *testing.T, mode fakenode.Mode) {
 				var endless atomic.Bool
 				interceptor := func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 					if !strings.HasSuffix(info.FullMethod, "/StreamContainers") || !endless.CompareAndSwap(true, false) {
@@ -112,11 +102,11 @@ func TestEndlessListAtTheDefaultLimits(t *testing.T) {
 				}
 				node := fake.New(fake.Options{NoEventStream: true})
 				bystander := node.AddPods(1, 1)[0].Containers()[0]
-				w := startWatch(t, build, overGRPC(t, node, cri.Options{}, grpc.StreamInterceptor(interceptor)))
-				advance(time.Second / 2)
+				w := startWatch(t, mode, overGRPC(t, node, cri.Options{}, grpc.StreamInterceptor(interceptor)))
+				fakenode.Pass(time.Second / 2)
 
 				endless.Store(true)
-				advance(time.Second)
+				fakenode.Pass(time.Second)
 				w.requireListTooLarge(t, bystander, remedy, func() {})
 			})
 		})
@@ -125,17 +115,17 @@ func TestEndlessListAtTheDefaultLimits(t *testing.T) {
 
 // Mounts are in a status and in events, but not in the list.
 func TestOversizedStatusAndEventsCostNobodyElse(t *testing.T) {
-	onBoth(t, func(t *testing.T, build constructor) {
+	fakenode.InBothModes(t, func(t *testing.T, mode fakenode.Mode) {
 		node := fake.New(fake.Options{})
 		pod := node.AddPods(1, 1)[0]
 		sibling := pod.Containers()[0]
-		w := startWatch(t, build, overGRPC(t, node, cri.Options{}, grpc.MaxSendMsgSize(messageCap)))
-		advance(time.Second)
+		w := startWatch(t, mode, overGRPC(t, node, cri.Options{}, grpc.MaxSendMsgSize(messageCap)))
+		fakenode.Pass(time.Second)
 
 		heavy := pod.RunContainer(fake.ContainerSpec{Mounts: []*runtimeapi.Mount{{HostPath: strings.Repeat("x", messageCap)}}})
-		advance(time.Second)
+		fakenode.Pass(time.Second)
 		sibling.Exit(0)
-		advance(longestPeriod)
+		fakenode.Pass(longestPeriod)
 		w.requireStory(t, sibling.ID(), died)
 		_, err := w.fresh(t, pod.UID())
 		require.ErrorIs(t, err, pleg.ErrTooLarge)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 const oddUID, otherUID = "odd", "other"
@@ -23,15 +24,15 @@ type oddNode struct {
 	bystanders []*fake.Container
 }
 
-func startOddNode(t *testing.T, build constructor, first *oddity) *oddNode {
+func startOddNode(t *testing.T, mode fakenode.Mode, first *oddity) *oddNode {
 	node := fake.New(fake.Options{})
 	pod := node.AddPod(fake.PodSpec{UID: oddUID, Containers: make([]fake.ContainerSpec, 2)})
 	other := node.AddPod(fake.PodSpec{UID: otherUID, Containers: make([]fake.ContainerSpec, 1)})
 	n := &oddNode{odd: pod.Containers()[0], bystanders: append(other.Containers(), pod.Containers()[1])}
 	n.runtime = &oddRuntime{Runtime: node, containerID: n.odd.ID(), sandboxID: pod.Sandbox().ID()}
 	n.runtime.oddity.Store(first)
-	n.watch = startWatch(t, build, n.runtime)
-	advance(3 * time.Second)
+	n.watch = startWatch(t, mode, n.runtime)
+	fakenode.Pass(3 * time.Second)
 	return n
 }
 
@@ -42,13 +43,13 @@ func (n *oddNode) requireBystandersUnharmed(t *testing.T) {
 		n.requireStory(t, c.ID(), started)
 		c.Exit(7)
 	}
-	advance(longestPeriod + 2*time.Second)
+	fakenode.Pass(longestPeriod + 2*time.Second)
 	for _, c := range n.bystanders {
 		n.requireStory(t, c.ID(), died)
 		assert.EqualValues(t, 7, n.lastEvent(t, c.ID()).Status.GetExitCode())
 		c.Remove()
 	}
-	advance(longestPeriod + 2*time.Second)
+	fakenode.Pass(longestPeriod + 2*time.Second)
 	for _, c := range n.bystanders {
 		n.requireStory(t, c.ID(), removed)
 	}
@@ -65,7 +66,7 @@ func (n *oddNode) requireRecovery(t *testing.T) {
 	n.runtime.oddity.Store(&oddity{})
 	n.odd.Remove()
 	replacement := n.runtime.Pod(oddUID).RunContainer(fake.ContainerSpec{})
-	advance(longestBackoff + longestPeriod)
+	fakenode.Pass(longestBackoff + longestPeriod)
 
 	n.requireStory(t, replacement.ID(), started)
 	assert.Equal(t, pleg.ContainerStarted, n.lastEvent(t, sandboxKey(n.runtime.sandboxID)).Type)

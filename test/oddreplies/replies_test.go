@@ -8,19 +8,20 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
-func forEachOddity(t *testing.T, test func(*testing.T, constructor, *oddity)) {
+func forEachOddity(t *testing.T, test func(*testing.T, fakenode.Mode, *oddity)) {
 	for _, odd := range oddities() {
 		t.Run(odd.name, func(t *testing.T) {
-			onBoth(t, func(t *testing.T, build constructor) { test(t, build, &odd) })
+			fakenode.InBothModes(t, func(t *testing.T, mode fakenode.Mode) { test(t, mode, &odd) })
 		})
 	}
 }
 
 func TestOddFromTheStart(t *testing.T) {
-	forEachOddity(t, func(t *testing.T, build constructor, odd *oddity) {
-		n := startOddNode(t, build, odd)
+	forEachOddity(t, func(t *testing.T, mode fakenode.Mode, odd *oddity) {
+		n := startOddNode(t, mode, odd)
 		_, err := n.fresh(t, otherUID)
 		require.NoError(t, err)
 		_, _ = n.fresh(t, oddUID)
@@ -30,8 +31,8 @@ func TestOddFromTheStart(t *testing.T) {
 }
 
 func TestOddFromAnExitOn(t *testing.T) {
-	forEachOddity(t, func(t *testing.T, build constructor, odd *oddity) {
-		n := startOddNode(t, build, &oddity{})
+	forEachOddity(t, func(t *testing.T, mode fakenode.Mode, odd *oddity) {
+		n := startOddNode(t, mode, &oddity{})
 		n.runtime.oddity.Store(odd)
 		n.odd.Exit(1)
 		n.requireBystandersUnharmed(t)
@@ -40,16 +41,16 @@ func TestOddFromAnExitOn(t *testing.T) {
 }
 
 func TestLastingOddityCausesNoBusyLoop(t *testing.T) {
-	forEachOddity(t, func(t *testing.T, build constructor, odd *oddity) {
-		n := startOddNode(t, build, odd)
-		advance(time.Minute)
+	forEachOddity(t, func(t *testing.T, mode fakenode.Mode, odd *oddity) {
+		n := startOddNode(t, mode, odd)
+		fakenode.Pass(time.Minute)
 		calls := func() (lists, statuses int) {
 			return n.runtime.Calls(pleg.CallListContainers).Total,
 				n.runtime.Calls(pleg.CallContainerStatus).Total + n.runtime.Calls(pleg.CallPodSandboxStatus).Total
 		}
 		listsBefore, statusesBefore := calls()
 		story := n.story(n.odd.ID())
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 		lists, statuses := calls()
 		assert.LessOrEqual(t, lists-listsBefore, 70)
 		assert.LessOrEqual(t, statuses-statusesBefore, 20)
@@ -64,8 +65,8 @@ func TestUnusableStatusIsAnErrorThatNamesItsContainer(t *testing.T) {
 		{name: "another's", containerStatus: edit(func(s *containerStatus) { s.Id = "another" })},
 	} {
 		t.Run(odd.name, func(t *testing.T) {
-			onBoth(t, func(t *testing.T, build constructor) {
-				n := startOddNode(t, build, &odd)
+			fakenode.InBothModes(t, func(t *testing.T, mode fakenode.Mode) {
+				n := startOddNode(t, mode, &odd)
 				_, err := n.fresh(t, oddUID)
 				require.ErrorIs(t, err, pleg.ErrInvalidReply)
 				var inspectErr *pleg.InspectError

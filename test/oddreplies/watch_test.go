@@ -4,17 +4,13 @@ import (
 	"context"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/klog/v2"
 
-	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/pleg"
-	"github.com/plegkit/plegkit/relist"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 const (
@@ -23,24 +19,6 @@ const (
 	// longestBackoff is how long a failing call can wait for its next try.
 	longestBackoff = 31 * time.Second
 )
-
-type constructor func(pleg.EventRuntime, pleg.Options) (pleg.Generator, error)
-
-func newRelisting(runtime pleg.EventRuntime, options pleg.Options) (pleg.Generator, error) {
-	return relist.New(runtime, options)
-}
-
-// onBoth runs a test in fake time on each generator.
-func onBoth(t *testing.T, test func(*testing.T, constructor)) {
-	for name, build := range map[string]constructor{"relist": newRelisting, "evented": evented.New} {
-		t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, build) }) })
-	}
-}
-
-func advance(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
-}
 
 // watch is a running generator and all that it has said.
 type watch struct {
@@ -52,33 +30,29 @@ type watch struct {
 // sandboxKey keeps a sandbox apart from a container that claims its id.
 func sandboxKey(id string) string { return "sandbox " + id }
 
-func startWatch(t *testing.T, build constructor, runtime pleg.EventRuntime) *watch {
-	generator, err := build(runtime, pleg.Options{})
-	require.NoError(t, err)
+func startWatch(t *testing.T, mode fakenode.Mode, runtime pleg.EventRuntime) *watch {
+	generator := mode.Generator(t, runtime, pleg.Options{})
 	w := &watch{Generator: generator, events: map[string][]pleg.Event{}}
-
-	ctx, cancel := context.WithCancel(klog.NewContext(t.Context(), logr.Discard()))
-	var running sync.WaitGroup
-	events := generator.Subscribe(ctx)
-	running.Go(func() { assert.NoError(t, generator.Run(ctx)) })
-	running.Go(func() {
+	events := generator.Subscribe(t.Context())
+	fakenode.Run(t, fakenode.Quiet(t), generator.Run, func(context.Context) error {
 		for event := range events {
-			checkShape(t, event.Pod)
-			assert.Equal(t, event.Type == pleg.PodSync, event.Container.ID == "", "the id in a %s", event.Type)
-			w.mu.Lock()
-			key := event.Container.ID
-			if event.Container.Sandbox {
-				key = sandboxKey(key)
-			}
-			w.events[key] = append(w.events[key], event)
-			w.mu.Unlock()
+			w.record(t, event)
 		}
-	})
-	t.Cleanup(func() {
-		cancel()
-		running.Wait()
+		return nil
 	})
 	return w
+}
+
+func (w *watch) record(t *testing.T, event pleg.Event) {
+	checkShape(t, event.Pod)
+	assert.Equal(t, event.Type == pleg.PodSync, event.Container.ID == "", "the id in a %s", event.Type)
+	key := event.Container.ID
+	if event.Container.Sandbox {
+		key = sandboxKey(key)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.events[key] = append(w.events[key], event)
 }
 
 // checkShape checks what a reader may take for granted in any status.

@@ -8,19 +8,17 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
-	"k8s.io/klog/v2"
 
 	"github.com/plegkit/plegkit/cri"
-	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/internal/transport/connection"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 // process is a runtime that can be stopped as by SIGSTOP: its sockets stay open,
@@ -108,19 +106,11 @@ func (a *address) connect(t *testing.T) *cri.Client {
 }
 
 func runEvented(t *testing.T, client *cri.Client) pleg.Generator {
-	generator, err := evented.New(client, pleg.Options{})
-	require.NoError(t, err)
-	done := make(chan error)
-	go func() { done <- generator.Run(klog.NewContext(t.Context(), logr.Discard())) }()
-	t.Cleanup(func() { assert.NoError(t, <-done) })
-	advance(5 * time.Second)
+	generator := fakenode.Evented.Generator(t, client, pleg.Options{})
+	fakenode.Run(t, fakenode.Quiet(t), generator.Run)
+	fakenode.Pass(5 * time.Second)
 	require.Equal(t, pleg.StreamConnected, generator.Health().Stream.State)
 	return generator
-}
-
-func advance(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
 }
 
 func TestAStoppedRuntimeIsLeftForTheOneThatReplacedIt(t *testing.T) {
@@ -132,9 +122,9 @@ func TestAStoppedRuntimeIsLeftForTheOneThatReplacedIt(t *testing.T) {
 			generator := runEvented(t, client)
 
 			defer old.stop()()
-			advance(gap)
+			fakenode.Pass(gap)
 			replacement := at.bind(t, "new")
-			advance(30 * time.Second)
+			fakenode.Pass(30 * time.Second)
 
 			pods := generator.Cache().List()
 			require.Len(t, pods, 1, gap)
@@ -150,7 +140,7 @@ func TestACallOnAReplacedRuntimeSaysWhyItFailed(t *testing.T) {
 		var at address
 		old := at.bind(t, "old")
 		client := at.connect(t)
-		advance(time.Hour)
+		fakenode.Pass(time.Hour)
 		defer old.stop()()
 		at.bind(t, "new")
 
@@ -213,7 +203,7 @@ func TestARuntimeThatAnswersIsNeverProbed(t *testing.T) {
 		at.bind(t, "only")
 		client := at.connect(t)
 		runEvented(t, client)
-		advance(2 * time.Minute)
+		fakenode.Pass(2 * time.Minute)
 		assert.Equal(t, 1, at.dialCount())
 	})
 }

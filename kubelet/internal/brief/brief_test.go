@@ -1,41 +1,35 @@
 package brief_test
 
 import (
-	"context"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/kubelet/internal/brief"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/relist"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 func TestTheReportIsWholeUnlessHealthy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		runtime := fake.New(fake.Options{})
 		app := runtime.AddPod(fake.PodSpec{}).RunContainer(fake.ContainerSpec{})
-		whole, err := relist.New(runtime, pleg.Options{})
-		require.NoError(t, err)
+		whole := fakenode.Relist.Generator(t, runtime, pleg.Options{})
 		gen := brief.Wrap(whole, clock.RealClock{})
 		assert.Equal(t, pleg.HealthStarting, gen.Health().State)
 
-		ctx, stop := context.WithCancel(klog.NewContext(t.Context(), logr.Discard()))
-		defer stop()
-		go func() { assert.NoError(t, gen.Run(ctx)) }()
+		stop := fakenode.Run(t, fakenode.Quiet(t), gen.Run)
 		synctest.Wait()
 		assert.Equal(t, pleg.Report{Time: time.Now(), State: pleg.HealthHealthy}, gen.Health())
 
 		release := app.HoldLock()
-		time.Sleep(10 * time.Second)
-		synctest.Wait()
+		fakenode.Pass(10 * time.Second)
 		require.NotEmpty(t, gen.Health().Problems)
 		assert.Equal(t, whole.Health(), gen.Health())
 

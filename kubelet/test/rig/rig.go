@@ -3,19 +3,17 @@
 package rig
 
 import (
-	"context"
 	"sync"
 	"testing"
 	"testing/synctest"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
-	"k8s.io/klog/v2"
 	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
 
 	"github.com/plegkit/plegkit/kubelet/adapter"
 	"github.com/plegkit/plegkit/kubelet/test/stock"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 // Modes are those in which there is an adapter.
@@ -24,21 +22,14 @@ func Modes() []adapter.Mode { return []adapter.Mode{adapter.ModeRelist, adapter.
 // EachMode runs test in a bubble, once for each mode.
 func EachMode(t *testing.T, test func(t *testing.T, mode adapter.Mode)) {
 	t.Helper()
-	for _, mode := range Modes() {
-		t.Run(string(mode), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { test(t, mode) })
-		})
-	}
+	fakenode.InBothModes(t, func(t *testing.T, mode fakenode.Mode) { test(t, adapter.Mode(mode)) })
 }
-
-// Context ends with the test, and discards logs.
-func Context(t *testing.T) context.Context { return klog.NewContext(t.Context(), logr.Discard()) }
 
 // Stock returns the kubelet's PLEG on runtime, not started. Its runtime manager
 // keeps its state in dir.
 func Stock(t *testing.T, runtime pleg.Runtime, dir string) *stock.Stack {
 	t.Helper()
-	stack, err := stock.New(Context(t), service{runtime: runtime, ctx: t.Context()}, stock.Options{Dir: dir})
+	stack, err := stock.New(fakenode.Quiet(t), service{runtime: runtime, ctx: t.Context()}, stock.Options{Dir: dir})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, stack.Close()) })
 	return stack
@@ -49,7 +40,7 @@ func Start(t *testing.T, runtime pleg.EventRuntime, converter adapter.Converter,
 	t.Helper()
 	ours, err := adapter.New(runtime, converter, opts)
 	require.NoError(t, err)
-	ours.Start(Context(t))
+	ours.Start(fakenode.Quiet(t))
 	synctest.Wait()
 	return ours
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 func TestAnOrdinaryLifeHasThreeLines(t *testing.T) {
@@ -20,11 +21,11 @@ func TestAnOrdinaryLifeHasThreeLines(t *testing.T) {
 		node, pod, _ := nodeWithApp()
 		w := s.settled(t, node)
 		job := pod.RunContainer(fake.ContainerSpec{Name: "job"})
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 		job.Exit(3)
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 		job.Remove()
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 		assert.Equal(t, "Started, Died exit 3 (Error), Removed", w.story(job))
 	})
 }
@@ -32,11 +33,11 @@ func TestAnOrdinaryLifeHasThreeLines(t *testing.T) {
 func TestAContainerThatHasGoneGetsTheStreamsExitCode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node, _, app := nodeWithApp()
-		w := setup{}.settled(t, node)
+		w := setup{mode: fakenode.Evented}.settled(t, node)
 		node.Inject(fake.Match{}, fake.Fault{Delay: 10 * time.Millisecond})
 		app.Exit(42)
 		app.Remove()
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 		assert.Equal(t, "initial Started, Died exit 42 (Error), Removed", w.story(app))
 	})
 }
@@ -48,7 +49,7 @@ func TestAnExitThatNothingCarriedIsUnknown(t *testing.T) {
 		node.InjectStream(fake.StreamFault{Drop: 1})
 		app.Exit(42)
 		app.Remove()
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 		require.Equal(t, "initial Started, Died exit unknown, Removed", w.story(app))
 		assert.Nil(t, w.linesOf(app.ID())[1].ExitCode)
 	})
@@ -57,15 +58,15 @@ func TestAnExitThatNothingCarriedIsUnknown(t *testing.T) {
 func TestALateExitCodeIsPrintedWithItsContainer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node, _, app := nodeWithApp()
-		w := setup{}.settled(t, node)
+		w := setup{mode: fakenode.Evented}.settled(t, node)
 		release := node.InjectStream(fake.StreamFault{Hold: true})
 		app.Exit(42)
 		app.Remove()
 		for len(w.linesOf(app.ID())) < 3 {
-			advance(100 * time.Millisecond)
+			fakenode.Pass(100 * time.Millisecond)
 		}
 		release()
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 		assert.Equal(t, "initial Started, Died exit unknown, Removed, PodSync exit 42 (Error)", w.story(app))
 	})
 }
@@ -78,13 +79,13 @@ func TestALateOOMReasonIsPrintedWithItsContainer(t *testing.T) {
 				w := s.settled(t, node)
 				app.Exit(137)
 				for len(w.linesOf(app.ID())) < 2 {
-					advance(10 * time.Millisecond)
+					fakenode.Pass(10 * time.Millisecond)
 				}
 				app.SetReason("OOMKilled")
 				if restartsFirst {
 					app.Restart()
 				}
-				advance(time.Minute)
+				fakenode.Pass(time.Minute)
 				assert.Equal(t, "initial Started, Died exit 137 (Error), PodSync exit 137 (OOMKilled)", w.story(app))
 			})
 		})
@@ -100,8 +101,8 @@ func TestAContainerThatCameAndWentWhileWatchWasDownIsReported(t *testing.T) {
 			job.Exit(42)
 			job.Remove()
 
-			w := setup{}.start(t, node)
-			advance(runsFor)
+			w := setup{mode: fakenode.Evented}.start(t, node)
+			fakenode.Pass(runsFor)
 			w.stop()
 			require.Regexp(t, `^Died exit 42 \(Error\)(, Removed)?$`, w.story(job), runsFor)
 			died := w.linesOf(job.ID())[0]
@@ -119,17 +120,17 @@ func TestAnExitIsToldWithin30SecondsAndOnceThoughItsStatusFails(t *testing.T) {
 		w := s.settled(t, node)
 		lift := node.Inject(fake.Match{ID: app.ID()}, fake.Fault{Err: errors.New("unreadable")})
 		app.Exit(42)
-		advance(30 * time.Second)
+		fakenode.Pass(30 * time.Second)
 		told, later := "initial Started, Died exit 42 (Error)", ""
-		if s.relist {
+		if s.mode == fakenode.Relist {
 			told, later = "initial Started, Died exit unknown", ", PodSync exit 42 (Error)"
 		}
 		assert.Equal(t, told, w.story(app))
 
 		lift()
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 		app.Remove()
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 		assert.Equal(t, told+later+", Removed", w.story(app))
 	})
 }
@@ -158,12 +159,12 @@ func TestTheKernelsWordAloneMakesNoLine(t *testing.T) {
 		resume := pod.Sandbox().StopShim()
 		app.Exit(42)
 		close(exits)
-		advance(5 * time.Minute)
+		fakenode.Pass(5 * time.Minute)
 		require.NotEmpty(t, w.gen.Health().Problems, "the kernel was heard")
 		assert.Equal(t, "initial Started", w.story(app))
 
 		resume()
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 		assert.Equal(t, "initial Started, Died exit 42 (Error)", w.story(app))
 	})
 }
@@ -177,15 +178,15 @@ func TestBlockedOutputLosesAndRepeatsNoExit(t *testing.T) {
 		jobs := make([]*fake.Container, 40)
 		for i := range jobs {
 			jobs[i] = pod.RunContainer(fake.ContainerSpec{Name: fmt.Sprint("job-", i)})
-			advance(2 * time.Second)
+			fakenode.Pass(2 * time.Second)
 			jobs[i].Exit(int32(i + 1))
-			advance(2 * time.Second)
+			fakenode.Pass(2 * time.Second)
 			jobs[i].Remove()
 		}
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 		require.NotZero(t, w.gen.Health().Events.Vanished)
 		unblock()
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 		for i, job := range jobs {
 			assert.Regexp(t, fmt.Sprintf(`^(Started, )?Died exit %d \(Error\), Removed$`, i+1), w.story(job))
 		}

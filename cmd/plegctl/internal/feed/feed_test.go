@@ -14,6 +14,7 @@ import (
 	"github.com/plegkit/plegkit/informer"
 	"github.com/plegkit/plegkit/internal/selector"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 func TestOpeningEventsAreMarked(t *testing.T) {
@@ -23,7 +24,7 @@ func TestOpeningEventsAreMarked(t *testing.T) {
 		running := crashed.Restart()
 		w := s.settled(t, node)
 		running.Exit(2)
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 
 		assert.Equal(t, "initial Died exit 1 (Error)", w.story(crashed))
 		assert.Equal(t, "initial Started, Died exit 2 (Error)", w.story(running))
@@ -41,11 +42,11 @@ func TestALineHasTheImageAttemptAndPID(t *testing.T) {
 		pod.Container("app").Exit(1)
 		second := pod.Container("app").Restart()
 		second.SetProcess(pleg.Process{PID: 4242})
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 		second.Exit(1)
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 		second.Remove()
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 
 		lines := w.linesOf(second.ID())
 		require.Len(t, lines, 3)
@@ -68,8 +69,8 @@ func TestPIDsThatNeverComeDelayTheLinesByASecondInAll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node := fake.New(fake.Options{})
 		pods := node.AddPods(50, 1)
-		w := setup{feed: Options{Processes: hungProcesses{}}}.start(t, node)
-		advance(accountWait)
+		w := setup{mode: fakenode.Evented, feed: Options{Processes: hungProcesses{}}}.start(t, node)
+		fakenode.Pass(accountWait)
 
 		require.Len(t, w.all(), 100)
 		line := w.linesOf(pods[0].Container("app").ID())[0]
@@ -85,7 +86,7 @@ func TestReadinessWaitsForEveryOpeningLine(t *testing.T) {
 		node.AddPods(250, 2)
 		node.Inject(fake.Match{}, fake.Fault{Delay: 50 * time.Millisecond})
 		w := s.start(t, node)
-		for start := time.Now(); w.Check(nil) != nil; advance(time.Millisecond) {
+		for start := time.Now(); w.Check(nil) != nil; fakenode.Pass(time.Millisecond) {
 			require.Less(t, time.Since(start), 10*time.Second)
 		}
 		assert.Len(t, w.all(), 750)
@@ -102,10 +103,10 @@ func TestReadinessWaitsForBlockedOutputButNotForAStuckPod(t *testing.T) {
 		node.Inject(fake.Match{}, fake.Fault{Delay: time.Millisecond})
 		w := s.start(t, node)
 		unblock := w.blockOutput()
-		advance(time.Minute)
+		fakenode.Pass(time.Minute)
 		assert.Error(t, w.Check(nil))
 		unblock()
-		advance(time.Second)
+		fakenode.Pass(time.Second)
 		assert.NoError(t, w.Check(nil))
 	})
 }
@@ -137,10 +138,10 @@ func TestAFilterKeepsAllTheLinesOfItsPodsAndNoOthers(t *testing.T) {
 				w := s.settled(t, node)
 				for _, pod := range node.Pods() {
 					w.gen.RequestReinspect(pod.UID())
-					advance(5 * time.Second)
+					fakenode.Pass(5 * time.Second)
 					pod.Remove()
 				}
-				advance(time.Minute)
+				fakenode.Pass(time.Minute)
 
 				counts, want := map[string]int{}, map[string]int{}
 				for _, line := range w.all() {

@@ -7,23 +7,18 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
-	"github.com/go-logr/logr"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/klog/v2"
 
-	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
-	"github.com/plegkit/plegkit/relist"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
-// setup says how a test's watch differs from the default.
+// setup says how a test's watch is made.
 type setup struct {
-	relist    bool
+	mode      fakenode.Mode
 	generator pleg.Options
 	feed      Options
 }
@@ -41,37 +36,27 @@ type watch struct {
 
 // inBothModes runs a test in fake time on each generator.
 func inBothModes(t *testing.T, test func(*testing.T, setup)) {
-	for name, s := range map[string]setup{"evented": {}, "relist": {relist: true}} {
-		t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, s) }) })
-	}
+	fakenode.InBothModes(t, func(t *testing.T, mode fakenode.Mode) { test(t, setup{mode: mode}) })
 }
 
 func (s setup) start(t *testing.T, node *fake.Runtime) *watch {
-	gen, err := evented.New(node, s.generator)
-	if s.relist {
-		gen, err = relist.New(node, s.generator)
-	}
+	gen := s.mode.Generator(t, node, s.generator)
+	ctx, unsubscribe := context.WithCancel(fakenode.Quiet(t))
+	feed, err := New(ctx, gen, s.feed)
 	require.NoError(t, err)
-	ctx, cancel := context.WithCancel(klog.NewContext(t.Context(), logr.Discard()))
-	w := &watch{}
-	w.Feed, err = New(ctx, gen, s.feed)
-	require.NoError(t, err)
-
-	var running sync.WaitGroup
-	running.Go(func() { assert.NoError(t, gen.Run(ctx)) })
-	running.Go(func() { assert.NoError(t, w.Run(ctx, w.record)) })
+	w := &watch{Feed: feed}
+	stop := fakenode.Run(t, ctx, gen.Run, func(ctx context.Context) error { return w.Run(ctx, w.record) })
 	w.stop = func() {
-		cancel()
-		running.Wait()
+		unsubscribe()
+		stop()
 	}
-	t.Cleanup(w.stop)
 	return w
 }
 
 // settled starts a watch, and lets it write the opening lines.
 func (s setup) settled(t *testing.T, node *fake.Runtime) *watch {
 	w := s.start(t, node)
-	advance(3 * time.Second)
+	fakenode.Pass(3 * time.Second)
 	return w
 }
 
@@ -115,11 +100,6 @@ func (w *watch) story(c *fake.Container) string {
 		parts = append(parts, part)
 	}
 	return strings.Join(parts, ", ")
-}
-
-func advance(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
 }
 
 // nodeWithApp returns a node with one pod and its one container.

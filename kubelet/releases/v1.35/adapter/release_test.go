@@ -14,6 +14,7 @@ import (
 	"github.com/plegkit/plegkit/kubelet/adapter"
 	"github.com/plegkit/plegkit/kubelet/test/rig"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 func TestKubeletPLEG(t *testing.T) {
@@ -21,7 +22,7 @@ func TestKubeletPLEG(t *testing.T) {
 		n := newNode(t)
 		ours, err := adapter.New(n.Runtime, n.converter, adapter.Options{})
 		require.NoError(t, err)
-		ctx, stop := context.WithCancel(rig.Context(t))
+		ctx, stop := context.WithCancel(fakenode.Quiet(t))
 		generator := ours.KubeletPLEG(ctx)
 		generator.Start()
 		events := rig.Record(t, generator)

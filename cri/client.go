@@ -7,13 +7,12 @@ import (
 	"google.golang.org/grpc"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/internal/runtimes/extras"
+	"github.com/plegkit/plegkit/internal/transport/callerr"
 	"github.com/plegkit/plegkit/internal/transport/wire"
 	"github.com/plegkit/plegkit/pleg"
 )
-
-// kubeletAPIVersion is what the kubelet sends in a VersionRequest.
-const kubeletAPIVersion = "0.1.0"
 
 // Client reads a container runtime over gRPC. It is safe for concurrent use.
 // Make one with [Dial] or [New].
@@ -61,7 +60,7 @@ func (c *Client) Close() error { return c.close() }
 // Version returns the runtime's name and version.
 func (c *Client) Version(ctx context.Context) (*runtimeapi.VersionResponse, error) {
 	options := append([]grpc.CallOption{grpc.WaitForReady(extras.ChecksStream(ctx))}, c.callOptions...)
-	reply, err := c.service.Version(ctx, &runtimeapi.VersionRequest{Version: kubeletAPIVersion}, options...)
+	reply, err := c.service.Version(ctx, &runtimeapi.VersionRequest{Version: runtimes.KubeletAPIVersion}, options...)
 	return reply, explainSize(err, singleReply)
 }
 
@@ -70,7 +69,7 @@ func (c *Client) Version(ctx context.Context) (*runtimeapi.VersionResponse, erro
 // and shows which shim does not answer.
 func (c *Client) ListContainerStats(ctx context.Context, filter *runtimeapi.ContainerStatsFilter) ([]*runtimeapi.ContainerStats, error) {
 	reply, err := c.service.ListContainerStats(ctx, &runtimeapi.ListContainerStatsRequest{Filter: filter}, c.callOptions...)
-	return reply.GetStats(), explainSize(err, statsList)
+	return reply.GetStats(), explainSize(err, callerr.StatsList)
 }
 
 // GetContainerEvents opens the event stream, which lasts until ctx ends. While

@@ -2,7 +2,6 @@ package cri
 
 import (
 	"context"
-	"io"
 	"reflect"
 	"testing"
 	"testing/synctest"
@@ -11,8 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -106,29 +103,6 @@ func TestSandboxStatusSharesOnlyEqualMapsWithTheList(t *testing.T) {
 	assert.True(t, sameMap(listed[0].Annotations, got.Annotations))
 }
 
-func TestStatusErrors(t *testing.T) {
-	for name, test := range map[string]struct {
-		answer  func(grpc.ServerStream) error
-		code    codes.Code
-		invalid bool
-	}{
-		"missing id":     {answer: repliesThen(status.Error(codes.NotFound, "gone")), code: codes.NotFound},
-		"missing status": {answer: replies(raw(nil)), code: codes.Internal, invalid: true},
-	} {
-		t.Run(name, func(t *testing.T) {
-			client, _ := dialScript(t, script{"ContainerStatus": test.answer, "PodSandboxStatus": test.answer})
-			_, containerErr := client.ContainerStatus(t.Context(), "a")
-			_, sandboxErr := client.PodSandboxStatus(t.Context(), "a")
-			for _, err := range []error{containerErr, sandboxErr} {
-				assert.Equal(t, test.code, status.Code(err))
-				if test.invalid {
-					assert.ErrorIs(t, err, pleg.ErrInvalidReply)
-				}
-			}
-		})
-	}
-}
-
 func TestTextThatIsNotUTF8FailsNoCall(t *testing.T) {
 	withBadID := replies(raw(wiretest.Field(1, wiretest.Text(1, "a\xff"))))
 	client, _ := dialScript(t, script{
@@ -145,18 +119,6 @@ func TestTextThatIsNotUTF8FailsNoCall(t *testing.T) {
 	event, err := stream.Recv()
 	require.NoError(t, err)
 	assert.Equal(t, []string{"a?", "a?", "a?"}, []string{listed[0].Id, inspected.Id, event.ContainerId})
-}
-
-func TestRuntimeWithoutAnEventStream(t *testing.T) {
-	firstError := func(answers script) error {
-		client, _ := dialScript(t, answers)
-		stream, err := client.GetContainerEvents(t.Context())
-		require.NoError(t, err)
-		_, err = stream.Recv()
-		return err
-	}
-	assert.Equal(t, codes.Unimplemented, status.Code(firstError(nil)))
-	assert.Same(t, io.EOF, firstError(script{"GetContainerEvents": replies()}))
 }
 
 // eventTap records the events that pass an interceptor.
@@ -212,12 +174,4 @@ func TestAGeneratorGetsWholeEventsWithOrWithoutAWrapper(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestListContainerStats(t *testing.T) {
-	want := []*runtimeapi.ContainerStats{{Attributes: &runtimeapi.ContainerAttributes{Id: "a"}}}
-	client, _ := dialScript(t, script{"ListContainerStats": replies(&runtimeapi.ListContainerStatsResponse{Stats: want})})
-	got, err := client.ListContainerStats(t.Context(), nil)
-	require.NoError(t, err)
-	requireItems(t, want, got)
 }

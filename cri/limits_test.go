@@ -112,25 +112,3 @@ func TestDefaultsTakeTheLargestReplyOfCRIO(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, size, len(items[0].Labels["weight"])) //nolint:testifylint // Len would print it all.
 }
-
-func TestStatusesAndEventsPastTheLimit(t *testing.T) {
-	answer := replies(statusOf(heavyContainer(2000)))
-	runtime := newRuntime(t)
-	runtime.start(script{"ContainerStatus": answer, "PodSandboxStatus": answer, "GetContainerEvents": answer})
-	client := runtime.embedded(t, Options{MaxReplyBytes: 1000})
-	_, err := client.ContainerStatus(t.Context(), "heavy")
-	requireTooLarge(t, err, "MaxReplyBytes")
-	_, err = client.PodSandboxStatus(t.Context(), "heavy")
-	requireTooLarge(t, err, "MaxReplyBytes")
-	stream, err := client.GetContainerEvents(t.Context())
-	require.NoError(t, err)
-	_, err = stream.Recv()
-	requireTooLarge(t, err, "MaxReplyBytes")
-}
-
-func TestOtherShortagesAreNotAboutSize(t *testing.T) {
-	client, _ := dialScript(t, script{streamed: repliesThen(status.Error(codes.ResourceExhausted, "too many requests"))})
-	_, err := client.ListContainers(t.Context(), nil)
-	assert.Equal(t, codes.ResourceExhausted, status.Code(err))
-	assert.NotErrorIs(t, err, pleg.ErrTooLarge)
-}

@@ -1,7 +1,6 @@
 package cri
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -13,7 +12,9 @@ import (
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/internal/runtimes/extras"
+	"github.com/plegkit/plegkit/internal/transport/callerr"
 	"github.com/plegkit/plegkit/internal/transport/liststream"
 	"github.com/plegkit/plegkit/internal/transport/wire"
 	"github.com/plegkit/plegkit/pleg"
@@ -22,8 +23,7 @@ import (
 // ListPodSandbox returns the sandboxes that match the filter, or all for nil.
 func (c *Client) ListPodSandbox(ctx context.Context, filter *runtimeapi.PodSandboxFilter) ([]*runtimeapi.PodSandbox, error) {
 	extras.Offer(ctx, c)
-	// For no filter at all, cri-dockerd adds leftover sandboxes that it cannot inspect.
-	filter = cmp.Or(filter, &runtimeapi.PodSandboxFilter{})
+	filter = runtimes.SandboxFilter(filter)
 	return c.sandboxes.list(ctx, listRequest{
 		message: &runtimeapi.ListPodSandboxRequest{Filter: filter},
 		whole:   proto.Size(filter) == 0,
@@ -116,7 +116,7 @@ func (l *lister[T]) listUnary(ctx context.Context, request listRequest) ([]T, er
 	if err != nil {
 		// Next time, another version of the runtime may answer.
 		l.unaryOnly.Store(false)
-		return nil, explainList(err, list.Err(), unaryList)
+		return nil, explainList(err, list.Err(), callerr.UnaryList)
 	}
 	return list.Finish(), nil
 }
@@ -124,7 +124,7 @@ func (l *lister[T]) listUnary(ctx context.Context, request listRequest) ([]T, er
 func (l *lister[T]) listStreamed(ctx context.Context, request listRequest) ([]T, error) {
 	list := l.cache.NewList(l.limits, request.whole)
 	if err := l.receiveBatches(ctx, request.message, list); err != nil {
-		return nil, explainList(err, list.Err(), listBatch)
+		return nil, explainList(err, list.Err(), callerr.ListBatch)
 	}
 	return list.Finish(), nil
 }

@@ -1,25 +1,28 @@
 // Package criservice lets a generator run on cri-api's RuntimeService, the interface
 // that a kubelet or a fork of one already holds, and that k8s.io/cri-client implements.
 //
-// The service keeps its own connection, timeout and limit on a reply's size. Where a
-// socket can be dialled, prefer package cri, which decodes only what a list has changed.
+// Errors mean what they do in package cri. They keep their gRPC code. One for a reply past
+// a limit matches [pleg.ErrTooLarge], and one for a list that cannot be decoded, or for a
+// reply without its status, matches [pleg.ErrInvalidReply].
+//
+// The service keeps its own connection, timeout, decoder and limit on a reply's size. Where
+// a socket can be dialled, prefer package cri, which streams lists, decodes only what they
+// have changed, and reads text that is not UTF-8.
 package criservice
 
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/options/validate"
+	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/internal/runtimes/extras"
 	"github.com/plegkit/plegkit/internal/runtimes/reply"
+	"github.com/plegkit/plegkit/internal/transport/callerr"
 	"github.com/plegkit/plegkit/pleg"
 )
-
-// kubeletAPIVersion is what the kubelet passes to Version.
-const kubeletAPIVersion = "0.1.0"
 
 // Service is the part of cri-api's RuntimeService that is read. The whole interface
 // changes between releases of Kubernetes, and this part is the same in 1.35 to 1.37.
@@ -45,18 +48,18 @@ func New(service Service) (*Client, error) {
 	if service == nil || validate.NilPointer(service) {
 		return nil, errors.New("the runtime service is nil")
 	}
-	return &Client{service: service}, nil
+	return &Client{service: explainedService{service}}, nil
 }
 
 // Version returns the runtime's name and version.
 func (c *Client) Version(ctx context.Context) (*runtimeapi.VersionResponse, error) {
-	return c.service.Version(ctx, kubeletAPIVersion)
+	return c.service.Version(ctx, runtimes.KubeletAPIVersion)
 }
 
 // ListPodSandbox returns the sandboxes that match the filter, or all for nil.
 func (c *Client) ListPodSandbox(ctx context.Context, filter *runtimeapi.PodSandboxFilter) ([]*runtimeapi.PodSandbox, error) {
 	extras.Offer(ctx, c)
-	return c.service.ListPodSandbox(ctx, filter)
+	return c.service.ListPodSandbox(ctx, runtimes.SandboxFilter(filter))
 }
 
 // ListContainers returns the containers that match the filter, or all for nil.
@@ -73,6 +76,16 @@ func (c *Client) ListContainerStats(ctx context.Context, filter *runtimeapi.Cont
 func (c *Client) PodSandboxStatus(ctx context.Context, sandboxID string) (*runtimeapi.PodSandboxStatus, error) {
 	answer, err := c.service.PodSandboxStatus(ctx, sandboxID, false)
 	return required(answer.GetStatus(), err)
+}
+
+// SandboxProcess is [Client.ContainerProcess] for a sandbox. On containerd it waits
+// for that sandbox's shim and for no other, so it tells a stuck shim from the rest.
+func (c *Client) SandboxProcess(ctx context.Context, sandboxID string) (pleg.Process, error) {
+	answer, err := c.service.PodSandboxStatus(ctx, sandboxID, true)
+	if err != nil {
+		return pleg.Process{}, err
+	}
+	return reply.ProcessOf(answer.GetInfo())
 }
 
 // ContainerStatus returns a container's status, which is not nil unless there is an error.
@@ -96,7 +109,7 @@ func required[T any](status *T, err error) (*T, error) {
 	case err != nil:
 		return nil, err
 	case status == nil:
-		return nil, fmt.Errorf("%w: it holds no status", pleg.ErrInvalidReply)
+		return nil, callerr.InvalidReply("it holds no status")
 	default:
 		return status, nil
 	}

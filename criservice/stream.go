@@ -9,6 +9,7 @@ import (
 
 	"github.com/plegkit/plegkit/internal/calls/safely"
 	"github.com/plegkit/plegkit/internal/runtimes/extras"
+	"github.com/plegkit/plegkit/internal/transport/callerr"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -48,7 +49,11 @@ type stream struct {
 }
 
 func (s *stream) Recv() (*runtimeapi.ContainerEventResponse, error) {
-	return s.receive(s.ctx)
+	event, err := s.receive(s.ctx)
+	if err != nil && s.ctx.Err() != nil {
+		return nil, callerr.OfContext(s.ctx.Err())
+	}
+	return event, err
 }
 
 func (s *stream) receive(ctx context.Context) (*runtimeapi.ContainerEventResponse, error) {
@@ -60,7 +65,7 @@ func (s *stream) receive(ctx context.Context) (*runtimeapi.ContainerEventRespons
 			}
 			events = nil // The service has closed it, and its call will say why.
 		case <-s.ended:
-			return nil, cmp.Or(s.ctx.Err(), s.err, io.EOF)
+			return nil, cmp.Or(s.err, io.EOF)
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

@@ -14,7 +14,7 @@ cp go.mod go.sum "$scratch"
 newest=(-modfile="$scratch/go.mod" -mod=mod)
 go get -modfile="$scratch/go.mod" "$@"
 go build "${newest[@]}" ./...
-go test "${newest[@]}" -vet=off ./cri ./fake ./internal/transport/wire
+go test "${newest[@]}" -vet=off ./cri ./test/clients ./fake ./internal/transport/wire
 # This test skips on a cri-api that has no streamed lists.
 go test "${newest[@]}" -vet=off -v ./internal/transport/liststream | tee "$scratch/log"
 grep -q '^--- PASS: TestStreamedAndUnaryListsHaveOneEncoding' "$scratch/log"

@@ -1,23 +1,15 @@
-package criservice_test
+package clients_test
 
 import (
 	"context"
-	"testing"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
-
-	"github.com/plegkit/plegkit/fake"
-	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 // remoteService stands in for k8s.io/cri-client, which this module does not require. The
 // kubelet module tests the real one.
 type remoteService struct {
 	client runtimeapi.RuntimeServiceClient
-}
-
-func serve(t *testing.T, runtime *fake.Runtime) remoteService {
-	return remoteService{runtimeapi.NewRuntimeServiceClient(fakenode.Connect(t, runtime))}
 }
 
 func (s remoteService) Version(ctx context.Context, apiVersion string) (*runtimeapi.VersionResponse, error) {

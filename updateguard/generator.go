@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -33,16 +34,12 @@ func (g generator) Health() pleg.Report {
 	for _, problem := range problems {
 		// Those of single containers come last, the oldest leading.
 		at := len(report.Problems)
-		for at > 0 && ofOneContainer(report.Problems[at-1]) && report.Problems[at-1].Since.After(problem.Since) {
+		for at > 0 && view.OfOneContainer(report.Problems[at-1]) && report.Problems[at-1].Since.After(problem.Since) {
 			at--
 		}
 		report.Problems = slices.Insert(report.Problems, at, problem)
 	}
 	return report
-}
-
-func ofOneContainer(problem pleg.Problem) bool {
-	return problem.Reason == pleg.ReasonStatusStuck || problem.Reason == pleg.ReasonStatusFailing
 }
 
 // problems leaves out the containers that have exited or gone, as nobody will

@@ -104,17 +104,13 @@ func healthRows(before, now pleg.Report) []row {
 		rows = append(rows, newRow(now.Time, "["+string(now.State)+"]", problem.Pod, problem.Container, details))
 	}
 	for _, problem := range before.Problems {
-		// A blocked list that now names its culprit is the same problem, and has not ended.
-		goesOn := func(p pleg.Problem) bool {
-			return sameProblem(p, problem) || p.Reason == problem.Reason && isOfNode(p)
-		}
-		if !slices.ContainsFunc(now.Problems, goesOn) {
+		if !slices.ContainsFunc(now.Problems, func(p pleg.Problem) bool { return goesOnAs(problem, p) }) {
 			add(problem, fmt.Sprintf("%s ended after %s", problem.Reason, view.Duration(now.Time.Sub(problem.Since))))
 		}
 	}
 	for _, problem := range now.Problems {
 		if !slices.ContainsFunc(before.Problems, func(p pleg.Problem) bool { return sameProblem(p, problem) }) {
-			add(problem, view.Summary(problem)+startingHint(now.State, problem))
+			add(problem, view.Summary(problem))
 		}
 	}
 	if len(rows) == 0 && now.State != before.State {
@@ -123,19 +119,15 @@ func healthRows(before, now pleg.Report) []row {
 	return rows
 }
 
-// startingHint is for a list that was blocked from the start: the generator then
-// knows no container, and cannot look for the culprit.
-func startingHint(state pleg.HealthState, problem pleg.Problem) string {
-	if state == pleg.HealthStarting && problem.Reason == pleg.ReasonListBlocked && problem.Call == pleg.CallListContainers {
-		return "; plegctl doctor can name the culprit"
-	}
-	return ""
-}
-
 func sameProblem(a, b pleg.Problem) bool {
 	return a.Reason == b.Reason && a.Container.ID == b.Container.ID
 }
 
-func isOfNode(problem pleg.Problem) bool {
-	return problem.Reason != pleg.ReasonStatusStuck && problem.Reason != pleg.ReasonStatusFailing
+// goesOnAs reports whether the earlier problem has not ended, as the later one continues
+// it. A blocked list or a stuck shim is the same problem with or without its culprit.
+func goesOnAs(earlier, later pleg.Problem) bool {
+	if view.OfOneContainer(earlier) && view.HasSubject(earlier) && view.HasSubject(later) {
+		return sameProblem(earlier, later)
+	}
+	return earlier.Reason == later.Reason
 }

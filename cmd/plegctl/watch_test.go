@@ -215,7 +215,23 @@ func TestHealthRows(t *testing.T) {
 
 	assert.Equal(t, []string{"[Degraded]|a/b|c|1|ListBlocked: ListContainers: no answer from the runtime"}, rows(degraded(blocked), degraded(named)))
 	assert.Empty(t, rows(degraded(named), degraded(named)))
-	assert.Equal(t, []string{"[Starting]|-|-|-|ListBlocked: ListContainers: no answer from the runtime; plegctl doctor can name the culprit"},
+	assert.Equal(t, []string{"[Starting]|-|-|-|ListBlocked: ListContainers: no answer from the runtime"},
 		rows(pleg.Report{State: pleg.HealthStarting}, pleg.Report{State: pleg.HealthStarting, Problems: []pleg.Problem{blocked}}))
 	assert.Equal(t, []string{"[Healthy]|a/b|c|1|ListBlocked ended after 0s"}, rows(degraded(named), pleg.Report{State: pleg.HealthHealthy}))
+
+	for _, reason := range []pleg.Reason{
+		pleg.ReasonStatusStuck, pleg.ReasonStatusFailing, pleg.ReasonUpdateCut, pleg.ReasonProcessGone, pleg.ReasonShimStuck,
+	} {
+		ends := named
+		ends.Reason = reason
+		stays := ends
+		stays.Container.ID = "2"
+		assert.Equal(t, []string{"[Degraded]|a/b|c|1|" + string(reason) + " ended after 0s"}, rows(degraded(ends, stays), degraded(stays)))
+	}
+
+	someShim := pleg.Problem{Reason: pleg.ReasonShimStuck, Err: pleg.ErrStuck}
+	thisShim := someShim
+	thisShim.Pod = named.Pod
+	thisShim.Container = pleg.ContainerRef{ID: "1", Sandbox: true}
+	assert.NotContains(t, strings.Join(rows(degraded(someShim), degraded(thisShim)), "\n"), "ended")
 }

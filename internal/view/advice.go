@@ -6,20 +6,6 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// ReasonStarved is exported by package health. No generator gives it.
-const ReasonStarved pleg.Reason = "Starved"
-
-// Reasons returns every reason code of a generator, the gravest first.
-func Reasons() []pleg.Reason {
-	return []pleg.Reason{
-		pleg.ReasonListStale, pleg.ReasonNoStatusAnswers,
-		pleg.ReasonListBlocked, pleg.ReasonListFailing, pleg.ReasonListTooLarge, pleg.ReasonListSlow,
-		pleg.ReasonBacklog, pleg.ReasonStreamLost,
-		pleg.ReasonStatusStuck, pleg.ReasonStatusFailing, pleg.ReasonUpdateCut,
-		pleg.ReasonProcessGone, pleg.ReasonShimStuck,
-	}
-}
-
 // Advice says what to try first, each thing once. docs/troubleshooting.md has
 // the long form.
 func Advice(problems []pleg.Problem) []string {

@@ -1,6 +1,7 @@
 package selector_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -31,6 +32,8 @@ func TestWhatIsNoSelector(t *testing.T) {
 	for _, text := range []string{
 		",", "app,", "=web", "app=a=b", "app=a b", "app===web", "!app=web", "app in web", "app in (a", "app in (a))",
 		"app in (a b)", "app (a)", "app>1", "a/b/c", "-app", "app=\x1b[2J",
+		"\v", "app=\fweb", "app\u00a0", "a..b/c", "a.-b/c",
+		strings.Repeat("k", 64), "app=" + strings.Repeat("v", 64), strings.Repeat("p", 254) + "/k",
 	} {
 		_, err := selector.Parse(text)
 		if assert.ErrorContains(t, err, "is none of key", text) {

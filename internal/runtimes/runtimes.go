@@ -3,7 +3,8 @@
 package runtimes
 
 import (
-	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -79,13 +80,21 @@ func Of(version *runtimeapi.VersionResponse) Traits {
 
 type majorMinor struct{ major, minor int }
 
+var releasePattern = regexp.MustCompile(`^v?(\d+)\.(\d+)`)
+
 // parseRelease reads versions such as v1.7.32, 1.7.24~ds1 and v1.7.23-k3s2, of
 // which the second is no semantic version.
-func parseRelease(version string) (release majorMinor) {
-	if _, err := fmt.Sscanf(strings.TrimPrefix(version, "v"), "%d.%d", &release.major, &release.minor); err != nil {
+func parseRelease(version string) majorMinor {
+	match := releasePattern.FindStringSubmatch(version)
+	if match == nil {
 		return majorMinor{}
 	}
-	return release
+	major, majorErr := strconv.Atoi(match[1])
+	minor, minorErr := strconv.Atoi(match[2])
+	if majorErr != nil || minorErr != nil {
+		return majorMinor{}
+	}
+	return majorMinor{major, minor}
 }
 
 func (r majorMinor) before(major, minor int) bool {

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/plegkit/plegkit/internal/procfs"
 )
 
 // Get returns the container with this id, or the only one whose id has this prefix of at
@@ -54,13 +56,10 @@ func (i *Informer) ByCgroup(path string) (*Container, bool) {
 	i.store.mu.RLock()
 	defer i.store.mu.RUnlock()
 	// From the root down, as a container may name its own child cgroups as it likes.
-	for name := range strings.SplitSeq(strings.TrimSpace(path), "/") {
-		if strings.HasPrefix(name, "crio-conmon-") {
-			break // CRI-O's monitor runs beside the container, not in it.
-		}
+	for name := range strings.SplitSeq(procfs.WithoutDeletedMark(strings.TrimSpace(path)), "/") {
 		// The name is ID, crio-ID, cri-containerd-ID.scope or slice:cri-containerd:ID.
 		id := strings.TrimSuffix(name[strings.LastIndexAny(name, "-:")+1:], ".scope")
-		if c := i.store.byID[id]; c != nil {
+		if c := i.store.byID[id]; c != nil && procfs.NamesContainer(name, id) {
 			return c, true
 		}
 	}

@@ -172,7 +172,7 @@ func BenchmarkLookup(b *testing.B) {
 }
 
 // syncedTable returns an informer that has synced and stopped, so that nothing else runs.
-func syncedTable(b *testing.B, pods int) *informer.Informer {
+func syncedTable(b testing.TB, pods int) *informer.Informer {
 	runtime, pid := fake.New(fake.Options{}), 1000
 	for _, pod := range runtime.AddPods(pods, 2) {
 		for _, c := range pod.Containers() {

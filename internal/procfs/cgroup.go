@@ -33,7 +33,7 @@ func (p FS) Cgroups(pid int) (Cgroups, error) {
 		if len(fields) != 3 {
 			return nil, fmt.Errorf("parse %s: line %q is not id:controllers:path", path, line)
 		}
-		cgroup := Cgroup{Controllers: fields[1], Path: strings.TrimSuffix(fields[2], " (deleted)")}
+		cgroup := Cgroup{Controllers: fields[1], Path: WithoutDeletedMark(fields[2])}
 		if cgroup.Path == "/" && slices.Contains(strings.Split(cgroup.Controllers, ","), "cpuset") {
 			// This older file goes on naming the cgroup until the process is reaped.
 			// Not every kernel has it.
@@ -46,6 +46,10 @@ func (p FS) Cgroups(pid int) (Cgroups, error) {
 	return cgroups, nil
 }
 
+// WithoutDeletedMark drops what the kernel adds to the path of a dead process's cgroup
+// once that has been removed.
+func WithoutDeletedMark(path string) string { return strings.TrimSuffix(path, " (deleted)") }
+
 // InContainer reports whether the process is in, or below, the cgroup of the
 // container or sandbox with this full id.
 func (c Cgroups) InContainer(id string) bool {
@@ -54,7 +58,7 @@ func (c Cgroups) InContainer(id string) bool {
 	}
 	for _, cgroup := range c {
 		for name := range strings.SplitSeq(cgroup.Path, "/") {
-			if namesContainer(name, id) {
+			if NamesContainer(name, id) {
 				return true
 			}
 		}
@@ -62,8 +66,9 @@ func (c Cgroups) InContainer(id string) bool {
 	return false
 }
 
-// namesContainer knows the names ID, RUNTIME-ID, RUNTIME-ID.scope and SLICE:RUNTIME:ID.
-func namesContainer(name, id string) bool {
+// NamesContainer reports whether one name in a cgroup's path is the container's. It knows
+// ID, RUNTIME-ID, RUNTIME-ID.scope and SLICE:RUNTIME:ID.
+func NamesContainer(name, id string) bool {
 	prefix, found := strings.CutSuffix(strings.TrimSuffix(name, ".scope"), id)
 	if !found || strings.HasSuffix(prefix, "conmon-") { // CRI-O's monitor is outside the container.
 		return false

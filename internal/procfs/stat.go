@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // State is a process's state, by the letter that ps shows.
@@ -75,8 +76,12 @@ func ParseStat(text string) (Stat, error) {
 		return Stat{}, fmt.Errorf("%d fields, want at least %d", count, fieldExitCode)
 	}
 	field := func(number int) string { return fields[number-fieldState] }
+	state := field(fieldState)
+	if len(state) != 1 || state[0] >= utf8.RuneSelf {
+		return Stat{}, fmt.Errorf("the state %q is not one ASCII character", state)
+	}
 
-	stat := Stat{Name: text[nameStart+2 : nameEnd], State: State(field(fieldState)[0])}
+	stat := Stat{Name: text[nameStart+2 : nameEnd], State: State(state[0])}
 	var errs [5]error
 	stat.PID, errs[0] = strconv.Atoi(text[:nameStart])
 	stat.ParentPID, errs[1] = strconv.Atoi(field(fieldParent))

@@ -27,13 +27,17 @@ func (h Host) volumesOf(pod pleg.PodRef) []Mount {
 
 // mountsOf reads the kernel's table of a process's mounts, which asks no file system's server.
 func (h Host) mountsOf(pid int) (mounts []Mount) {
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace
+	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\043`, "#", `\134`, `\`).Replace
 	for line := range strings.Lines(readText(h.Proc.Path(pid, "mountinfo"))) {
 		// ID PARENT DEVICE ROOT PATH OPTIONS [TAGS] - TYPE SOURCE OPTIONS
 		before, after, _ := strings.Cut(line, " - ")
 		place, origin := strings.Split(before, " "), strings.Split(after, " ")
 		if len(place) >= 5 && len(origin) >= 2 && canHang(origin[0]) {
-			mounts = append(mounts, Mount{Type: origin[0], Source: withoutUser(unescape(origin[1])), Path: unescape(place[4]), device: place[2]})
+			mount := Mount{Type: unescape(origin[0]), Source: unescape(origin[1]), Path: unescape(place[4]), device: place[2]}
+			if mayNameUser(mount.Type) {
+				mount.Source = withoutUser(mount.Source)
+			}
+			mounts = append(mounts, mount)
 		}
 	}
 	return mounts
@@ -48,13 +52,19 @@ func canHang(fsType string) bool {
 	}
 }
 
+// mayNameUser is false where an @ in the source is a part of the address or of the path.
+func mayNameUser(fsType string) bool {
+	return !slices.Contains([]string{"nfs", "nfs4", "lustre"}, fsType)
+}
+
 // withoutUser drops the user of a source, which may come with a password.
 func withoutUser(source string) string {
 	at := strings.LastIndex(source, "@")
 	if at < 0 {
 		return source
 	}
-	if scheme, _, found := strings.Cut(source[:at], "://"); found {
+	// Only the first colon can end a scheme. A later one is in the password.
+	if scheme, rest, _ := strings.Cut(source[:at], ":"); strings.HasPrefix(rest, "//") {
 		return scheme + "://" + source[at+1:]
 	}
 	return source[at+1:]

@@ -197,6 +197,24 @@ func TestARuntimeThatIsOnlySilentKeepsItsConnection(t *testing.T) {
 	}
 }
 
+func TestARuntimeThatGreetsAndThenStandsStillKeepsItsConnection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var at address
+		starved := at.bind(t, "only")
+		client := at.connect(t)
+		synctest.Wait()
+		// For a moment the address greets, as if the starved runtime had had a turn.
+		resume := starved.stop()
+		turn := at.bind(t, "only")
+		time.AfterFunc(5500*time.Millisecond, func() { t.Cleanup(turn.stop()) })
+		time.AfterFunc(20*time.Second, resume)
+
+		_, err := client.ListContainers(t.Context(), nil)
+
+		assert.NoError(t, err)
+	})
+}
+
 func TestARuntimeThatAnswersIsNeverProbed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var at address

@@ -10,7 +10,9 @@ import (
 )
 
 const (
-	probeTimeout = 5 * time.Second
+	probes        = 5
+	greetTimeout  = 5 * time.Second
+	answerTimeout = time.Second
 	// http2Preface is what a gRPC client sends first. The server answers with its settings.
 	http2Preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 )
@@ -25,20 +27,29 @@ var errReplaced = errors.New("the runtime is silent on this connection but greet
 // still owes the open calls their answers, and the stream its events.
 func (c *Conn) dropIfReplaced(s *socket) {
 	reads := s.reads.Load()
-	if !c.greetsNewSocket(s.open) {
-		return
+	// A runtime that is starved of CPU may greet and then stand still. It would not greet
+	// again and again, and never get to the older socket.
+	for range probes {
+		if !c.greetsNewSocket(s.open) {
+			return
+		}
+		c.askVersion(s.open)
+		if s.reads.Load() != reads {
+			return
+		}
 	}
-	ctx, cancel := context.WithTimeout(s.open, probeTimeout)
+	s.closeBecause(errReplaced)
+}
+
+// askVersion is for the reads alone: an error from the runtime is a sign of life too.
+func (c *Conn) askVersion(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	// Only the reads matter: an error from the runtime is a sign of life too.
 	_, _ = runtimeapi.NewRuntimeServiceClient(c).Version(ctx, &runtimeapi.VersionRequest{})
-	if s.reads.Load() == reads {
-		s.closeBecause(errReplaced)
-	}
 }
 
 func (c *Conn) greetsNewSocket(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, greetTimeout)
 	defer cancel()
 	conn, err := c.dial(ctx)
 	if err != nil {

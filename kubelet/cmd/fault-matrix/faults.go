@@ -25,6 +25,8 @@ type fault struct {
 	holdsOwnUpdates bool
 	// slowsEachUpdate is set if its length is that of each update, and it has no end.
 	slowsEachUpdate bool
+	// rationsCPU is set if chance decides which calls are served, and which time out, while it lasts.
+	rationsCPU bool
 	// begin makes the fault, and has the node run into it.
 	begin func(ctx context.Context, t *trial) (realnode.Mend, error)
 }
@@ -46,7 +48,7 @@ func faults() []fault {
 		{name: "hung CNI plugin", lengths: both, begin: func(ctx context.Context, t *trial) (realnode.Mend, error) {
 			return t.node.HangCNI(ctx, string(culprit))
 		}},
-		{name: "starved containerd", lengths: both, wholeNode: true, begin: func(_ context.Context, t *trial) (realnode.Mend, error) {
+		{name: "starved containerd", lengths: both, wholeNode: true, rationsCPU: true, begin: func(_ context.Context, t *trial) (realnode.Mend, error) {
 			return t.node.StarveContainerd()
 		}},
 		{name: "stopped subscriber", lengths: both, wholeNode: true, begin: stoppedSubscriber},

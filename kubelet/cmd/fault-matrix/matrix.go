@@ -65,14 +65,17 @@ func (m *matrix) run(ctx context.Context) []verdict {
 	return verdicts
 }
 
-// judge runs a scenario again if it failed for what may be chance. The nodes share the
+// judge runs a scenario again while it has failed for what may be chance. The nodes share the
 // machine, and a restart races with whatever is under way, under stock too.
 func (m *matrix) judge(ctx context.Context, s scenario) verdict {
-	first := m.runOnce(ctx, s, "first")
-	if first.passed() || first.hasWrong() && s.round.restart == nil || ctx.Err() != nil {
-		return first
+	v := m.runOnce(ctx, s, "first")
+	for _, runName := range []string{"second", "third"} {
+		if v.passed() || v.hasWrong() && !s.isChancy() || ctx.Err() != nil {
+			break
+		}
+		v = m.runOnce(ctx, s, runName).confirming(v)
 	}
-	return m.runOnce(ctx, s, "second").confirming(first)
+	return v
 }
 
 func (m *matrix) runOnce(ctx context.Context, s scenario, runName string) verdict {

@@ -40,7 +40,7 @@ func report(verdicts []verdict, folder string, stdout io.Writer) error {
 	if err := os.WriteFile(file, []byte(page.String()), 0o644); err != nil {
 		return err
 	}
-	_, _ = fmt.Fprintf(stdout, "%d outcomes a side, of which %d are wrong under stock. Of ours, %d are late by the exception, and %d failed in one run of two. See %s\n",
+	_, _ = fmt.Fprintf(stdout, "%d outcomes a side, of which %d are wrong under stock. Of ours, %d are late by the exception, and %d failed in only some runs. See %s\n",
 		cells, stockWrong, excusedCells, unconfirmedCells, file)
 	_, _ = fmt.Fprintf(stdout, "scenarios: %d passed, %d failed\n", len(verdicts)-failed, failed)
 	if failed > 0 {
@@ -59,7 +59,7 @@ func (v verdict) table() string {
 		header += " " + side.name + " |"
 	}
 	lines = append(lines, header, "|---|"+strings.Repeat("---|", len(sides())))
-	marks := map[grade]string{excused: " (the exception)", unconfirmed: " (failed in one run of two)", late: " **LATE**", wrong: " **WRONG**"}
+	marks := map[grade]string{excused: " (the exception)", unconfirmed: " (failed in only some runs)", late: " **LATE**", wrong: " **WRONG**"}
 	for j, c := range v.cells() {
 		line := "| " + c.name() + " |"
 		for i, outcomes := range v.outcomes {

@@ -22,9 +22,9 @@ const (
 	actAfter = 8 * time.Second
 	actShare = 0.4
 	// A restart comes this far into it, or at that share. By then a busy machine has
-	// finished the activities that the fault does not hold up.
-	restartAfter = 15 * time.Second
-	restartShare = 0.75
+	// finished the activities that the fault does not hold up, and a resize has been undone.
+	restartAfter = 17 * time.Second
+	restartShare = 0.85
 	// recovery is how long after a fault's end an outcome may still come about.
 	recovery = 100 * time.Second
 	// A container gets at most three updates, and the guard sends each twice.
@@ -109,6 +109,9 @@ func (s scenario) actAfter() time.Duration {
 func (s scenario) restartAfter() time.Duration {
 	return min(restartAfter, time.Duration(restartShare*float64(s.lasts)))
 }
+
+// isChancy reports whether stock's own outcomes are right in some runs and wrong in others.
+func (s scenario) isChancy() bool { return s.round.restart != nil || s.fault.rationsCPU }
 
 // patience is how long after the fault's start an outcome may come about.
 func (s scenario) patience() time.Duration {

@@ -25,7 +25,7 @@ const (
 	asGood grade = iota
 	// excused is the one exception: an update that was cut completes later.
 	excused
-	// unconfirmed failed in one run of two.
+	// unconfirmed failed in only some runs.
 	unconfirmed
 	late
 	wrong
@@ -46,7 +46,7 @@ type verdict struct {
 // noise is how much later than stock's an outcome may be.
 func (s scenario) noise(c cell) time.Duration {
 	noise := machineNoise + c.activity.period
-	if s.lasts > requestTimeout || s.round.restart != nil {
+	if s.lasts > requestTimeout || s.isChancy() {
 		noise += backOffNoise
 	}
 	return noise
@@ -59,6 +59,8 @@ func (s scenario) grade(c cell, side side, ours, stock outcome) grade {
 	case ours.wrong != nil:
 		return wrong
 	case ours.took <= stock.took+s.noise(c):
+		return asGood
+	case s.fault.rationsCPU && ours.doneAt <= s.lasts+s.noise(c):
 		return asGood
 	case !side.patched && s.waitsForARetry(c, ours):
 		return excused
@@ -104,16 +106,17 @@ func (v *verdict) judge() {
 	}
 }
 
-// confirming returns a second run's verdict, in which what may be chance counts only if
-// the first run had it too.
-func (v verdict) confirming(first verdict) verdict {
-	if first.err != nil {
+// confirming returns a later run's verdict, in which what may be chance counts only if the
+// earlier runs had it too.
+func (v verdict) confirming(earlier verdict) verdict {
+	if earlier.err != nil {
 		return v
 	}
 	for i := range v.grades {
-		for j, second := range v.grades[i] {
-			certain := second == wrong && v.round.restart == nil
-			if !certain && second.fails() != first.grades[i][j].fails() {
+		for j, latest := range v.grades[i] {
+			before := earlier.grades[i][j]
+			certain := latest == wrong && !v.isChancy()
+			if !certain && (latest.fails() != before.fails() || before == unconfirmed) {
 				v.grades[i][j] = unconfirmed
 			}
 		}

@@ -64,6 +64,8 @@ func TestGrades(t *testing.T) {
 		"nor a short update":            {"slow update/5s/pods", "resize up, culprit", relistSide, took(42), took(5), late},
 		"nor a bystander":               {"slow update/20s/pods", "resize up, bystander", relistSide, took(42), took(20), late},
 		"a culprit meets the retry":     {"slow update/20s/pods", "crash, culprit", relistSide, took(44), took(20), excused},
+		"starved, done with the fault":  {"starved containerd/130s/pods", "crash, bystander", relistSide, took(140), took(10), asGood},
+		"but not long after it":         {"starved containerd/130s/pods", "crash, bystander", relistSide, took(160), took(10), late},
 		"but must not outlast it":       {"slow update/20s/pods", "crash, culprit", relistSide, took(61), took(20), late},
 		"a hung update excuses nothing": {"hung update/20s/pods", "resize up, culprit", relistSide, took(42), took(20), late},
 		"nor the patched containerd":    {"slow update/20s/pods", "resize up, culprit", patchedSide, took(42), took(20), late},
@@ -81,7 +83,7 @@ func TestGrades(t *testing.T) {
 	}
 }
 
-func TestADelayCountsOnceItHasShownTwice(t *testing.T) {
+func TestADelayCountsOnlyIfEveryRunShowsIt(t *testing.T) {
 	s := named(t, "hung kill/20s/pods")
 	lateIn := func(cellName string) verdict {
 		v, _ := judged(t, s, cellName, relistSide, outcome{took: time.Minute}, outcome{})
@@ -91,6 +93,7 @@ func TestADelayCountsOnceItHasShownTwice(t *testing.T) {
 	second := lateIn("crash, culprit").confirming(lateIn("start, culprit"))
 	assert.True(t, second.passed())
 	assert.Equal(t, 2, second.count(unconfirmed))
+	assert.True(t, lateIn("crash, culprit").confirming(second).passed())
 }
 
 func TestARunThatProvesNothingFails(t *testing.T) {

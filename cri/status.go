@@ -6,6 +6,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/runtimes/reply"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -26,9 +27,14 @@ func (c *Client) PodSandboxStatus(ctx context.Context, sandboxID string) (*runti
 // ContainerStatus returns a container's status, which is not nil unless there is
 // an error. An id that the runtime does not have gets the code NotFound.
 func (c *Client) ContainerStatus(ctx context.Context, containerID string) (*runtimeapi.ContainerStatus, error) {
-	answer, err := c.service.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: containerID}, c.statusOptions...)
+	verbose := extras.VerboseFor(ctx, containerID)
+	request := &runtimeapi.ContainerStatusRequest{ContainerId: containerID, Verbose: verbose != nil}
+	answer, err := c.service.ContainerStatus(ctx, request, c.statusOptions...)
 	if err != nil {
 		return nil, explainSize(err, singleReply)
+	}
+	if verbose != nil {
+		verbose.Take(answer.GetInfo())
 	}
 	status := answer.GetStatus()
 	if status == nil {

@@ -90,7 +90,11 @@ func (c *Client) SandboxProcess(ctx context.Context, sandboxID string) (pleg.Pro
 
 // ContainerStatus returns a container's status, which is not nil unless there is an error.
 func (c *Client) ContainerStatus(ctx context.Context, containerID string) (*runtimeapi.ContainerStatus, error) {
-	answer, err := c.service.ContainerStatus(ctx, containerID, false)
+	verbose := extras.VerboseFor(ctx, containerID)
+	answer, err := c.service.ContainerStatus(ctx, containerID, verbose != nil)
+	if err == nil && verbose != nil {
+		verbose.Take(answer.GetInfo())
+	}
 	return required(answer.GetStatus(), err)
 }
 

@@ -17,6 +17,8 @@ type Match struct {
 	ID string
 	// PodUID selects the calls that name a container or sandbox of this pod.
 	PodUID string
+	// Verbose selects the verbose statuses, which tell a PID.
+	Verbose bool
 }
 
 func (m Match) clone() Match {
@@ -30,7 +32,8 @@ func (m Match) selects(req *request) bool {
 	}
 	return (len(m.Calls) == 0 || slices.Contains(m.Calls, req.call)) &&
 		(m.ID == "" || m.ID == req.id) &&
-		(m.PodUID == "" || m.PodUID == req.podUID)
+		(m.PodUID == "" || m.PodUID == req.podUID) &&
+		(!m.Verbose || req.verbose)
 }
 
 // Counts tallies calls as they arrive, however they end.

@@ -158,7 +158,11 @@ func (r *Runtime) sandboxStatus(ctx context.Context, id string, verbose bool) (*
 
 // ContainerStatus is the CRI call. The id may be a prefix.
 func (r *Runtime) ContainerStatus(ctx context.Context, containerID string) (*runtimeapi.ContainerStatus, error) {
-	response, err := r.containerStatus(ctx, containerID, false)
+	verbose := extras.VerboseFor(ctx, containerID)
+	response, err := r.containerStatus(ctx, containerID, verbose != nil)
+	if err == nil && verbose != nil {
+		verbose.Take(response.GetInfo())
+	}
 	return response.GetStatus(), err
 }
 

@@ -74,7 +74,7 @@ func newDiagnoser(runtime pleg.Runtime, options DiagnoseOptions, proc procfs.FS)
 			ContainerList: ListResult{Call: pleg.CallListContainers, Err: errUnanswered},
 			Stream:        pleg.StreamOff,
 		},
-		statuses: statusCalls{known: map[pleg.ContainerRef]*statusCall{}},
+		statuses: newStatusCalls(options.Clock, options.Timeout/timeoutTicks),
 		pods:     map[string]pleg.PodRef{},
 		occupied: map[string]bool{},
 		traits:   runtimes.Of(nil),
@@ -109,7 +109,6 @@ func (d *diagnoser) run(ctx context.Context) error {
 		case <-ticker.C():
 			ticker.Reset(tickLength)
 			d.tick++
-			d.statuses.makeRoom(d.options.Clock.Now(), tickLength)
 			d.confirmFailures(ctx)
 		case <-deadline.C():
 			select {
@@ -185,8 +184,9 @@ func (d *diagnoser) askVersion(ctx context.Context) {
 }
 
 func (d *diagnoser) sendStatusCalls(ctx context.Context) {
-	for call := range d.statuses.due(d.options.Clock.Now()) {
-		container, start := call.Container, call.Start
+	for _, call := range d.statuses.takeDue() {
+		container := call.Container
+		start := call.Start
 		go func() {
 			state := pleg.StateUnknown
 			status, err := reply.ReadStatus(ctx, d.runtime, container)

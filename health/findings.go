@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/plegkit/plegkit/internal/calls/limiter"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/internal/view/printable"
 	"github.com/plegkit/plegkit/pleg"
@@ -27,7 +28,7 @@ const (
 func (d *diagnoser) conclude() Diagnosis {
 	found := d.result
 	found.Duration = d.options.Clock.Since(found.Start)
-	found.Backlog = d.statuses.backlog()
+	found.Backlog = d.statuses.status().Backlog
 	for _, list := range []*ListResult{&found.SandboxList, &found.ContainerList} {
 		if errors.Is(list.Err, errUnanswered) {
 			list.Duration = found.Duration
@@ -73,8 +74,9 @@ func (d *diagnoser) conclude() Diagnosis {
 func (d *diagnoser) finishedCalls(end time.Time) []*statusCall {
 	calls := slices.Clone(d.statuses.sent)
 	for _, call := range calls {
-		if !call.done {
-			call.Duration, call.Err = end.Sub(call.Start), errUnanswered
+		if call.ticket.State != limiter.Ended {
+			call.Duration = end.Sub(call.Start)
+			call.Err = errUnanswered
 		}
 		call.Pod = d.podOf(call.subject)
 	}

@@ -2,17 +2,15 @@ package health
 
 import (
 	"cmp"
-	"iter"
 	"time"
 
+	"k8s.io/utils/clock"
+
+	"github.com/plegkit/plegkit/internal/calls/limiter"
+	"github.com/plegkit/plegkit/internal/calls/sidebyside"
 	"github.com/plegkit/plegkit/internal/options/defaults"
 	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
-)
-
-const (
-	statusWindow   = defaults.Window
-	maxStatusCalls = 128
 )
 
 // subject is a container or a sandbox, as it was listed.
@@ -41,28 +39,31 @@ const (
 
 type statusCall struct {
 	pleg.InspectTiming
-	subject  subject
-	state    pleg.State
-	failure  failure
-	done     bool
-	inWindow bool
+	subject subject
+	ticket  *limiter.Ticket[*statusCall]
+	state   pleg.State
+	failure failure
 }
 
-// statusCalls paces the status calls of a diagnosis, so that those that hang do
-// not crowd out the rest, and a runtime that is only slow is not buried.
+// statusCalls holds the status calls of a diagnosis. They pass a limiter as a generator's do,
+// so those that hang do not crowd out the rest, and a runtime that is only slow is not buried.
 type statusCalls struct {
+	clock   clock.PassiveClock
+	limiter *limiter.Limiter[*statusCall]
+	// pods groups the calls by sandbox, so that a slow runtime has time for some of each kind.
+	pods  map[string]*limiter.Pod[*statusCall]
 	known map[pleg.ContainerRef]*statusCall
-	sent  []*statusCall
-	// The two kinds take turns, so that a slow runtime has time for some of each.
-	waitingSandboxes  []*statusCall
-	waitingContainers []*statusCall
+	// sent is in that order.
+	sent []*statusCall
+}
 
-	inFlight int
-	inWindow int
-	// lastAnswer is when an answer last came, and newestAnswered is the latest
-	// start of a call that has one.
-	lastAnswer     time.Time
-	newestAnswered time.Time
+func newStatusCalls(clock clock.PassiveClock, stuckAfter time.Duration) statusCalls {
+	return statusCalls{
+		clock:   clock,
+		limiter: sidebyside.NewLimiter[*statusCall](defaults.Window, stuckAfter),
+		pods:    map[string]*limiter.Pod[*statusCall]{},
+		known:   map[pleg.ContainerRef]*statusCall{},
+	}
 }
 
 func (s *statusCalls) add(listed subject) {
@@ -74,58 +75,47 @@ func (s *statusCalls) add(listed subject) {
 		call.subject.sandboxID = cmp.Or(call.subject.sandboxID, listed.sandboxID)
 		return
 	}
-	call := &statusCall{InspectTiming: pleg.InspectTiming{Container: listed.ref, Call: reply.StatusCall(listed.ref)}, subject: listed}
-	s.known[listed.ref] = call
-	if listed.ref.Sandbox {
-		s.waitingSandboxes = append(s.waitingSandboxes, call)
-	} else {
-		s.waitingContainers = append(s.waitingContainers, call)
+	group := cmp.Or(listed.sandboxID, listed.ref.ID)
+	if s.pods[group] == nil {
+		s.pods[group] = &limiter.Pod[*statusCall]{}
 	}
+	call := &statusCall{InspectTiming: pleg.InspectTiming{Container: listed.ref, Call: reply.StatusCall(listed.ref)}, subject: listed}
+	call.ticket = s.limiter.Add(s.pods[group], call, limiter.Routine, s.clock.Now())
+	s.known[listed.ref] = call
 }
 
-func (s *statusCalls) backlog() int {
-	return len(s.waitingSandboxes) + len(s.waitingContainers)
-}
+func (s *statusCalls) status() limiter.Status { return s.limiter.Status(s.clock.Now()) }
 
 func (s *statusCalls) busy() bool {
-	return s.inFlight > 0 || s.backlog() > 0
+	status := s.status()
+	return status.Out > 0 || status.Backlog > 0
 }
 
 // settled reports whether all that is left are calls that seem to hang.
 func (s *statusCalls) settled() bool {
-	return s.inWindow == 0 && s.backlog() == 0
+	status := s.status()
+	return status.Pending+status.Queued+status.Backlog == 0
 }
 
-// due yields the calls that there is room to send, and counts them as sent.
-func (s *statusCalls) due(now time.Time) iter.Seq[*statusCall] {
-	return func(yield func(*statusCall) bool) {
-		for s.backlog() > 0 && s.inWindow < statusWindow && s.inFlight < maxStatusCalls {
-			queue := &s.waitingContainers
-			if len(*queue) == 0 || len(s.sent)%2 == 1 && len(s.waitingSandboxes) > 0 {
-				queue = &s.waitingSandboxes
-			}
-			call := (*queue)[0]
-			*queue, s.sent = (*queue)[1:], append(s.sent, call)
-			call.Start, call.inWindow = now, true
-			s.inFlight++
-			s.inWindow++
-			if !yield(call) {
-				return
-			}
-		}
+// takeDue returns the calls that there is room to send, and counts them as sent.
+func (s *statusCalls) takeDue() []*statusCall {
+	now := s.clock.Now()
+	before := len(s.sent)
+	s.limiter.Expire(now)
+	for ticket := s.limiter.Send(now); ticket != nil; ticket = s.limiter.Send(now) {
+		ticket.Value.Start = now
+		s.sent = append(s.sent, ticket.Value)
 	}
+	return s.sent[before:]
 }
 
 func (s *statusCalls) answered(call *statusCall, took time.Duration, state pleg.State, err error) {
-	call.done, call.Duration, call.state, call.Err = true, took, state, err
+	s.limiter.Done(call.ticket, call.Start.Add(took), err == nil)
+	call.Duration = took
+	call.state = state
+	call.Err = err
 	if err != nil {
 		call.failure = failureUnconfirmed
-	}
-	s.inFlight--
-	s.leaveWindow(call)
-	s.lastAnswer = call.Start.Add(took)
-	if call.Start.After(s.newestAnswered) {
-		s.newestAnswered = call.Start
 	}
 }
 
@@ -137,23 +127,4 @@ func (s *statusCalls) failed(kind pleg.Call, stage failure) (calls []*statusCall
 		}
 	}
 	return calls
-}
-
-// makeRoom frees the window slots of calls that seem to hang: those that much
-// later calls have overtaken, and all old ones when nothing answers. A call that
-// only waits its turn at a slow runtime keeps its slot.
-func (s *statusCalls) makeRoom(now time.Time, patience time.Duration) {
-	silent := now.Sub(s.lastAnswer) >= patience
-	for _, call := range s.sent {
-		if s.newestAnswered.Sub(call.Start) >= patience || silent && now.Sub(call.Start) >= patience {
-			s.leaveWindow(call)
-		}
-	}
-}
-
-func (s *statusCalls) leaveWindow(call *statusCall) {
-	if call.inWindow {
-		call.inWindow = false
-		s.inWindow--
-	}
 }

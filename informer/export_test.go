@@ -7,12 +7,6 @@ func (i *Informer) Held() int {
 	defer t.mu.Unlock()
 	i.queue.mu.Lock()
 	defer i.queue.mu.Unlock()
-	held := len(t.records) + len(t.pods) + len(t.waiting) + len(t.unlisted) + len(t.opening) + i.queue.calls.Len() +
+	return len(t.records) + len(t.pods) + len(t.waiting) + len(t.unlisted) + len(t.opening) + i.queue.calls.Len() +
 		len(s.byID) + len(s.byPrefix.containers) + len(s.byPID.containers) + len(s.byPodUID.containers) + len(s.byPodName.containers)
-	if p := t.processes; p != nil {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		held += len(p.started) + len(p.unstarted)
-	}
-	return held
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/plegkit/plegkit/internal/options/validate"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -56,7 +57,7 @@ func New(gen pleg.Generator, options Options) (*Informer, error) {
 		opening: map[*record]struct{}{}, tombstones: newTombstones(),
 	}
 	if options.Processes != nil {
-		t.processes = newProcesses(options.Processes, options.Clock, t.takeProcess)
+		observing = extras.WithPIDClient(observing, t.pidClient(options.Processes))
 	}
 	i.tracker = t
 
@@ -67,6 +68,10 @@ func New(gen pleg.Generator, options Options) (*Informer, error) {
 		}
 	}
 	gen.Observe(observing, observer)
+	if options.Processes != nil && t.requestProcess == nil {
+		stop()
+		return nil, &pleg.OptionError{Option: "Processes", Problem: "it needs one of plegkit's generators, or a wrapper that passes Observe's context on"}
+	}
 	report := gen.Health()
 	t.update(func() { t.catchUp(report) })
 	observer.HealthChanged(report.State)
@@ -87,9 +92,6 @@ func (i *Informer) Run(ctx context.Context) error {
 	defer helpers.Wait()
 	defer cancel()
 	helpers.Go(func() { i.tracker.runExpiry(ctx) })
-	if i.tracker.processes != nil {
-		helpers.Go(func() { i.tracker.processes.run(ctx) })
-	}
 	helpers.Go(func() {
 		select {
 		case <-ctx.Done():

@@ -20,8 +20,10 @@ type Options struct {
 	PodName       string
 	LabelSelector string
 
-	// Processes, if set, is asked once for each running container's PID and cgroup. The
-	// start waits up to 2s for the answer to its call, and a later one is an update.
+	// Processes, if set, gives each running container's PID and cgroup. If it is the
+	// generator's own client, they come with the statuses. Otherwise the generator asks it
+	// once for each container. The start waits up to the generator's InspectTimeout for the
+	// answer to that call, and a later one is an update.
 	Processes ProcessReader
 
 	// Clock is the real one by default.

@@ -103,7 +103,7 @@ func TestHungProcessCallsArePacedAndEndWithTheirContainers(t *testing.T) {
 			<-ctx.Done()
 			return pleg.Process{}, ctx.Err()
 		})})
-		assert.EqualValues(t, 8, out.Load())
+		assert.EqualValues(t, 16, out.Load(), "half the generator's window")
 		pass(settled)
 		assert.EqualValues(t, 20, out.Load(), "one for each, never repeated")
 		assert.True(t, a.HasSynced())

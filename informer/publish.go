@@ -34,7 +34,7 @@ type hold struct {
 // publish passes on what is known of the container, or has it wait.
 func (t *tracker) publish(r *record) {
 	wanted := r.shown != nil || t.filter.matches(r)
-	if wanted && t.processes != nil {
+	if wanted && t.requestProcess != nil {
 		t.followProcess(r)
 	}
 	wait := t.waitFor(r)
@@ -74,31 +74,6 @@ func (t *tracker) waitFor(r *record) time.Duration {
 	default:
 		return 0
 	}
-}
-
-// followProcess asks for the process of a container whose status says that it runs.
-func (t *tracker) followProcess(r *record) {
-	switch {
-	case r.exit.seen() || r.presence == removed:
-		r.awaitsProcess = false
-		t.processes.forget(r)
-	case !r.processAsked && r.cached != nil && r.state() == pleg.StateRunning:
-		r.processAsked, r.awaitsProcess = true, true
-		t.processes.want(r)
-	}
-}
-
-// takeProcess ends the start's wait. The process is zero if the call failed or is slow.
-func (t *tracker) takeProcess(r *record, process pleg.Process) {
-	t.update(func() {
-		if t.records[r.id] == r {
-			r.awaitsProcess, r.process = false, cmp.Or(process, r.process)
-			if r.state() == pleg.StateRunning {
-				r.heldStart = nil
-			}
-			t.publish(r)
-		}
-	})
 }
 
 // release ends the record's wait.

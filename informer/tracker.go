@@ -18,12 +18,13 @@ const maxUnlisted = 4096
 //
 // This file takes news in, and publish.go decides when to pass it on.
 type tracker struct {
-	cache     pleg.Cache
-	clock     clock.Clock
-	filter    filter
-	store     *store
-	queue     *queue
-	processes *processes // nil unless they are wanted
+	cache  pleg.Cache
+	clock  clock.Clock
+	filter filter
+	store  *store
+	queue  *queue
+	// requestProcess asks the generator for a container's process. It is nil unless those are wanted.
+	requestProcess func(containerID string)
 	// deadlineSet is signalled when a record begins to wait.
 	deadlineSet signal
 

@@ -26,8 +26,8 @@ type Options struct {
 	// its late answer is used. The default is 2s.
 	InspectTimeout time.Duration
 
-	// CallTimeout is when a list or status call is cancelled. The default is
-	// 2m, as in the kubelet.
+	// CallTimeout is when a list or status call is cancelled, unless that status waits
+	// in a queue that still moves. The default is 2m, as in the kubelet.
 	CallTimeout time.Duration
 
 	// HealthThreshold is how long the runtime may fail as a whole before
@@ -39,8 +39,8 @@ type Options struct {
 	// An eighth is kept for changes that have only just come. The default is 32.
 	Window int
 
-	// MaxCalls caps the status calls in flight, stuck and abandoned ones
-	// included. The default is 16 times Window.
+	// MaxCalls caps the calls in flight but for the list and the stream, stuck and
+	// abandoned ones included. The default is 64 times Window.
 	MaxCalls int
 
 	// SubscriberBuffer is how many events wait for a subscriber before its

@@ -47,7 +47,7 @@ const (
 	CallGetContainerEvents Call = "GetContainerEvents"
 )
 
-// CallListContainerStats is how containerd's shims are asked, while its list is blocked.
+// CallListContainerStats is how containerd's shims are asked, while its first list is blocked.
 const CallListContainerStats Call = "ListContainerStats"
 
 // CallUpdateContainerResources is the call that an update guard watches.

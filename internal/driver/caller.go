@@ -2,20 +2,13 @@ package driver
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
-	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
-
-	"github.com/plegkit/plegkit/internal/calls/safely"
 	"github.com/plegkit/plegkit/internal/engine"
-	"github.com/plegkit/plegkit/internal/engine/inspections"
-	"github.com/plegkit/plegkit/internal/engine/lists"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/runtimes/extras"
 	"github.com/plegkit/plegkit/internal/runtimes/lease"
-	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -23,29 +16,40 @@ import (
 // time, as nobody steps a fake clock while stopping.
 const returnGrace = 500 * time.Millisecond
 
-// caller makes the machine's calls. Its methods run on the machine's goroutine.
+// caller gives each of the machine's calls a goroutine and a context. Its methods run on
+// the machine's goroutine, but for those that a call's goroutine is given.
 type caller struct {
-	runtime pleg.Runtime
-	stream  *lease.Holder
-	finder  *extras.Finder
-	version versionCheck
-	config  engine.Config
-	mailbox *mailbox
+	runtime    pleg.Runtime
+	stream     *lease.Holder
+	finder     *extras.Finder
+	pidClients *pidClients
+	config     engine.Config
+	mailbox    *mailbox
 
 	// ctx is Run's, from which every call descends.
 	ctx       context.Context
 	cancelAll context.CancelFunc
-	cancels   map[step.CallID]context.CancelFunc
+	// cancels holds one for each call, until the machine cancels it or is told of its end.
+	cancels map[step.CallID]context.CancelFunc
+	// streamCall is the latest OpenStream.
+	streamCall step.CallID
 	// running counts the goroutines of calls, and one more until end. Unlike a
 	// WaitGroup, it can be given up on without leaving a goroutine behind.
-	running  atomic.Int64
+	running atomic.Int64
+	// returned is closed when running reaches zero.
 	returned chan struct{}
 }
 
 func newCaller(runtime pleg.Runtime, events pleg.EventRuntime, config engine.Config, mailbox *mailbox) *caller {
+	finder := extras.NewFinder(runtime)
 	c := &caller{
-		runtime: runtime, finder: extras.NewFinder(runtime), config: config, mailbox: mailbox,
-		cancels: map[step.CallID]context.CancelFunc{}, returned: make(chan struct{}),
+		runtime:    runtime,
+		finder:     finder,
+		pidClients: &pidClients{finder: finder, mailbox: mailbox},
+		config:     config,
+		mailbox:    mailbox,
+		cancels:    map[step.CallID]context.CancelFunc{},
+		returned:   make(chan struct{}),
 	}
 	c.stream = lease.NewHolder(events, lease.Options{AllowShared: config.AllowSharedStream, Disable: config.DisableStreamLease, Spawn: c.spawn})
 	return c
@@ -82,26 +86,23 @@ func (c *caller) spawn(work func()) {
 	}()
 }
 
-func (c *caller) callContext(id step.CallID) context.Context {
-	ctx, cancel := context.WithCancel(c.ctx)
-	c.cancels[id] = cancel
-	return ctx
-}
-
 func (c *caller) do(call step.Call) {
+	if call.Kind == step.Cancel {
+		c.cancel(call.ID)
+		return
+	}
+	ctx, cancel := context.WithCancel(c.ctx)
+	c.cancels[call.ID] = cancel
 	switch call.Kind {
 	case step.List:
-		c.startList(call.ID, call.Pod.UID)
-	case step.Inspect:
-		c.startInspection(call.ID, call.Pod, call.Container)
-	case step.Cancel:
-		c.cancel(call.ID)
+		c.spawn(func() { c.list(ctx, call) })
 	case step.OpenStream:
-		c.startStream()
+		c.streamCall = call.ID
+		c.spawn(func() { c.holdStream(ctx) })
 	case step.Watch:
-		c.startWatch(call.ID, call.Container.ID)
-	case step.Survey:
-		c.startSurvey(call.ID, call.Known)
+		c.spawn(func() { c.watch(ctx, call) })
+	default:
+		c.spawn(func() { c.ask(ctx, call) })
 	}
 }
 
@@ -120,58 +121,7 @@ func (c *caller) release(inputs *engine.Inputs) {
 	for i := range inputs.Lists {
 		c.cancel(inputs.Lists[i].ID)
 	}
-	for i := range inputs.Surveys {
-		c.cancel(inputs.Surveys[i].ID)
+	if inputs.News.Ended != nil {
+		c.cancel(c.streamCall)
 	}
-}
-
-func (c *caller) startList(id step.CallID, podUID string) {
-	ctx := c.callContext(id)
-	c.spawn(func() {
-		result := lists.Result{ID: id}
-		result.Err = safely.Call(func() error { return c.list(ctx, podUID, &result) })
-		if result.Err != nil {
-			c.version.expire()
-		}
-		c.mailbox.post(func(in *engine.Inputs) { in.Lists = append(in.Lists, result) })
-	})
-}
-
-func (c *caller) list(ctx context.Context, podUID string, result *lists.Result) (err error) {
-	// Empty filters, as the kubelet sends. For a nil one cri-dockerd adds leftovers that it cannot inspect.
-	sandboxFilter, containerFilter := &runtimeapi.PodSandboxFilter{}, &runtimeapi.ContainerFilter{}
-	if podUID != "" {
-		selector := map[string]string{reply.PodUIDLabel: podUID}
-		sandboxFilter.LabelSelector, containerFilter.LabelSelector = selector, selector
-	}
-	start := c.config.Clock.Now()
-	if result.Sandboxes, err = c.runtime.ListPodSandbox(c.finder.Context(ctx), sandboxFilter); err != nil {
-		return err
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	// A runtime that is saturated is spared the question.
-	if c.config.Clock.Since(start) < c.config.InspectTimeout {
-		c.askVersionIfDue()
-	}
-	c.mailbox.post(func(in *engine.Inputs) { in.SandboxesListed = append(in.SandboxesListed, result.ID) })
-	result.Containers, err = c.runtime.ListContainers(ctx, containerFilter)
-	return err
-}
-
-func (c *caller) startInspection(id step.CallID, pod pleg.PodRef, container pleg.ContainerRef) {
-	ctx := c.callContext(id)
-	c.spawn(func() {
-		answer := inspections.Answer{ID: id}
-		answer.Status, answer.Err = reply.ReadStatus(ctx, c.runtime, container)
-		if hook := c.config.StatusHook; hook != nil && answer.Err == nil && !container.Sandbox {
-			var err error
-			answer.HookResult, err = safely.Result(func() (any, error) { return hook(ctx, pod, answer.Container) })
-			if err != nil {
-				answer.Err, answer.HookFailed = fmt.Errorf("status hook: %w", err), true
-			}
-		}
-		c.mailbox.post(func(in *engine.Inputs) { in.Answers = append(in.Answers, answer) })
-	})
 }

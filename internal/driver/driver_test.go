@@ -63,10 +63,10 @@ func TestTheWindowNarrowsWhenOnlyContainerStatusIsSaturated(t *testing.T) {
 		runtime.AddPods(200, 1)
 		generator := start(t, runtime)
 
-		time.Sleep(150 * time.Second)
+		time.Sleep(20 * time.Second)
 		assert.Equal(t, 8, generator.Health().Inspections.Window)
 
-		time.Sleep(100 * time.Second)
+		time.Sleep(230 * time.Second)
 		calls := runtime.Calls(pleg.CallContainerStatus)
 		assert.Equal(t, 200, calls.Total)
 		assert.Less(t, calls.Peak, 3*32)

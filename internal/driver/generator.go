@@ -13,15 +13,18 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/plegkit/plegkit/cache"
+	"github.com/plegkit/plegkit/internal/calls/safely"
 	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/internal/options/validate"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
 	"github.com/plegkit/plegkit/pleg"
 )
 
 type generator struct {
 	clock       clock.Clock
+	critical    func(*pleg.PodStatus) bool
 	mailbox     *mailbox
 	caller      *caller
 	cache       pleg.Cache
@@ -47,7 +50,7 @@ func New(runtime pleg.Runtime, events pleg.EventRuntime, options pleg.Options) (
 		return nil, err
 	}
 
-	g := &generator{clock: config.Clock, mailbox: newMailbox(), observers: &observers{}}
+	g := &generator{clock: config.Clock, critical: config.Critical, mailbox: newMailbox(), observers: &observers{}}
 	g.caller = newCaller(runtime, events, config, g.mailbox)
 	g.cache, g.cacheWriter = cache.New(cache.Options{
 		Clock: config.Clock,
@@ -96,11 +99,29 @@ func (g *generator) step(ctx context.Context) time.Time {
 		return time.Time{}
 	}
 	g.caller.release(inputs)
+	inputs.InformerWantsPIDs = g.caller.pidClients.anyAsksRuntime()
 	ready := g.advance(inputs)
-	// Logs and observers are the embedder's code. If it blocks, health still answers.
-	logStep(klog.FromContext(ctx), ready)
+	// The rest is the embedder's code. If it blocks, health still answers.
+	logger := klog.FromContext(ctx)
+	logStep(logger, ready)
+	g.rank(logger, ready.Ranks)
 	g.observers.tell(ready)
+	g.caller.pidClients.tell(ready.Processes)
 	return ready.Wake
+}
+
+// rank puts each pod to the Critical option, and tells the machine of a new answer.
+func (g *generator) rank(logger klog.Logger, ranks []step.Rank) {
+	for _, rank := range ranks {
+		pod := rank.Pod
+		critical, err := safely.Result(func() (bool, error) { return g.critical(pod), nil })
+		if err != nil {
+			logger.Error(err, "The Critical option panicked", "pod", klog.KRef(pod.Namespace, pod.Name), "podUID", pod.UID)
+		}
+		if critical != rank.Critical {
+			g.mailbox.post(func(in *engine.Inputs) { in.Ranks = append(in.Ranks, step.Rank{Pod: pod, Critical: critical}) })
+		}
+	}
 }
 
 // advance holds the lock throughout, so that a report never runs ahead of the cache.
@@ -150,6 +171,9 @@ func (g *generator) Health() pleg.Report {
 }
 
 func (g *generator) Observe(ctx context.Context, observer pleg.Observer) {
+	if client := extras.PIDClientOf(ctx); client != nil {
+		g.caller.pidClients.add(ctx, client)
+	}
 	g.observers.add(ctx, observer)
 }
 

@@ -31,6 +31,8 @@ func (h *history) add(ready *step.Ready) {
 }
 
 func (h *history) describe(report *pleg.Report) {
-	report.Lists.Recent, report.Events.Recent = slices.Clone(h.lists), slices.Clone(h.events)
-	report.Inspections.Recent, report.Inspections.Timeouts = slices.Clone(h.inspections), h.timeouts
+	report.Lists.Recent = slices.Clone(h.lists)
+	report.Events.Recent = slices.Clone(h.events)
+	report.Inspections.Recent = slices.Clone(h.inspections)
+	report.Inspections.Timeouts = h.timeouts
 }

@@ -68,7 +68,8 @@ func (m *mailbox) request(request engine.Request) {
 
 func (m *mailbox) signal(signal signals.Signal) {
 	m.post(func(in *engine.Inputs) {
-		news, key := &in.News, signalKey{signal.Source, signal.ContainerID}
+		news := &in.News
+		key := signalKey{signal.Source, signal.ContainerID}
 		position, found := m.signalAt[key]
 		switch {
 		case found:
@@ -93,7 +94,8 @@ func (m *mailbox) signal(signal signals.Signal) {
 func (m *mailbox) take() *engine.Inputs {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.taken, m.inputs = m.inputs, engine.Inputs{}
+	m.taken = m.inputs
+	m.inputs = engine.Inputs{}
 	clear(m.requestAt)
 	clear(m.signalAt)
 	return &m.taken
@@ -103,5 +105,7 @@ func (m *mailbox) take() *engine.Inputs {
 func (m *mailbox) close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.closed, m.inputs, m.taken = true, engine.Inputs{}, engine.Inputs{}
+	m.closed = true
+	m.inputs = engine.Inputs{}
+	m.taken = engine.Inputs{}
 }

@@ -40,21 +40,25 @@ func (o *observers) tell(ready *step.Ready) {
 	registered := o.live()
 	o.mu.Unlock()
 	for _, r := range registered {
-		to := r.observer
-		each(to.ExitSeen, ready.Exits)
-		each(to.HintReceived, ready.SignalAges)
-		each(to.StreamChanged, ready.StreamChanges)
-		each(to.InspectDone, ready.Inspected)
-		each(to.ListDone, ready.Listed)
-		each(to.InspectTimedOut, ready.TimedOut)
-		for i := 0; to.EventPublished != nil && i < len(ready.Pods); i++ {
-			for _, event := range ready.Pods[i].Events {
-				to.EventPublished(event, ready.Pods[i].Delay)
-			}
+		Tell(r.observer, ready)
+	}
+}
+
+// Tell passes a step's outputs to one observer.
+func Tell(to *pleg.Observer, ready *step.Ready) {
+	each(to.ExitSeen, ready.Exits)
+	each(to.HintReceived, ready.SignalAges)
+	each(to.StreamChanged, ready.StreamChanges)
+	each(to.InspectDone, ready.Inspected)
+	each(to.ListDone, ready.Listed)
+	each(to.InspectTimedOut, ready.TimedOut)
+	for i := 0; to.EventPublished != nil && i < len(ready.Pods); i++ {
+		for _, event := range ready.Pods[i].Events {
+			to.EventPublished(event, ready.Pods[i].Delay)
 		}
-		if to.HealthChanged != nil && ready.Health != "" {
-			to.HealthChanged(ready.Health)
-		}
+	}
+	if to.HealthChanged != nil && ready.Health != "" {
+		to.HealthChanged(ready.Health)
 	}
 }
 

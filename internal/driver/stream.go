@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"context"
 	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -12,22 +13,17 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// startStream never waits for the machine, since a slow reader hangs containerd.
-func (c *caller) startStream() {
-	c.spawn(func() {
-		err := c.stream.Hold(c.ctx, lease.Handler{
-			Opened: func() {
-				c.mailbox.post(func(in *engine.Inputs) { in.News.Opened = true })
-			},
-			Event: func(event *runtimeapi.ContainerEventResponse) {
-				c.mailbox.signal(signalOf(event, c.config.Clock.Now()))
-			},
-		})
-		if !reply.StreamUnsupported(err, false) {
-			c.version.expire()
-		}
-		c.mailbox.post(func(in *engine.Inputs) { in.News.Ended = err })
+// holdStream never waits for the machine, since a slow reader hangs containerd.
+func (c *caller) holdStream(ctx context.Context) {
+	err := c.stream.Hold(ctx, lease.Handler{
+		Opened: func() {
+			c.mailbox.post(func(in *engine.Inputs) { in.News.Opened = true })
+		},
+		Event: func(event *runtimeapi.ContainerEventResponse) {
+			c.mailbox.signal(signalOf(event, c.config.Clock.Now()))
+		},
 	})
+	c.mailbox.post(func(in *engine.Inputs) { in.News.Ended = err })
 }
 
 func signalOf(event *runtimeapi.ContainerEventResponse, now time.Time) signals.Signal {
@@ -45,7 +41,8 @@ func signalOf(event *runtimeapi.ContainerEventResponse, now time.Time) signals.S
 	case runtimeapi.ContainerEventType_CONTAINER_STARTED_EVENT:
 		signal.Kinds = signals.Started
 	case runtimeapi.ContainerEventType_CONTAINER_STOPPED_EVENT:
-		signal.Kinds, signal.Notice = signals.Stopped, noticeOf(event)
+		signal.Kinds = signals.Stopped
+		signal.Notice = noticeOf(event)
 	case runtimeapi.ContainerEventType_CONTAINER_DELETED_EVENT:
 		signal.Kinds = signals.Deleted
 	default:
@@ -56,10 +53,11 @@ func signalOf(event *runtimeapi.ContainerEventResponse, now time.Time) signals.S
 
 // noticeOf keeps what a stop event says of its own container.
 func noticeOf(event *runtimeapi.ContainerEventResponse) *pleg.ExitNotice {
-	id, sandbox := event.GetContainerId(), event.GetPodSandboxStatus()
+	id := event.GetContainerId()
 	if id == "" {
 		return nil
 	}
+	sandbox := event.GetPodSandboxStatus()
 	pod := sandbox.GetMetadata()
 	notice := &pleg.ExitNotice{
 		Source: pleg.ExitSeenByStream, Sandbox: sandbox,
@@ -68,7 +66,8 @@ func noticeOf(event *runtimeapi.ContainerEventResponse) *pleg.ExitNotice {
 	}
 	for _, status := range event.GetContainersStatuses() {
 		if status.GetId() == id {
-			notice.Status, notice.Container.Name = status, status.GetMetadata().GetName()
+			notice.Status = status
+			notice.Container.Name = status.GetMetadata().GetName()
 			notice.Exit = reply.ExitOf(status)
 		}
 	}

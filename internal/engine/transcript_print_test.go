@@ -44,6 +44,9 @@ func (r *replay) step(inputs *Inputs) {
 		case step.Inspect:
 			r.calls[call.Container.ID] = call.ID
 			p.line("call %d: status %s", call.ID, call.Container.ID)
+		case step.ReadVersion:
+			r.versionCall = call.ID
+			p.line("call %d: version", call.ID)
 		case step.Cancel:
 			p.line("call %d: cancel", call.ID)
 		case step.OpenStream:

@@ -15,7 +15,6 @@ import (
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/engine/inspections"
 	"github.com/plegkit/plegkit/internal/engine/lists"
 	"github.com/plegkit/plegkit/internal/engine/signals"
 	"github.com/plegkit/plegkit/internal/engine/step"
@@ -35,6 +34,7 @@ import (
 //	sandboxes-listed
 //	list POD/ID:STATE... | list error
 //	status ID STATE [EXIT-CODE] | status ID not-found | status ID error
+//	version NAME VERSION
 //	relist POD | reinspect POD | reader POD
 //	stream opened | stream ended
 //	signal POD/ID started|stopped|deleted
@@ -53,7 +53,8 @@ type replay struct {
 	// now and wake count from the start.
 	now, wake time.Duration
 	// calls holds the latest call about each container, and under "" the latest list.
-	calls map[string]step.CallID
+	calls       map[string]step.CallID
+	versionCall step.CallID
 }
 
 func (r *replay) run(d *datadriven.TestData) string {
@@ -106,11 +107,14 @@ func (r *replay) number(text string) int {
 func (r *replay) parse(words []string, in *Inputs) {
 	switch words[0] {
 	case "sandboxes-listed":
-		in.SandboxesListed = append(in.SandboxesListed, r.calls[""])
+		in.SandboxLists = append(in.SandboxLists, SandboxList{ID: r.calls[""]})
 	case "list":
 		in.Lists = append(in.Lists, r.listResult(words[1:]))
 	case "status":
 		in.Answers = append(in.Answers, r.answer(words[1], words[2], words[3:]))
+	case "version":
+		version := &runtimeapi.VersionResponse{RuntimeName: words[1], RuntimeVersion: words[2]}
+		in.Answers = append(in.Answers, step.Answer{ID: r.versionCall, Version: version})
 	case "relist", "reinspect":
 		in.Requests = append(in.Requests, Request{PodUID: words[1], Relist: true, Reinspect: words[0] == "reinspect"})
 	case "reader":
@@ -152,9 +156,9 @@ func (r *replay) listResult(items []string) lists.Result {
 	return result
 }
 
-func (r *replay) answer(id, state string, exitCode []string) inspections.Answer {
+func (r *replay) answer(id, state string, exitCode []string) step.Answer {
 	require.Contains(r.t, r.calls, id, "no call asked about it")
-	answer := inspections.Answer{ID: r.calls[id]}
+	answer := step.Answer{ID: r.calls[id]}
 	switch {
 	case state == "not-found":
 		answer.Err = status.Error(codes.NotFound, "no such id")

@@ -105,7 +105,7 @@ func TestOneHugePodThatHangsHoldsNobodyUp(t *testing.T) {
 			n.pass(70 * time.Second)
 			n.requireOnTime(pod)
 		}
-		assert.LessOrEqual(t, n.gen.Health().Inspections.InFlight, 16*window/4)
+		assert.LessOrEqual(t, n.gen.Health().Inspections.InFlight, maxCalls/4)
 	})
 }
 
@@ -207,7 +207,7 @@ func TestRetriesDoNotLeakAllTheCalls(t *testing.T) {
 		n.inject(fake.Match{ID: deaf.ID()}, fake.Fault{Hang: true, IgnoreContext: true})
 		deaf.Exit(1)
 		n.pass(10 * time.Minute)
-		assert.Equal(t, 16*2/4, n.gen.Health().Inspections.Abandoned)
+		assert.Equal(t, 64*2/2, n.gen.Health().Inspections.Abandoned)
 
 		n.inject(fake.Match{ID: once.ID()}, fake.Fault{Hang: true, Times: 1})
 		once.Exit(1)
@@ -218,7 +218,7 @@ func TestRetriesDoNotLeakAllTheCalls(t *testing.T) {
 func TestAHookThatLeaksEveryCallIsNamed(t *testing.T) {
 	onContainerd(t, func(t *testing.T, n *node) {
 		other := n.AddPods(1, 1)[0]
-		n.settleWith(pleg.Options{StatusHook: func(_ context.Context, pod pleg.PodRef, _ *runtimeapi.ContainerStatus) (any, error) {
+		n.settleWith(pleg.Options{MaxCalls: 512, StatusHook: func(_ context.Context, pod pleg.PodRef, _ *runtimeapi.ContainerStatus) (any, error) {
 			if pod.UID != other.UID() {
 				<-t.Context().Done()
 			}
@@ -248,7 +248,7 @@ func TestALeakedCallDoesNotHideALaterChange(t *testing.T) {
 		deaf := fake.Fault{Hang: true, IgnoreContext: true, Times: 1}
 		n.stick(pod, app.ID(), deaf)
 		n.pass(callTimeout + threshold)
-		for i := range 16*window/4 + 10 {
+		for i := range 4*window + 10 {
 			uid := fmt.Sprint("gone-", i)
 			n.inject(fake.Match{PodUID: uid, Calls: []pleg.Call{pleg.CallContainerStatus}}, deaf)
 			gone := n.AddPod(fake.PodSpec{UID: uid, Containers: []fake.ContainerSpec{{}}})
@@ -256,7 +256,7 @@ func TestALeakedCallDoesNotHideALaterChange(t *testing.T) {
 			gone.Remove()
 		}
 		n.after(n.nextList())
-		require.Greater(t, n.gen.Health().Inspections.Abandoned, 16*window/4)
+		require.Greater(t, n.gen.Health().Inspections.Abandoned, 4*window)
 
 		n.requireOnTime(pod)
 	})

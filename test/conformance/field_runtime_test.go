@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"sync"
 	"testing"
 	"time"
@@ -12,11 +11,8 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
-	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 	"k8s.io/klog/v2"
@@ -24,6 +20,7 @@ import (
 	"github.com/plegkit/plegkit/cri"
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 // Faults seen in the field, in the runtime as a whole.
@@ -31,22 +28,9 @@ import (
 // overGRPC has the generator reach the fake through the real client and server.
 func (n *node) overGRPC() {
 	n.t.Helper()
-	client, err := cri.New(n.dial(), cri.Options{})
+	client, err := cri.New(fakenode.Connect(n.t, n.Runtime), cri.Options{})
 	require.NoError(n.t, err)
 	n.spy.EventRuntime = client
-}
-
-// dial serves the fake, and returns a connection to it.
-func (n *node) dial() *grpc.ClientConn {
-	n.t.Helper()
-	listener := bufconn.Listen(1 << 20)
-	n.t.Cleanup(n.Serve(listener).Close)
-	conn, err := grpc.NewClient("passthrough:///fake",
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
-	require.NoError(n.t, err)
-	n.t.Cleanup(func() { assert.NoError(n.t, conn.Close()) })
-	return conn
 }
 
 // k8s#45419: the kubelet reported an age of 2562047h.

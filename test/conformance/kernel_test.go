@@ -171,7 +171,7 @@ func TestTheReportSaysWhyContainersAreNotWatched(t *testing.T) {
 		k.change(func() { clear(k.refuse) })
 		n.pass(time.Minute)
 		assert.Equal(t, 2, n.gen.Health().Processes.Watched, "only a lack of descriptors passes")
-		assert.Equal(t, 5+3, n.Calls(pleg.CallContainerStatus).Verbose)
+		assert.Equal(t, 5, n.Calls(pleg.CallContainerStatus).Verbose)
 
 		containers[0].Exit(1)
 		assert.Equal(t, types{died}, n.after(n.prompt()).types())
@@ -245,21 +245,4 @@ func TestTheCulpritIsNamedFromAColdStart(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestAGeneratorWithExitsToReportAsksOneShimAtATime(t *testing.T) {
-	onEachContainerd(t, func(t *testing.T, n *node) {
-		pods := n.AddPods(100, 1)
-		n.settleWithKernel()
-		n.Inject(fake.Match{Calls: []pleg.Call{pleg.CallListContainerStats}}, fake.Fault{Delay: 8 * time.Millisecond})
-		t.Cleanup(pods[99].Sandbox().StopShim())
-		t.Cleanup(pods[7].Container("app").HoldLock())
-		n.gen.RequestRelist(pods[7].Ref().UID)
-		n.after(25 * time.Second)
-
-		assert.Equal(t, pods[99].Sandbox().ID(), n.problem(pleg.ReasonShimStuck).Container.ID)
-		calls := n.Calls(pleg.CallListContainerStats)
-		assert.Equal(t, len(pods), calls.Total)
-		assert.LessOrEqual(t, calls.Peak, 2, "the stuck one, and one more")
-	})
 }

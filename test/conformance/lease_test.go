@@ -13,6 +13,7 @@ import (
 
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/fakenode"
 )
 
 // On containerd 2 the stream is a lease, so that a stopped process cannot hang it.
@@ -110,7 +111,7 @@ func TestAStoppedProcessLetsThePodsGoOnWithinAMinute(t *testing.T) {
 func (n *node) removeOverCRI(container *fake.Container) error {
 	ctx, cancel := context.WithTimeout(n.t.Context(), time.Hour)
 	defer cancel()
-	_, err := runtimeapi.NewRuntimeServiceClient(n.dial()).RemoveContainer(ctx, &runtimeapi.RemoveContainerRequest{ContainerId: container.ID()})
+	_, err := runtimeapi.NewRuntimeServiceClient(fakenode.Connect(n.t, n.Runtime)).RemoveContainer(ctx, &runtimeapi.RemoveContainerRequest{ContainerId: container.ID()})
 	return err
 }
 

@@ -27,6 +27,7 @@ const (
 	threshold      = 3 * time.Minute
 	maxBackoff     = 30 * time.Second
 	window         = 32
+	maxCalls       = 64 * window
 
 	// slack is how long "at once" may take.
 	slack = 250 * time.Millisecond

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -27,10 +28,15 @@ type spy struct {
 func (s *spy) enter(ctx context.Context, id string) (leave func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.asked = append(s.asked, id)
+	// A call for a PID may be out beside a plain one.
+	if extras.VerboseFor(ctx, id) != nil {
+		id += ", verbose"
+	}
 	if earlier := s.out[id]; earlier != nil {
 		assert.Error(s.t, earlier.Err(), "a second uncancelled call for %s", id)
 	}
-	s.out[id], s.asked = ctx, append(s.asked, id)
+	s.out[id] = ctx
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -97,3 +97,17 @@ func TestNoSweepWhenTheSandboxListIsSlowToo(t *testing.T) {
 		assert.Zero(t, calls().Total)
 	})
 }
+
+func TestARuntimeThatStandsStillHasNoCulprit(t *testing.T) {
+	onEachContainerd(t, func(t *testing.T, n *node) {
+		n.AddPods(10, 2)
+		n.settle()
+		n.inject(containerList, hang)
+		n.inject(statusCalls, hang)
+		n.inject(only("Version"), hang)
+		n.pass(n.nextList() + 15*time.Second)
+
+		require.NotEmpty(t, n.problem(pleg.ReasonStatusStuck).Container.ID)
+		assert.Zero(t, n.problem(pleg.ReasonListBlocked).Container)
+	})
+}

@@ -20,38 +20,41 @@ type kernel struct {
 	watches map[step.CallID]*item
 }
 
-// process is what the kernel knows of a container.
-type process struct {
+// kernelView is what the kernel knows of a container.
+type kernelView struct {
 	// watch is set from a watch's call to its cancellation, and watched once it works.
 	watch   step.CallID
 	watched bool
+	// refused is set if the watcher has turned it down for good.
+	refused bool
+	pid     int
 	// exitedAt is when it exited, and signalledAt when the engine was told.
 	exitedAt, signalledAt time.Time
 }
 
 func (s *sim) configureKernel() {
 	s.kernel.watches = map[step.CallID]*item{}
-	if s.storm == nil && s.chance(0.5) {
+	if s.chance(0.5) {
 		s.config.ProcessWatcher = s.kernel
 	}
 }
 
-func (s *sim) startWatch(id step.CallID, container pleg.ContainerRef) {
-	item := s.node.byID[container.ID]
-	if item.watch != 0 || item.sandbox || s.config.ProcessWatcher == nil {
-		s.fail(doNoHarm, item.pod.uid, "%s is watched twice, or for no reason", item.id)
+func (s *sim) startWatch(request step.Call) {
+	item := s.node.byID[request.Container.ID]
+	if item.watch != 0 || item.sandbox || s.config.ProcessWatcher == nil || request.Process.PID != item.pid {
+		s.fail(doNoHarm, item.pod.uid, "%s is watched twice, for no reason, or by another's PID", item.id)
 	}
-	item.watch, s.kernel.watches[id] = id, item
-	took := s.latency()
-	if item.fault != nil {
-		took += max(0, item.fault.until.Sub(s.now))
-	}
-	s.after(took, func() {
-		result := processes.Result{ID: id}
+	item.watch = request.ID
+	s.kernel.watches[request.ID] = item
+	s.after(s.upTo(usualLatency), func() {
+		result := processes.Result{ID: request.ID, ContainerID: item.id}
 		switch {
-		case item.watch != id:
-		case item.stage > running || s.down() || s.chance(0.1):
-			result.Err, result.Transient = &pleg.UnwatchedError{Reason: pleg.UnwatchedNoPID, Err: errors.New("no PID")}, s.chance(0.5)
+		case item.watch != request.ID:
+		case item.stage > running || s.chance(0.05):
+			item.refused = true
+			result.Err = &pleg.UnwatchedError{Reason: pleg.UnwatchedNotVisible, Err: errors.New("no such process")}
+		case s.active() && s.chance(0.1):
+			result.Err = &pleg.UnwatchedError{Reason: pleg.UnwatchedNoDescriptors, Err: errors.New("too many")}
 		default:
 			item.watched = true
 			s.signalExit(item)
@@ -61,14 +64,11 @@ func (s *sim) startWatch(id step.CallID, container pleg.ContainerRef) {
 	})
 }
 
-// cancelWatch returns false if the call is not a watch.
-func (s *sim) cancelWatch(id step.CallID) bool {
+func (s *sim) cancelWatch(id step.CallID) {
 	item := s.kernel.watches[id]
-	if item != nil {
-		item.watch, item.watched = 0, false
-		delete(s.kernel.watches, id)
-	}
-	return item != nil
+	item.watch = 0
+	item.watched = false
+	delete(s.kernel.watches, id)
 }
 
 // exitProcess ends a container's process, which the runtime notices only after a while.
@@ -88,7 +88,8 @@ func (s *sim) exitProcess(item *item) {
 }
 
 func (s *sim) signalExit(item *item) {
-	if !item.watched || item.exitedAt.IsZero() {
+	// Storms count calls, so there the watches are only set up.
+	if !item.watched || item.exitedAt.IsZero() || s.storm != nil {
 		return
 	}
 	if s.chance(0.1) {
@@ -102,6 +103,7 @@ func (s *sim) signalExit(item *item) {
 		} else {
 			s.tally["late kernel signals"]++
 		}
+		s.allowCalls(item.pod, chaseCalls)
 		s.log(item.pod.uid, "the kernel signals %s's exit", item.id)
 		notice := &pleg.ExitNotice{Source: pleg.ExitSeenByKernel, Container: pleg.ContainerRef{ID: item.id}}
 		s.inputs.News.Signals = append(s.inputs.News.Signals, signals.Signal{Source: signals.FromKernel, ContainerID: item.id, Kinds: signals.Stopped, Notice: notice})

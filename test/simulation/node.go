@@ -63,6 +63,10 @@ type pod struct {
 	reinspections []moment
 	// listedAt is the start of the latest covering list that the engine was given.
 	listedAt time.Time
+	// callsLeft is how many more status calls its changes and requests account for.
+	callsLeft int
+	// touchedAt is when it last changed, or was signalled or asked about.
+	touchedAt time.Time
 }
 
 // moment is a time, and the order within it.
@@ -81,7 +85,9 @@ type item struct {
 	reached [gone + 1]moment
 	prone   bool
 	fault   *fault
-	process
+	kernelView
+	// announcedEarly is set once the stream has told of an exit that is yet to come.
+	announcedEarly bool
 
 	// listed is rebuilt at each change, as replies are read-only.
 	listedSandbox   *runtimeapi.PodSandbox
@@ -159,6 +165,7 @@ func (s *sim) addItem(pod *pod, sandbox bool, first stage) *item {
 		prefix = "s"
 	}
 	added := &item{id: prefix + strconv.Itoa(len(s.node.items)), pod: pod, sandbox: sandbox, prone: pod.prone && s.chance(0.6)}
+	added.pid = len(s.node.items) + 1
 	pod.items = append(pod.items, added)
 	s.node.items = append(s.node.items, added)
 	s.node.byID[added.id] = added
@@ -193,6 +200,8 @@ func (s *sim) churn() {
 		}
 	case item.stage == running && s.chance(0.5):
 		s.exitProcess(item)
+	case item.stage == running && s.chance(0.3):
+		s.announceExitEarly(item)
 	case item.stage == running:
 		s.advance(item, pick(s, []stage{exited, exited, exited, unknown, gone}))
 	case item.stage == unknown:
@@ -212,7 +221,9 @@ func (s *sim) removeEverything() {
 }
 
 func (s *sim) advance(item *item, to stage) {
-	item.stage, item.reached[to] = to, s.moment()
+	item.stage = to
+	item.reached[to] = s.moment()
+	s.allowCalls(item.pod, callsPerChange*len(item.pod.live())+callsPerChange+rechecks)
 	s.log(item.pod.uid, "%s is %v", item.id, to)
 
 	if to >= exited && item.exitedAt.IsZero() {

@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -26,10 +25,8 @@ const (
 	doNoHarm          = "Do no harm to the runtime"
 	nothingLeftBehind = "Nothing left behind"
 	healthRules       = "Health"
+	agentRules        = "Handlers and lookups"
 )
-
-// listsInASecond is what pacing allows at most: a burst, and a second's refill.
-const listsInASecond = 105
 
 type oracle struct {
 	// origins holds, for each status that the runtime made, where it came from.
@@ -85,10 +82,12 @@ func (s *sim) noteDelivered(inputs *engine.Inputs) {
 	for _, answer := range inputs.Answers {
 		inspection := s.runtime.calls[answer.ID]
 		delete(s.runtime.calls, answer.ID)
-		if inspection.cancelled {
+		if inspection.cancelled || inspection.item == nil {
 			continue
 		}
-		inspection.item.uncancelled = nil
+		if inspection.item.uncancelled == inspection {
+			inspection.item.uncancelled = nil
+		}
 		switch {
 		case answer.Err != nil && status.Code(answer.Err) != codes.NotFound:
 		case inspection.item.sandbox:
@@ -226,39 +225,6 @@ func (s *sim) checkBacklogs() {
 	}
 }
 
-func (s *sim) checkListMayStart(list *call) {
-	for _, other := range s.runtime.calls {
-		if other.item == nil && !other.cancelled {
-			s.fail(doNoHarm, "", "list %d is stacked on another", list.id)
-		}
-	}
-	starts := slices.DeleteFunc(s.oracle.listStarts, func(t time.Time) bool { return s.now.Sub(t) > time.Second })
-	s.oracle.listStarts = append(starts, s.now) //nolint:gocritic // The old starts are dropped on purpose.
-	if len(s.oracle.listStarts) > listsInASecond {
-		s.fail(doNoHarm, "", "lists are sent in a loop")
-	}
-}
-
-func (s *sim) checkInspectionMayStart(inspection *call) {
-	item := inspection.item
-	if item.uncancelled != nil {
-		s.fail(doNoHarm, item.pod.uid, "%s has two calls out", item.id)
-	}
-	s.checkNodeIsNotQuiet(item)
-	all, young := 1, 1
-	for _, other := range s.runtime.calls {
-		if other.item != nil {
-			all++
-			if !other.cancelled && s.now.Sub(other.sent.at) < inspectTimeout {
-				young++
-			}
-		}
-	}
-	if all > s.config.MaxCalls || young > s.config.Window {
-		s.fail(doNoHarm, "", "%d calls are out, %d of them not yet stuck", all, young)
-	}
-}
-
 func (s *sim) checkHealth() {
 	state, err := s.machine.Verdict(s.now)
 	if s.storm != nil {
@@ -279,7 +245,7 @@ func (s *sim) checkHealth() {
 		}
 	case state == pleg.HealthHealthy:
 		for _, call := range s.runtime.calls {
-			if call.item != nil && !call.cancelled && s.now.Sub(call.sent.at) >= inspectTimeout {
+			if call.item != nil && call.item.uncancelled == call && call.item.stage != gone && s.now.Sub(call.sent.at) >= inspectTimeout {
 				s.fail(healthRules, "", "the node is called healthy while a status is stuck")
 			}
 		}

@@ -73,7 +73,7 @@ func (s *sim) expectStuckError(inspection *call) {
 		}
 		item.wasStuck = true
 		s.after(time.Nanosecond, func() {
-			if _, err := s.cache.Get(item.pod.uid); err == nil && item.uncancelled == inspection {
+			if _, err := s.cache.Get(item.pod.uid); err == nil && item.uncancelled == inspection && item.stage != gone {
 				s.fail(stuckPodAnswers, item.pod.uid, "%s is stuck and its pod has no error", item.id)
 			}
 		})
@@ -106,6 +106,29 @@ func (s *sim) checkConverged() {
 	s.checkCacheConverged(maxPeriod)
 	if state, _ := s.machine.Verdict(s.now); state != pleg.HealthHealthy {
 		s.fail(healthRules, "", "a healthy node is %s: %v", state, s.machine.Report(s.now).Problems)
+	}
+}
+
+// expectQuickAgain holds a node whose faults have ended to the deadlines of one that never had any.
+func (s *sim) expectQuickAgain() {
+	s.calm = true
+	for _, item := range s.node.items {
+		item.prone = false
+		item.pod.prone = false
+	}
+	for _, pod := range s.node.pods {
+		if container := pod.runningContainer(); container != nil && pod.worker == nil {
+			s.tally["changes after the faults"]++
+			s.advance(container, exited)
+			s.after(maxPeriod+slack, s.checkStreamAwake)
+		}
+	}
+}
+
+// checkStreamAwake comes when a list has found a change.
+func (s *sim) checkStreamAwake() {
+	if s.stream.idle {
+		s.fail(convergence, "", "the node has changed, and the stream is still idle")
 	}
 }
 

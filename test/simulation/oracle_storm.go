@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -18,7 +19,7 @@ const (
 // expectBystanderReported holds a change in a pod that is out of the weather to guarantee 1.
 func (s *sim) expectBystanderReported(item *item, announced bool) {
 	st, to, changedAt := s.storm, item.stage, s.now
-	if item.pod.prone || st.ends.IsZero() || st.weather == slowLists {
+	if item.pod.prone || st.ends.IsZero() || st.weather == slowLists || !s.now.Before(st.ends) {
 		return
 	}
 	deadline := isolationBound
@@ -43,6 +44,50 @@ func (s *sim) expectBystanderReported(item *item, announced bool) {
 			s.fail(isolation, item.pod.uid, "%s has been %v for %v and nobody was told", item.id, to, deadline)
 		}
 	})
+}
+
+// expectStartAmongSlowCalls allows for a list, a call that was out, its repeat, and an outlier.
+func (s *sim) expectStartAmongSlowCalls(started *item) {
+	deadline := period + 2*s.storm.perCall + slowOutlier + slack
+	s.after(deadline, func() {
+		s.tally["starts among slow calls checked"]++
+		if s.users.subscribers[0].told[started.id] < running {
+			s.fail(isolation, started.pod.uid, "%s has been running for %v and nobody was told", started.id, deadline)
+		}
+	})
+}
+
+// expectFewSweeps comes once the engine has seen how uneven the lists of an idle node are.
+func (s *sim) expectFewSweeps() {
+	const sweeps = 4
+	before := s.tally["statuses"]
+	s.after(s.storm.ends.Sub(s.now), func() {
+		if calls := s.tally["statuses"] - before; calls > sweeps*len(s.node.items) {
+			s.fail(doNoHarm, "", "an idle node of %d items with uneven lists has had %d status calls", len(s.node.items), calls)
+		}
+	})
+}
+
+// checkBurstIsQuick has every pod change once the weather is over. That must take no longer than
+// on a node that never had it: the calls' own time through a whole window, and half as much again.
+func (s *sim) checkBurstIsQuick() {
+	if s.storm.weather == slowLists {
+		return
+	}
+	const perCall = 200 * time.Millisecond
+	s.runtime.statusesTake = perCall
+	calls := 0
+	for _, pod := range s.node.pods {
+		s.restartContainer(pod)
+		calls += len(pod.live())
+	}
+	s.request(engine.Request{Relist: true})
+	const roundsForAPod = 4
+	rounds := roundsForAPod + calls*3/2/s.config.Window
+	s.runUntil(s.now.Add(slack + time.Duration(rounds)*perCall))
+	s.tally["bursts after a storm"]++
+	s.checkCacheConverged(0)
+	s.runtime.statusesTake = 0
 }
 
 func (s *sim) expectRecovery(pod *pod) {
@@ -84,7 +129,9 @@ func (s *sim) expectCulpritNamed(culprit *item) {
 
 // checkStormHealth follows each step. A stall ends before the threshold, and no weather but hangs is silent.
 func (s *sim) checkStormHealth(state pleg.HealthState, err error) {
-	if state == pleg.HealthUnhealthy && s.storm.weather != hangs {
+	// In a queue this slow, one kind of call may go unanswered for the threshold. A stock kubelet would be NotReady throughout.
+	verySlow := s.storm.weather == wholeQueue && s.storm.perCall > 2*time.Second
+	if state == pleg.HealthUnhealthy && s.storm.weather != hangs && !verySlow {
 		s.fail(healthRules, "", "the node is unhealthy in %v: %v", s.storm.weather, err)
 	}
 }

@@ -8,10 +8,10 @@ import (
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/engine/inspections"
+	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/internal/engine/lists"
 	"github.com/plegkit/plegkit/internal/engine/step"
-	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/internal/runtimes"
 )
 
 const usualLatency = 4 * time.Millisecond
@@ -25,22 +25,41 @@ var (
 // runtime answers the engine's calls from the node, as late and as badly as the
 // faults say.
 type runtime struct {
+	// version is nil for a Runtime that cannot be asked.
+	version *runtimeapi.VersionResponse
+	traits  runtimes.Traits
+	// calls holds each until the engine is told of its end.
 	calls map[step.CallID]*call
 
-	downUntil, blockedUntil, statusesHangUntil, slowUntil time.Time
-	slowest                                               time.Duration
-	nodeListsTake                                         time.Duration
-	statusFailed                                          bool
+	downUntil         time.Time
+	blockedUntil      time.Time
+	statusesHangUntil time.Time
+	verboseHangsUntil time.Time
+	// Until slowUntil, a call takes up to slowest.
+	slowUntil time.Time
+	slowest   time.Duration
+	// statusesTake is added to each status.
+	statusesTake time.Duration
+	// nodeListTakes is nil unless lists of the node are slow.
+	nodeListTakes func() time.Duration
+	// callFailed is set once the engine may be backing off.
+	callFailed bool
 }
 
 type call struct {
 	id   step.CallID
+	kind step.CallKind
 	sent moment
-	// item is nil for a list, and podUID empty for a list of the node.
-	item   *item
-	podUID string
+	// item is set for a status that may make an event.
+	item *item
+	// podUID is set for a list of one pod.
+	podUID  string
+	verbose bool
 
-	deaf, cancelled, returned bool
+	// deaf calls ignore their cancellation.
+	deaf      bool
+	cancelled bool
+	returned  bool
 }
 
 func (s *sim) latency() time.Duration {
@@ -65,26 +84,28 @@ func (s *sim) serve(call *call, heldUntil time.Time, read, reply func()) {
 func (s *sim) down() bool { return s.runtime.downUntil.After(s.now) }
 
 func (s *sim) do(call step.Call) {
-	switch call.Kind {
-	case step.List:
+	switch {
+	case call.Kind == step.List:
 		s.startList(call.ID, call.Pod.UID)
-	case step.Inspect:
-		s.startInspection(call.ID, call.Container)
-	case step.Cancel:
-		if !s.cancelWatch(call.ID) {
-			s.cancel(call.ID)
-		}
-	case step.Watch:
-		s.startWatch(call.ID, call.Container)
-	case step.Survey:
-		s.fail(doNoHarm, "", "the shims of a runtime that gave no version are asked")
-	case step.OpenStream:
-		s.openStream()
+	case call.Kind == step.Inspect && !call.NoHook:
+		s.startInspection(call)
+	case call.Kind == step.Watch:
+		s.startWatch(call)
+	case call.Kind == step.OpenStream:
+		s.openStream(call.ID)
+	case call.Kind != step.Cancel:
+		s.startExtra(call)
+	case call.ID == s.stream.call:
+		s.breakStream(context.Canceled)
+	case s.kernel.watches[call.ID] != nil:
+		s.cancelWatch(call.ID)
+	default:
+		s.cancel(call.ID)
 	}
 }
 
 func (s *sim) startList(id step.CallID, podUID string) {
-	list := &call{id: id, sent: s.moment(), podUID: podUID, deaf: s.chance(0.2)}
+	list := &call{id: id, kind: step.List, sent: s.moment(), podUID: podUID, deaf: s.chance(0.2)}
 	s.checkListMayStart(list)
 	s.runtime.calls[id] = list
 	if podUID != "" {
@@ -119,11 +140,11 @@ func (s *sim) startList(id step.CallID, podUID string) {
 			s.endList(list, lists.Result{ID: id, Err: result.Err})
 			return
 		}
-		s.inputs.SandboxesListed = append(s.inputs.SandboxesListed, id)
+		s.inputs.SandboxLists = append(s.inputs.SandboxLists, engine.SandboxList{ID: id, Sandboxes: result.Sandboxes})
 		s.poke()
 		heldUntil := s.runtime.blockedUntil
-		if podUID == "" && s.runtime.nodeListsTake > 0 {
-			heldUntil = s.now.Add(s.runtime.nodeListsTake)
+		if podUID == "" && s.runtime.nodeListTakes != nil {
+			heldUntil = s.now.Add(s.runtime.nodeListTakes())
 		}
 		s.serve(list, heldUntil, read(false), func() { s.endList(list, result) })
 	})
@@ -136,37 +157,47 @@ func (s *sim) endList(list *call, result lists.Result) {
 	s.poke()
 }
 
-func (s *sim) startInspection(id step.CallID, container pleg.ContainerRef) {
-	item := s.node.byID[container.ID]
-	inspection := &call{id: id, sent: s.moment(), item: item}
+func (s *sim) startInspection(request step.Call) {
+	item := s.node.byID[request.Container.ID]
+	inspection := &call{id: request.ID, kind: step.Inspect, sent: s.moment(), item: item, verbose: request.Verbose}
 	s.checkInspectionMayStart(inspection)
-	s.runtime.calls[id], item.uncancelled = inspection, inspection
+	s.runtime.calls[request.ID] = inspection
+	item.uncancelled = inspection
 	s.expectStuckError(inspection)
-	s.log(item.pod.uid, "call %d inspects %s", id, item.id)
+	s.log(item.pod.uid, "call %d inspects %s (verbose %t)", request.ID, item.id, request.Verbose)
 
-	answer := inspections.Answer{ID: id}
-	heldUntil := s.now
+	answer := step.Answer{ID: request.ID}
+	var heldUntil time.Time
+	heldUntil, answer.Err = s.itemFault(item, inspection)
 	if !item.sandbox {
-		heldUntil = s.runtime.statusesHangUntil
+		heldUntil = step.Later(heldUntil, s.runtime.statusesHangUntil)
 	}
-	if s.storm != nil {
-		var fails bool
-		if heldUntil, fails = s.storm.hold(s, item); fails {
-			answer.Err = errBroken
-		}
+	if request.Verbose {
+		s.tally["verbose statuses"]++
+		heldUntil = step.Later(heldUntil, s.runtime.verboseHangsUntil)
 	}
-	if fault := item.fault; fault != nil && fault.until.After(s.now) {
-		if fault.fails {
-			answer.Err = errBroken
-		} else {
-			heldUntil, inspection.deaf = fault.until, fault.deaf
-		}
-	}
+	heldUntil = heldUntil.Add(s.runtime.statusesTake)
 	s.serve(inspection, heldUntil, func() { s.readStatus(inspection, &answer) }, func() { s.endInspection(inspection, answer) })
 }
 
+// itemFault says until when the item's own fault, or the weather, holds a call about it,
+// and how that then fails.
+func (s *sim) itemFault(item *item, held *call) (until time.Time, err error) {
+	switch fault := item.fault; {
+	case fault != nil && fault.until.After(s.now) && fault.fails:
+		return s.now, errBroken
+	case fault != nil && fault.until.After(s.now):
+		held.deaf = fault.deaf
+		return fault.until, nil
+	case s.storm != nil:
+		return s.storm.hold(s, item)
+	default:
+		return s.now, nil
+	}
+}
+
 // readStatus makes no two statuses equal, so that the oracle can tell which one is cached.
-func (s *sim) readStatus(inspection *call, answer *inspections.Answer) {
+func (s *sim) readStatus(inspection *call, answer *step.Answer) {
 	item := inspection.item
 	origin := origin{sent: inspection.sent, stage: item.stage}
 	switch {
@@ -190,15 +221,19 @@ func (s *sim) readStatus(inspection *call, answer *inspections.Answer) {
 		} else if item.stage == exited {
 			answer.Container.FinishedAt = s.start.UnixNano()
 		}
+		if inspection.verbose {
+			answer.Process = item.process()
+		}
 		s.oracle.origins[answer.Container] = origin
 	}
 }
 
-func (s *sim) endInspection(inspection *call, answer inspections.Answer) {
+func (s *sim) endInspection(inspection *call, answer step.Answer) {
 	item := inspection.item
 	inspection.returned = true
 	if answer.Err != nil && status.Code(answer.Err) != codes.NotFound {
-		item.lastFailure, s.runtime.statusFailed = s.now, true
+		item.lastFailure = s.now
+		s.runtime.callFailed = true
 	}
 	if s.now.Sub(inspection.sent.at) > inspectTimeout && answer.Err == nil {
 		s.tally["late answers"]++
@@ -211,20 +246,25 @@ func (s *sim) endInspection(inspection *call, answer inspections.Answer) {
 func (s *sim) cancel(id step.CallID) {
 	call := s.runtime.calls[id]
 	call.cancelled = true
-	if call.item != nil {
+	if call.item != nil && call.item.uncancelled == call {
 		call.item.uncancelled = nil
 	}
 	s.tally["cancelled calls"]++
+	if call.kind == step.ReadProcess {
+		s.runtime.callFailed = true
+	}
 	if call.deaf {
 		return
 	}
 	s.after(s.upTo(usualLatency), func() {
 		switch {
 		case call.returned:
-		case call.item == nil:
+		case call.kind == step.List:
 			s.endList(call, lists.Result{ID: id, Err: context.Canceled})
+		case call.item == nil:
+			s.endExtra(call, step.Answer{ID: id, Err: context.Canceled})
 		default:
-			s.endInspection(call, inspections.Answer{ID: id, Err: context.Canceled})
+			s.endInspection(call, step.Answer{ID: id, Err: context.Canceled})
 		}
 	})
 }

@@ -2,9 +2,9 @@
 // simulated time, on one goroutine, so that a seed always gives the same run.
 //
 // The node (node.go) changes and misbehaves (faults.go, storm.go) behind a runtime
-// (runtime.go, stream.go) and a kernel (kernel.go).
-// Subscribers and readers (users.go) and model pod
-// workers (worker.go) use the engine. The oracle (oracle*.go) knows the node's
+// (traits.go, runtime.go, extras.go, stream.go) and a kernel (kernel.go). Subscribers and
+// readers (users.go), model pod workers (worker.go) and an informer (agent.go) use the engine.
+// The oracle (oracle*.go) knows the node's
 // true history and nothing of the engine's records, and checks each guarantee.
 package simulation
 
@@ -23,6 +23,7 @@ import (
 	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
+	"github.com/plegkit/plegkit/internal/options/defaults"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -85,7 +86,9 @@ type sim struct {
 
 	config engine.Config
 	// calm runs have faults of single containers only, so that delays have a bound.
-	calm        bool
+	calm bool
+	// faultless runs are calm ones without even those, so that calls have a bound too.
+	faultless   bool
 	storm       *storm
 	activeUntil time.Time
 	machine     *engine.Machine
@@ -100,7 +103,9 @@ type sim struct {
 	stream  stream
 	kernel  kernel
 	users   users
-	oracle  oracle
+	// agent is nil in some runs.
+	agent  *agent
+	oracle oracle
 
 	tracing   bool
 	trace     []traceLine
@@ -119,7 +124,9 @@ type traceLine struct {
 func newSim(seed uint64, tally Tally, tracing bool) *sim {
 	s := &sim{seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), tally: tally, tracing: tracing}
 	s.start = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
-	s.now, s.stepAt, s.activeUntil = s.start, s.start, s.start.Add(activeFor)
+	s.now = s.start
+	s.stepAt = s.start
+	s.activeUntil = s.start.Add(activeFor)
 	s.calm = s.chance(0.4)
 
 	window := 16
@@ -128,12 +135,14 @@ func newSim(seed uint64, tally Tally, tracing bool) *sim {
 	}
 	s.config = engine.Config{Evented: s.chance(0.6), Options: pleg.Options{
 		Period: period, MaxPeriod: maxPeriod, InspectTimeout: inspectTimeout, CallTimeout: callTimeout,
-		HealthThreshold: healthThreshold, Window: window, MaxCalls: 16 * window, SubscriberBuffer: pick(s, []int{2, 8, 64}),
+		HealthThreshold: healthThreshold, Window: window, MaxCalls: defaults.MaxCalls(window), SubscriberBuffer: pick(s, []int{2, 8, 64}),
 		Critical: func(pod *pleg.PodStatus) bool { return strings.HasSuffix(pod.UID, "1") },
 	}}
 	if seed%stormEvery == 0 {
 		s.configureStorm()
 	}
+	s.faultless = s.calm && s.chance(0.25)
+	s.drawRuntime()
 	s.configureKernel()
 	s.cache, s.writer = cache.New(cache.Options{Clock: s, OnWait: func(podUID string, t time.Time) {
 		s.request(engine.Request{PodUID: podUID, ReaderWaits: true, NewerThan: t})
@@ -141,8 +150,8 @@ func newSim(seed uint64, tally Tally, tracing bool) *sim {
 	s.hub = fanout.NewHub(s.config.SubscriberBuffer)
 	s.machine = engine.New(s.config)
 	s.runtime.calls = map[step.CallID]*call{}
-	s.node.byID, s.node.byUID = map[string]*item{}, map[string]*pod{}
-	s.oracle.origins, s.oracle.bestKnown = map[any]origin{}, map[*pleg.PodStatus]*reader{}
+	s.node = node{byID: map[string]*item{}, byUID: map[string]*pod{}}
+	s.oracle = oracle{origins: map[any]origin{}, bestKnown: map[*pleg.PodStatus]*reader{}}
 	return s
 }
 
@@ -150,6 +159,9 @@ func (s *sim) run() *violationError {
 	if s.storm != nil {
 		s.runStorm()
 		return s.violation
+	}
+	if s.chance(0.4) {
+		s.startAgent()
 	}
 	s.populate()
 	s.planFaults()
@@ -159,11 +171,13 @@ func (s *sim) run() *violationError {
 	// Workers may still restart what had exited, and a failed status may be at the
 	// end of its back-off. Beyond that, one relist must do.
 	settling := maxPeriod + 2*inspectTimeout
-	if s.runtime.statusFailed {
+	if s.runtime.callFailed {
 		settling += longestBackoff
 	}
 	s.runUntil(s.now.Add(settling))
 	s.checkConverged()
+	s.checkPIDsKnown()
+	s.expectQuickAgain()
 	s.runUntil(s.now.Add(maxPeriod + inspectTimeout))
 	s.checkWorkersAwake()
 
@@ -171,6 +185,7 @@ func (s *sim) run() *violationError {
 	s.runUntil(s.now.Add(maxPeriod + time.Second))
 	s.checkConverged()
 	s.checkNothingLeft()
+	s.checkHandled()
 	return s.violation
 }
 
@@ -199,12 +214,18 @@ func (s *sim) runUntil(end time.Time) {
 
 func (s *sim) step() {
 	inputs := s.inputs
-	s.inputs, s.stepAt = engine.Inputs{}, time.Time{}
+	s.inputs = engine.Inputs{}
+	s.stepAt = time.Time{}
+	inputs.InformerWantsPIDs = s.agent != nil && s.agent.reader == 0
 	s.noteDelivered(&inputs)
 	ready := s.machine.Step(s.now, &inputs)
 	driver.Publish(ready, watchedCache{s}, s.sendEvents)
 	for _, call := range ready.Calls {
 		s.do(call)
+	}
+	s.rank(ready.Ranks)
+	if s.agent != nil {
+		s.agent.tell(ready)
 	}
 	wake := ready.Wake
 	if !wake.IsZero() && !wake.After(s.now) {
@@ -216,6 +237,15 @@ func (s *sim) step() {
 	s.checkHealth()
 	if ready.ProblemsChanged {
 		s.checkMissedExits()
+	}
+}
+
+func (s *sim) rank(ranks []step.Rank) {
+	for _, rank := range ranks {
+		if critical := s.config.Critical(rank.Pod); critical != rank.Critical {
+			s.inputs.Ranks = append(s.inputs.Ranks, step.Rank{Pod: rank.Pod, Critical: critical})
+			s.poke()
+		}
 	}
 }
 
@@ -231,6 +261,11 @@ func (s *sim) poke() {
 }
 
 func (s *sim) request(request engine.Request) {
+	if pod := s.podByUID(request.PodUID); pod != nil && request.Reinspect {
+		s.allowCalls(pod, callsPerChange*len(pod.live()))
+	} else if pod != nil {
+		s.allowCalls(pod, 0)
+	}
 	s.inputs.Requests = append(s.inputs.Requests, request)
 	s.poke()
 }
@@ -284,7 +319,7 @@ func (s *sim) fail(guarantee, podUID, format string, args ...any) {
 	if s.storm != nil {
 		kind = fmt.Sprintf("%v on %d pods", s.storm.weather, len(s.node.pods))
 	}
-	problem := fmt.Sprintf("at %v (evented %t, %s, window %d), %s: %s", s.now.Sub(s.start),
+	problem := fmt.Sprintf("at %v (%s, evented %t, %s, window %d), %s: %s", s.now.Sub(s.start), s.runtimeName(),
 		s.config.Evented, kind, s.config.Window, cmp.Or(podUID, "node"), fmt.Sprintf(format, args...))
 	s.violation = &violationError{Seed: s.seed, Guarantee: guarantee, Problem: problem}
 	for _, line := range s.trace {

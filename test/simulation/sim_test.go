@@ -29,6 +29,9 @@ func TestGuaranteesHold(t *testing.T) {
 		"deletions during a wait", "stuck pods stopped",
 		"early kernel signals", "late kernel signals", "missing kernel signals", "missed exits checked",
 		"culprits checked", "partial recoveries checked", "storm deadlines checked", "storms on 100 pods or more",
+		"informers", "verbose statuses", "calls for a PID", "PIDs checked", "survey calls", "cold starts checked", "guarded updates",
+		"early events", "idle streams", "silent streams ended", "changes after the faults", "bursts after a storm",
+		"starts among slow calls checked", "storms of uneven lists",
 	} {
 		assert.Positive(t, tally[hardCase], "no run had %s", hardCase)
 	}

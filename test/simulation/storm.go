@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/options/defaults"
 )
 
@@ -12,6 +13,7 @@ import (
 // weather hits many pods at once, while the bystanders go on changing.
 
 const (
+	slowOutlier = 2500 * time.Millisecond
 	stormBegins = 15 * time.Second
 	// The node is left unchanged for this long at the end. No status may be read after quietAfter.
 	quietFor, quietAfter = 45 * time.Second, 15 * time.Second
@@ -27,11 +29,13 @@ const (
 	wholeQueue
 	repeatedStalls
 	slowLists
+	unevenLists
+	unevenCalls
 	weathers
 )
 
 func (w weather) String() string {
-	return [...]string{"hangs", "slow failures", "crawl", "group queue", "whole queue", "repeated stalls", "slow lists"}[w]
+	return [...]string{"hangs", "slow failures", "crawl", "group queue", "whole queue", "repeated stalls", "slow lists", "uneven lists", "uneven calls"}[w]
 }
 
 type storm struct {
@@ -41,6 +45,8 @@ type storm struct {
 	ends, queueEnd time.Time
 	// losesCalls keeps a hung call from answering even after its pod has recovered.
 	losesCalls bool
+	// mixed has some of the pods that hang fail instead, after up to CallTimeout.
+	mixed bool
 	// proneChanges holds when each of the weather's pods changed.
 	proneChanges        []time.Time
 	calls, callsAllowed int
@@ -75,7 +81,7 @@ func (s *sim) runStorm() {
 	s.beginWeather()
 	s.activeUntil = st.ends
 	// Bystanders begin once a list has shown the burst, or they would be part of it.
-	if st.weather != wholeQueue {
+	if st.weather != wholeQueue && st.weather != unevenLists && st.weather != unevenCalls {
 		s.after(period+slack, func() { s.often(20*time.Second, s.changeBystander) })
 	}
 	if st.weather == slowFailures || st.weather == crawl {
@@ -86,6 +92,7 @@ func (s *sim) runStorm() {
 
 	s.runUntil(s.now.Add(s.recoveryTime()))
 	s.checkConverged()
+	s.checkBurstIsQuick()
 	st.quietFrom = s.now.Add(quietAfter)
 	s.activeUntil = s.now.Add(quietFor)
 	s.often(2*time.Second, func() { s.request(engine.Request{PodUID: pick(s, s.node.pods).uid, Relist: true}) })
@@ -103,6 +110,9 @@ func (s *sim) beginWeather() {
 		st.perCall = between(inspectTimeout/2+usualLatency, 3*inspectTimeout)
 	case groupQueue, wholeQueue:
 		st.perCall = between(100*time.Millisecond, pick(s, []time.Duration{500 * time.Millisecond, 2 * time.Second}))
+		if st.weather == wholeQueue && len(s.node.pods) < 50 && s.chance(0.3) {
+			st.perCall = between(2*time.Second, 10*time.Second)
+		}
 		st.callsAllowed = s.callsAllowed()
 		st.ends = s.now.Add(st.perCall*time.Duration(st.callsAllowed) + 2*maxPeriod)
 	case repeatedStalls:
@@ -110,7 +120,17 @@ func (s *sim) beginWeather() {
 		return
 	case slowLists:
 		// They stay slow to the end. The first is a stall, for all that anybody can know.
-		r.nodeListsTake = between(4*time.Second, 12*time.Second)
+		st.perCall = between(4*time.Second, 12*time.Second)
+		r.nodeListTakes = func() time.Duration { return st.perCall }
+		return
+	case unevenLists:
+		st.ends = s.now.Add(5 * time.Minute)
+		r.nodeListTakes = func() time.Duration { return between(time.Second, 6200*time.Millisecond) }
+		s.after(st.ends.Sub(s.now), func() { r.nodeListTakes = nil })
+		s.after(time.Minute, s.expectFewSweeps)
+		return
+	case unevenCalls:
+		s.planUnevenCalls()
 		return
 	}
 	s.log("", "%v until %v, at %v a call", st.weather, st.ends.Sub(s.start), st.perCall)
@@ -125,7 +145,9 @@ func (s *sim) beginWeather() {
 func (s *sim) planPartialRecovery() {
 	st := s.storm
 	recovery := s.now.Add(s.upTo(pick(s, []time.Duration{20 * time.Second, 4 * time.Minute})))
-	st.ends, st.losesCalls = recovery.Add(s.config.HealthThreshold+time.Second), s.chance(0.5)
+	st.ends = recovery.Add(s.config.HealthThreshold + time.Second)
+	st.losesCalls = s.chance(0.5)
+	st.mixed = s.chance(0.3)
 	share := pick(s, []float64{0, 0.05, 0.5})
 	for _, pod := range s.node.pods {
 		if pod.recovers = st.ends; pod.prone && s.chance(share) {
@@ -134,6 +156,22 @@ func (s *sim) planPartialRecovery() {
 		}
 	}
 	s.expectDeadRuntimeNoticed()
+}
+
+// planUnevenCalls adds pods at a pace that half the window can keep up with.
+func (s *sim) planUnevenCalls() {
+	st := s.storm
+	st.perCall = inspectTimeout/4 + s.upTo(inspectTimeout/2)
+	st.ends = s.now.Add(20 * time.Second)
+	const callsPerPod = 4
+	gap := 2 * callsPerPod * st.perCall / time.Duration(s.config.Window)
+	for at := time.Duration(0); at < st.ends.Sub(s.now); at += gap {
+		s.after(at, func() {
+			pod := s.newPod(true)
+			s.addItem(pod, true, running)
+			s.expectStartAmongSlowCalls(s.addItem(pod, false, running))
+		})
+	}
 }
 
 // planStalls has one container's lock held again and again, and returns when that ends.
@@ -183,40 +221,50 @@ func (s *sim) changeBystander() {
 
 func isBystander(pod *pod) bool { return !pod.prone }
 
-// hold says until when the weather holds a status call, and whether it then fails.
-func (st *storm) hold(s *sim, item *item) (until time.Time, fails bool) {
+// hold says until when the weather holds a status call, and how it then fails.
+func (st *storm) hold(s *sim, item *item) (until time.Time, err error) {
 	if !s.now.Before(st.ends) || !item.pod.prone && st.weather != wholeQueue {
-		return s.now, false
+		return s.now, nil
 	}
 	st.calls++
-	switch st.weather {
-	case hangs:
-		if st.losesCalls && s.now.Before(item.pod.recovers) {
-			return s.now.Add(2 * s.config.CallTimeout), false
-		}
-		return item.pod.recovers, false
-	case groupQueue, wholeQueue:
-		// A cancelled call keeps its place.
-		if st.queueEnd.Before(s.now) {
-			st.queueEnd = s.now
-		}
-		st.queueEnd = st.queueEnd.Add(st.perCall)
-		if depth := int(st.queueEnd.Sub(s.now) / st.perCall); depth > 3*s.config.Window {
-			s.fail(doNoHarm, "", "%d calls bury the runtime's queue", depth)
-		}
-		return st.queueEnd, false
+	switch hung := st.weather == hangs && s.now.Before(item.pod.recovers); {
+	case hung && st.mixed && item.pod.items[0].pid%2 == 0:
+		return s.now.Add(inspectTimeout + s.upTo(s.config.CallTimeout)), errBroken
+	case hung && st.losesCalls:
+		return s.now.Add(2 * s.config.CallTimeout), nil
+	case hung:
+		return item.pod.recovers, nil
+	case st.weather == groupQueue || st.weather == wholeQueue:
+		return st.enqueue(s), nil
+	case st.weather == slowFailures:
+		return s.now.Add(st.perCall), errBroken
+	case st.weather == crawl:
+		return s.now.Add(st.perCall), nil
+	case st.weather == unevenCalls && s.chance(0.02):
+		return s.now.Add(slowOutlier), nil
+	case st.weather == unevenCalls:
+		return s.now.Add(st.perCall), nil
 	default:
-		return s.now.Add(st.perCall), st.weather == slowFailures
+		return s.now, nil
 	}
+}
+
+// enqueue returns when a call will have been served. One that is cancelled keeps its place.
+func (st *storm) enqueue(s *sim) time.Time {
+	st.queueEnd = step.Later(st.queueEnd, s.now).Add(st.perCall)
+	if depth := int(st.queueEnd.Sub(s.now) / st.perCall); depth > 3*s.config.Window {
+		s.fail(doNoHarm, "", "%d calls bury the runtime's queue", depth)
+	}
+	return st.queueEnd
 }
 
 // recoveryTime is how long the node may take to converge once the weather is over.
 func (s *sim) recoveryTime() time.Duration {
 	switch st := s.storm; {
-	case st.losesCalls:
+	case st.losesCalls || st.mixed:
 		return s.config.HealthThreshold
 	case st.weather == slowLists:
-		return maxPeriod + 3*s.runtime.nodeListsTake
+		return maxPeriod + 3*st.perCall
 	default:
 		return longestBackoff + maxPeriod
 	}

@@ -8,6 +8,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/plegkit/plegkit/internal/engine/signals"
+	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/runtimes/lease"
 )
 
 // stream is the runtime's event stream.
@@ -16,27 +18,103 @@ type stream struct {
 	refusal                error
 	drop, repeat, holdBack float64
 
-	requested, open bool
+	// call is the latest OpenStream.
+	call      step.CallID
+	requested bool
+	open      bool
+	// silent is set if this subscription sends nothing any more, and does not end.
+	silent bool
+	// idle is set from the end of the leases on a quiet node until it is opened again.
+	idle bool
 	// connection tells an event of this connection from one of an earlier one.
 	connection int
 	history    []signals.Signal
 }
 
 func (s *sim) planStreamFaults() {
-	if s.chance(0.1) {
+	if s.stream.refusal == nil && s.chance(0.1) {
 		s.stream.refusal = pick(s, []error{io.EOF, status.Error(codes.Unimplemented, "no stream")})
 	}
 	if s.chance(0.6) {
 		s.stream.drop, s.stream.repeat, s.stream.holdBack = s.rand.Float64()*0.6, s.rand.Float64()*0.4, s.rand.Float64()*0.4
 		s.often(25*time.Second, func() { s.breakStream(pick(s, []error{io.EOF, errUnavailable})) })
 	}
+	if s.chance(0.1) {
+		s.after(s.upTo(activeFor), s.goSilent)
+	}
+	if s.runtime.traits.SubscriberCanHang && s.chance(0.2) {
+		s.after(s.upTo(activeFor), s.endLeases)
+	}
 }
 
-func (s *sim) openStream() {
+// goSilent leaves the subscription open, and expects that not to outlast several lists with changes.
+func (s *sim) goSilent() {
+	if !s.stream.open {
+		return
+	}
+	s.log("", "the stream goes silent")
+	s.stream.silent = true
+	s.watchSilence(s.stream.connection, 0, s.machine.Report(s.now).Stream.Missed)
+}
+
+func (s *sim) watchSilence(connection, rounds int, missed uint64) {
+	// The first misses may be of changes from before the silence.
+	const enoughRounds = 6
+	s.after(period, func() {
+		if !s.stream.silent || s.stream.connection != connection {
+			s.tally["silent streams ended"]++
+			return
+		}
+		now := s.machine.Report(s.now).Stream.Missed
+		if now > missed {
+			rounds++
+		}
+		if rounds == enoughRounds {
+			s.fail(convergence, "", "a silent subscription has missed changes %d times, and is still open", rounds)
+		}
+		s.watchSilence(connection, rounds, now)
+	})
+}
+
+// endLeases is the end of a node's long quiet, as the engine sees it.
+func (s *sim) endLeases() {
+	if s.stream.open && s.stream.refusal == nil {
+		s.tally["idle streams"]++
+		s.stream.idle = true
+		s.breakStream(lease.ErrIdle)
+	}
+}
+
+// announceExitEarly has the stream tell of an exit before any status shows it.
+func (s *sim) announceExitEarly(item *item) {
+	if !s.streamDelivers() || !item.cachedRunning || item.announcedEarly {
+		return
+	}
+	s.tally["early events"]++
+	item.announcedEarly = true
+	s.allowCalls(item.pod, chaseCalls)
+	s.sendSignal(signals.Signal{ContainerID: item.id, Kinds: signals.Stopped}, 0)
+	s.after(s.upTo(period), func() {
+		if item.stage == running {
+			s.advance(item, exited)
+		}
+	})
+}
+
+func (s *sim) streamDelivers() bool {
+	return s.stream.open && !s.stream.silent && !s.runtime.blockedUntil.After(s.now)
+}
+
+// goesWithItsSandbox is true of the removals that CRI-O does not announce.
+func goesWithItsSandbox(item *item) bool { return item.stage == gone && item.sandbox }
+
+func (s *sim) openStream(id step.CallID) {
 	if s.stream.requested || !s.config.Evented {
 		s.fail(doNoHarm, "", "a second event stream is opened")
 	}
+	s.stream.call = id
 	s.stream.requested = true
+	s.stream.idle = false
 	s.after(s.upTo(usualLatency), func() {
 		s.stream.open = true
 		s.stream.connection++
@@ -68,7 +146,9 @@ func (s *sim) breakStream(err error) {
 	if s.stream.refusal == nil {
 		s.log("", "the stream ends: %v", err)
 	}
-	s.stream.open, s.stream.requested = false, false
+	s.stream.open = false
+	s.stream.requested = false
+	s.stream.silent = false
 	s.inputs.News.Ended = err
 	s.poke()
 }
@@ -79,15 +159,18 @@ func (s *sim) announce(item *item) bool {
 	kinds := [...]signals.Kinds{
 		created: signals.Created, running: signals.Started, exited: signals.Stopped, gone: signals.Deleted,
 	}[item.stage]
-	if kinds == 0 || !s.config.Evented {
+	if kinds == 0 || !s.config.Evented || s.runtime.traits.SilentPodRemoval && goesWithItsSandbox(item) {
 		return false
+	}
+	if item.announcedEarly && item.stage == exited && !item.hasBeen(unknown) {
+		return true
 	}
 	signal := signals.Signal{ContainerID: item.id, Kinds: kinds}
 	if s.chance(0.8) {
 		signal.PodUID = item.pod.uid
 	}
 	s.stream.history = append(s.stream.history, signal)
-	if !s.stream.open || s.runtime.blockedUntil.After(s.now) {
+	if !s.streamDelivers() {
 		return false
 	}
 
@@ -111,7 +194,8 @@ func (s *sim) announce(item *item) bool {
 func (s *sim) sendSignal(signal signals.Signal, delay time.Duration) {
 	connection := s.stream.connection
 	deliver := func() {
-		if s.stream.open && s.stream.connection == connection {
+		if s.stream.open && !s.stream.silent && s.stream.connection == connection {
+			s.allowCalls(s.node.byID[signal.ContainerID].pod, 1)
 			s.log(s.node.byID[signal.ContainerID].pod.uid, "signal %04b about %s", signal.Kinds, signal.ContainerID)
 			s.inputs.News.Signals = append(s.inputs.News.Signals, signal)
 			s.poke()

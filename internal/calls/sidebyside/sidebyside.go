@@ -10,17 +10,17 @@ import (
 
 	"k8s.io/utils/clock"
 
+	"github.com/plegkit/plegkit/internal/calls/limiter"
 	"github.com/plegkit/plegkit/internal/calls/safely"
 	"github.com/plegkit/plegkit/pleg"
 )
 
 const (
-	// window is how many calls are out at first. At each tick it grows by as many
-	// as have been out for the whole tick, so that those do not crowd out the rest.
-	window = 16
 	// MaxCalls is the most that are ever out, and so the most that are left behind.
-	MaxCalls     = 128
-	timeoutTicks = 20
+	MaxCalls = 128
+	window   = 16
+	// A call is stuck, and may give up its place, after this share of the timeout.
+	stuckShare = 20
 
 	// outlierFactor is how many times the usual time a call must take to have hung.
 	outlierFactor = 4
@@ -44,81 +44,113 @@ type Outcome[Item, Result any] struct {
 	Hung bool
 }
 
+// NewLimiter returns a limiter for calls that are made once, within seconds. There is no time
+// to wait for a queue's first answer, so a stuck call keeps its place only while others answer slowly.
+func NewLimiter[T any](window int, stuckAfter time.Duration) *limiter.Limiter[T] {
+	return limiter.New[T](limiter.Limits{Window: window, MaxCalls: MaxCalls, StuckAfter: stuckAfter, Patience: stuckAfter})
+}
+
 // Call calls call for each item, and returns the outcomes in the items' order. It
 // returns within the timeout, or when ctx ends, even if call ignores its context. A
 // panic is that call's error.
 func Call[Item, Result any](ctx context.Context, clk clock.Clock, timeout time.Duration, items []Item,
 	call func(context.Context, Item) (Result, error),
 ) []Outcome[Item, Result] {
-	return CallSpaced(ctx, clk, timeout, 0, items, call)
-}
-
-// CallSpaced is [Call] with a pause between the calls' starts, for calls that would keep
-// every core busy. If there is a pause, the timeout counts from the end of the last one.
-func CallSpaced[Item, Result any](ctx context.Context, clk clock.Clock, timeout, spacing time.Duration, items []Item,
-	call func(context.Context, Item) (Result, error),
-) []Outcome[Item, Result] {
-	outcomes := make([]Outcome[Item, Result], len(items))
-	for i, item := range items {
-		outcomes[i] = Outcome[Item, Result]{Item: item, Err: ErrNotSent}
-	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	tickLength := timeout / timeoutTicks
-	deadline, ticker := clk.NewTimer(timeout), clk.NewTimer(tickLength)
-	defer deadline.Stop()
-	defer ticker.Stop()
-
-	type answer struct {
-		index  int
-		result Result
-		err    error
-		at     time.Time
+	r := &round[Item, Result]{
+		clock:    clk,
+		call:     call,
+		limiter:  NewLimiter[int](window, timeout/stuckShare),
+		outcomes: make([]Outcome[Item, Result], len(items)),
+		answers:  make(chan answer[Result], min(len(items), MaxCalls)),
 	}
-	answers := make(chan answer, min(len(items), MaxCalls))
-	out := map[int]bool{}
-	next, limit := 0, window
-	var pause <-chan time.Time
-	for expired := timeout <= 0; !expired && ctx.Err() == nil && (next < len(items) || len(out) > 0); {
-		for ; next < len(items) && len(out) < limit && pause == nil; next++ {
-			index := next
-			out[index], outcomes[index].Start = true, clk.Now()
-			go func() {
-				result, err := safely.Result(func() (Result, error) { return call(ctx, items[index]) })
-				answers <- answer{index, result, err, clk.Now()}
-			}()
-			if spacing > 0 {
-				pause = clk.After(spacing)
-				deadline.Reset(spacing + timeout)
-			}
+	now := clk.Now()
+	for i, item := range items {
+		r.outcomes[i] = Outcome[Item, Result]{Item: item, Err: ErrNotSent}
+		r.tickets = append(r.tickets, r.limiter.Add(&limiter.Pod[int]{}, i, limiter.Routine, now))
+	}
+	if timeout > 0 {
+		r.run(ctx, timeout)
+	}
+	r.giveUp()
+	if ctx.Err() == nil {
+		markHung(r.outcomes, timeout)
+	}
+	return r.outcomes
+}
+
+// round is the state of one Call. Only that call's goroutine touches it.
+type round[Item, Result any] struct {
+	clock   clock.Clock
+	call    func(context.Context, Item) (Result, error)
+	limiter *limiter.Limiter[int]
+	// These are in the items' order, and each ticket holds its index.
+	tickets  []*limiter.Ticket[int]
+	outcomes []Outcome[Item, Result]
+	// answers has room for every call that is out, so that none waits for a reader.
+	answers chan answer[Result]
+}
+
+type answer[Result any] struct {
+	index  int
+	result Result
+	err    error
+	at     time.Time
+}
+
+func (r *round[Item, Result]) run(ctx context.Context, timeout time.Duration) {
+	deadline := r.clock.NewTimer(timeout)
+	defer deadline.Stop()
+	change := r.clock.NewTimer(timeout)
+	defer change.Stop()
+	for unanswered := len(r.tickets); unanswered > 0 && ctx.Err() == nil; {
+		now := r.clock.Now()
+		r.send(ctx, now)
+		if next := r.limiter.NextChange(now); !next.IsZero() {
+			change.Reset(next.Sub(now))
 		}
 		select {
-		case <-pause:
-			pause = nil
-		case a := <-answers:
-			outcome := &outcomes[a.index]
-			outcome.Result, outcome.Err, outcome.Took = a.result, a.err, a.at.Sub(outcome.Start)
-			delete(out, a.index)
-		case <-ticker.C():
-			ticker.Reset(tickLength)
-			limit = window
-			for index := range out {
-				if clk.Since(outcomes[index].Start) >= tickLength {
-					limit = min(limit+1, MaxCalls)
-				}
-			}
+		case answer := <-r.answers:
+			r.take(answer)
+			unanswered--
+		case <-change.C():
 		case <-deadline.C():
-			expired = true
+			return
 		case <-ctx.Done():
 		}
 	}
-	for index := range out {
-		outcomes[index].Err, outcomes[index].Took = pleg.ErrStuck, clk.Since(outcomes[index].Start)
+}
+
+func (r *round[Item, Result]) send(ctx context.Context, now time.Time) {
+	r.limiter.Expire(now)
+	for ticket := r.limiter.Send(now); ticket != nil; ticket = r.limiter.Send(now) {
+		index := ticket.Value
+		item := r.outcomes[index].Item
+		r.outcomes[index].Start = now
+		go func() {
+			result, err := safely.Result(func() (Result, error) { return r.call(ctx, item) })
+			r.answers <- answer[Result]{index: index, result: result, err: err, at: r.clock.Now()}
+		}()
 	}
-	if ctx.Err() == nil {
-		markHung(outcomes, timeout)
+}
+
+func (r *round[Item, Result]) take(answer answer[Result]) {
+	r.limiter.Done(r.tickets[answer.index], answer.at, answer.err == nil)
+	outcome := &r.outcomes[answer.index]
+	outcome.Result = answer.result
+	outcome.Err = answer.err
+	outcome.Took = answer.at.Sub(outcome.Start)
+}
+
+// giveUp ends the calls that are still out.
+func (r *round[Item, Result]) giveUp() {
+	for i, ticket := range r.tickets {
+		if ticket.State == limiter.Pending || ticket.State == limiter.Stuck {
+			r.outcomes[i].Err = pleg.ErrStuck
+			r.outcomes[i].Took = r.clock.Since(ticket.SentAt)
+		}
 	}
-	return outcomes
 }
 
 func markHung[Item, Result any](outcomes []Outcome[Item, Result], timeout time.Duration) {

@@ -74,23 +74,3 @@ func TestOnlyALateErrorHasHung(t *testing.T) {
 	assert.ErrorContains(t, outcomes[0].Err, "panic: broken")
 	assert.Equal(t, []bool{false, false, true}, []bool{outcomes[0].Hung, outcomes[1].Hung, outcomes[2].Hung})
 }
-
-func TestSpacedCallsWaitForNoAnswerAndEachHasTheWholeTimeout(t *testing.T) {
-	const spacing = 25 * time.Millisecond
-	items := slices.Repeat([]time.Duration{time.Millisecond}, 250)
-	items[0], items[100], items[248], items[249] = time.Hour, time.Hour, timeout, time.Hour
-	synctest.Test(t, func(t *testing.T) {
-		start := time.Now()
-		for i, outcome := range sidebyside.CallSpaced(t.Context(), clock.RealClock{}, timeout, spacing, items, sleep) {
-			assert.Equal(t, time.Duration(i)*spacing, outcome.Start.Sub(start))
-			assert.Equal(t, outcome.Item == time.Hour, outcome.Hung)
-			assert.Equal(t, outcome.Item == time.Hour, outcome.Err != nil)
-		}
-		assert.Equal(t, 250*spacing+timeout, time.Since(start))
-
-		start = time.Now()
-		sidebyside.CallSpaced(t.Context(), clock.RealClock{}, timeout, spacing, slices.Repeat([]time.Duration{time.Hour}, 500), sleep)
-		assert.Equal(t, sidebyside.MaxCalls*spacing+timeout, time.Since(start), "when all hang, it ends with the last that there is room for")
-		time.Sleep(time.Hour)
-	})
-}

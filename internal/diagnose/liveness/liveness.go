@@ -145,7 +145,7 @@ func (c Checker) look(id string, pid int) (sighting, error) {
 
 // seesSandbox proves that these are the runtime's PIDs where no container has.
 func (c Checker) seesSandbox(ctx context.Context, sandboxID string) bool {
-	reader, ok := c.Processes.(shims.SandboxProcessReader)
+	reader, ok := c.Processes.(extras.SandboxProcessReader)
 	if !ok {
 		return false
 	}

@@ -37,18 +37,10 @@ type Container struct {
 	SandboxID string
 }
 
-// SandboxProcessReader reads a verbose sandbox status, which calls that sandbox's
-// shim and no other.
-type SandboxProcessReader interface {
-	SandboxProcess(ctx context.Context, sandboxID string) (pleg.Process, error)
-}
-
 // AskOptions tunes [Ask]. The zero value of every field is its default.
 type AskOptions struct {
 	// Timeout is how long Ask may take. The default is that of InspectTimeout.
 	Timeout time.Duration
-	// Spacing is a pause after each call's start. The pauses add to Timeout.
-	Spacing time.Duration
 	Clock   clock.Clock
 	// Found is told a sandbox's containers as soon as it answers. It is called from
 	// many goroutines, perhaps after Ask has returned.
@@ -71,15 +63,16 @@ const severalSandboxes = 3
 //
 // A filter that matches nothing calls every shim, so an empty sandbox is silent when
 // any shim is. One that may be empty is blamed only if it alone is silent or, where
-// stats is also a [SandboxProcessReader], if its verbose status hangs too.
+// stats is also a [extras.SandboxProcessReader], if its verbose status hangs too.
 func Ask(ctx context.Context, stats extras.StatsLister, sandboxes []Sandbox, options AskOptions) Answers {
-	timeout, clk := cmp.Or(options.Timeout, defaults.InspectTimeout), clockOr(options.Clock)
+	timeout := cmp.Or(options.Timeout, defaults.InspectTimeout)
+	clk := clockOr(options.Clock)
 	var witnessTimeout time.Duration
-	witness, hasWitness := stats.(SandboxProcessReader)
+	witness, hasWitness := stats.(extras.SandboxProcessReader)
 	if hasWitness && slices.ContainsFunc(sandboxes, func(s Sandbox) bool { return !s.HasContainers }) {
 		witnessTimeout = timeout / 3
 	}
-	outcomes := sidebyside.CallSpaced(ctx, clk, timeout-witnessTimeout, options.Spacing, sandboxes, func(ctx context.Context, sandbox Sandbox) ([]Container, error) {
+	outcomes := sidebyside.Call(ctx, clk, timeout-witnessTimeout, sandboxes, func(ctx context.Context, sandbox Sandbox) ([]Container, error) {
 		containers, err := containersOf(ctx, stats, sandbox)
 		if len(containers) > 0 && options.Found != nil {
 			options.Found(containers)
@@ -95,7 +88,8 @@ func Ask(ctx context.Context, stats extras.StatsLister, sandboxes []Sandbox, opt
 	for _, outcome := range outcomes {
 		answers.Containers = append(answers.Containers, outcome.Result...)
 		if outcome.Err == nil {
-			answered, everyShim = true, everyShim+outcome.Took
+			answered = true
+			everyShim += outcome.Took
 		}
 		if outcome.Hung {
 			silent = append(silent, outcome)
@@ -142,22 +136,15 @@ func containersOf(ctx context.Context, stats extras.StatsLister, sandbox Sandbox
 	}
 	var containers []Container
 	for _, one := range all {
-		attributes := one.GetAttributes()
-		if attributes.GetId() == "" {
-			continue
+		if pod, ref := reply.SubjectOfStats(one, sandbox.Pod); ref.ID != "" {
+			containers = append(containers, Container{Ref: ref, Pod: pod, SandboxID: sandbox.ID})
 		}
-		pod := reply.PodOfLabels(attributes.GetLabels())
-		if pod.Name == "" {
-			pod = sandbox.Pod
-		}
-		ref := pleg.ContainerRef{ID: attributes.GetId(), Name: attributes.GetMetadata().GetName()}
-		containers = append(containers, Container{Ref: ref, Pod: pod, SandboxID: sandbox.ID})
 	}
 	return containers, nil
 }
 
 // confirmed returns the silent sandboxes that have containers, or whose verbose status hangs too.
-func confirmed(ctx context.Context, clk clock.Clock, timeout time.Duration, witness SandboxProcessReader, silent []statsOutcome) (stuck []statsOutcome) {
+func confirmed(ctx context.Context, clk clock.Clock, timeout time.Duration, witness extras.SandboxProcessReader, silent []statsOutcome) (stuck []statsOutcome) {
 	var unsure []statsOutcome
 	for _, outcome := range silent {
 		if outcome.Item.HasContainers {
@@ -177,7 +164,8 @@ func confirmed(ctx context.Context, clk clock.Clock, timeout time.Duration, witn
 }
 
 func stuckProblem(outcome statsOutcome) pleg.Problem {
-	pod, ref := outcome.Item.Pod, pleg.ContainerRef{ID: outcome.Item.ID, Sandbox: true}
+	pod := outcome.Item.Pod
+	ref := pleg.ContainerRef{ID: outcome.Item.ID, Sandbox: true}
 	return pleg.Problem{
 		Reason: pleg.ReasonShimStuck, Since: outcome.Start, Pod: pod, Container: ref, Call: pleg.CallListContainerStats,
 		Err: &pleg.InspectError{Pod: pod, Container: ref, Call: pleg.CallListContainerStats, Age: outcome.Took, Err: pleg.ErrStuck},

@@ -30,42 +30,41 @@ func (w witness) SandboxProcess(ctx context.Context, id string) (pleg.Process, e
 	return pleg.Process{}, ctx.Err()
 }
 
-func survey(t *testing.T, runtime pleg.Runtime, stats extras.StatsLister, options shims.SurveyOptions) (lines []string) {
+// ask asks the shims of a node whose container list is blocked, so that any sandbox may be empty.
+func ask(t *testing.T, node *fake.Runtime, stats extras.StatsLister) (lines []string) {
 	t.Helper()
+	var sandboxes []shims.Sandbox
+	for _, pod := range node.Pods() {
+		sandboxes = append(sandboxes, shims.Sandbox{ID: pod.Sandbox().ID(), Pod: pod.Ref()})
+	}
 	start := time.Now()
-	for _, problem := range shims.Survey(t.Context(), runtime, stats, options) {
+	for _, problem := range shims.Ask(t.Context(), stats, sandboxes, shims.AskOptions{}).Problems {
 		assert.ErrorIs(t, problem.Err, pleg.ErrStuck)
 		if problem.Container.ID != "" {
 			var inspectErr *pleg.InspectError
 			require.ErrorAs(t, problem.Err, &inspectErr)
 			assert.Equal(t, problem.Container, inspectErr.Container)
 		}
-		lines = append(lines, string(problem.Reason)+" "+problem.Pod.Name+"/"+problem.Container.Name)
+		lines = append(lines, string(problem.Reason)+" "+problem.Pod.Name+"/")
 	}
-	assert.LessOrEqual(t, time.Since(start), 6*time.Second)
+	assert.LessOrEqual(t, time.Since(start), 2*time.Second)
 	return lines
 }
 
-func TestSurveyNamesTheCulpritAndTheStuckShim(t *testing.T) {
+func TestAskNamesTheStuckShim(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node := fake.New(fake.Options{})
 		pods := node.AddPods(250, 2)
 		node.Inject(statsCalls, fake.Fault{Delay: 8 * time.Millisecond})
-		assert.Empty(t, survey(t, node, node, shims.SurveyOptions{}))
+		assert.Empty(t, ask(t, node, node))
 
-		culprit := pods[200].Container("app")
-		defer culprit.HoldLock()()
+		defer pods[200].Container("app").HoldLock()()
 		pods[6].Sandbox().StopShim()
-		assert.Equal(t, []string{"StatusStuck pod-201/app", "ShimStuck pod-7/"}, survey(t, node, node, shims.SurveyOptions{}))
-
-		read := node.Count(fake.Match{ID: culprit.ID()})
-		known := func(id string) bool { return id == culprit.ID() }
-		assert.Equal(t, []string{"ShimStuck pod-7/"}, survey(t, node, node, shims.SurveyOptions{Known: known}))
-		assert.Zero(t, read().Total)
+		assert.Equal(t, []string{"ShimStuck pod-7/"}, ask(t, node, node))
 	})
 }
 
-func TestSurveyBlamesNoEmptySandbox(t *testing.T) {
+func TestAskBlamesNoEmptySandbox(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node := fake.New(fake.Options{})
 		pods := node.AddPods(5, 1)
@@ -77,17 +76,17 @@ func TestSurveyBlamesNoEmptySandbox(t *testing.T) {
 			pod.Sandbox().StopShim()
 			stats.stopped[pod.Sandbox().ID()] = true
 		}
-		assert.ElementsMatch(t, []string{"ShimStuck pod-1/", "ShimStuck pod-2/"}, survey(t, node, stats, shims.SurveyOptions{}))
-		assert.Equal(t, []string{"ShimStuck /"}, survey(t, node, struct{ extras.StatsLister }{node}, shims.SurveyOptions{}), "with no verbose status, it cannot tell which")
-		assert.Equal(t, []string{"ShimStuck /"}, survey(t, node, witness{node, nil}, shims.SurveyOptions{}), "each shim answers for itself")
+		assert.ElementsMatch(t, []string{"ShimStuck pod-1/", "ShimStuck pod-2/"}, ask(t, node, stats))
+		assert.Equal(t, []string{"ShimStuck /"}, ask(t, node, struct{ extras.StatsLister }{node}), "with no verbose status, it cannot tell which")
+		assert.Equal(t, []string{"ShimStuck /"}, ask(t, node, witness{node, nil}), "each shim answers for itself")
 
 		node.AddPods(250, 1)
 		node.Inject(statsCalls, fake.Fault{Delay: 8 * time.Millisecond})
-		assert.Empty(t, survey(t, node, witness{node, nil}, shims.SurveyOptions{}), "asking so many in turn takes that long")
+		assert.Empty(t, ask(t, node, witness{node, nil}), "asking so many in turn takes that long")
 	})
 }
 
-func TestSurveyBlamesNoShimWhenNoneAnswers(t *testing.T) {
+func TestAskBlamesNoShimWhenNoneAnswers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node := fake.New(fake.Options{})
 		var sandboxes []shims.Sandbox
@@ -104,21 +103,23 @@ func TestSurveyBlamesNoShimWhenNoneAnswers(t *testing.T) {
 	})
 }
 
-func TestSurveyEndsOnTimeWhateverHangs(t *testing.T) {
+func TestAskEndsOnTimeWhateverHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node := fake.New(fake.Options{})
 		node.AddPods(3, 1)
 		defer node.Inject(fake.Match{}, fake.Fault{Hang: true, IgnoreContext: true})()
-		assert.Empty(t, survey(t, node, node, shims.SurveyOptions{}))
+		assert.Equal(t, []string{"ShimStuck /"}, ask(t, node, node))
 	})
 }
 
-func TestSurveyBlamesNobodyWhenItIsCancelled(t *testing.T) {
+func TestAskBlamesNobodyWhenItIsCancelled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node := fake.New(fake.Options{})
-		node.AddPods(3, 1)[0].Sandbox().StopShim()
+		stopped := node.AddPods(3, 1)[0].Sandbox()
+		stopped.StopShim()
 		ctx, cancel := context.WithTimeout(t.Context(), 1500*time.Millisecond)
 		defer cancel()
-		assert.Empty(t, shims.Survey(ctx, node, node, shims.SurveyOptions{}))
+		sandboxes := []shims.Sandbox{{ID: stopped.ID(), HasContainers: true}}
+		assert.Empty(t, shims.Ask(ctx, node, sandboxes, shims.AskOptions{}).Problems)
 	})
 }

@@ -6,43 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/plegkit/plegkit/internal/engine/limiter"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
-
-// Status is how the status calls are doing.
-type Status struct {
-	limiter.Status
-	// Failures counts the containers whose status cannot be read, and FailureChanges
-	// the times that one has begun or ended.
-	Failures       int
-	FailureChanges uint64
-	Silences       [2]Silence
-}
-
-// Silence says that one kind of call fails in some pods, and has succeeded in none since a time.
-type Silence struct {
-	Call  pleg.Call
-	Pods  int
-	Since time.Time
-}
-
-// Status returns how the status calls are doing.
-func (i *Inspections) Status() Status {
-	return Status{Status: i.limiter.Status(), Failures: len(i.failing), FailureChanges: i.failureChanges, Silences: i.silences}
-}
-
-// Problems describes each failure, the oldest first.
-func (i *Inspections) Problems(now time.Time) (problems []pleg.Problem) {
-	for _, c := range i.oldestFailuresFirst() {
-		err := c.inspectError(now)
-		problems = append(problems, pleg.Problem{Reason: c.failure.reason, Since: c.failure.since, Pod: err.Pod, Container: err.Container, Call: err.Call, Err: err})
-	}
-	return problems
-}
 
 // failure lasts from a container's first stuck or failed call to its next answer.
 type failure struct {
@@ -55,20 +23,68 @@ type failure struct {
 	notFound bool
 }
 
-func (i *Inspections) setFailure(call *call, reason pleg.Reason, err error) {
-	c, silence := call.Value.container, &i.silences[call.Kind]
+// Silence says that one kind of call fails in some pods, and has succeeded in none since a time.
+type Silence struct {
+	Call  pleg.Call
+	Pods  int
+	Since time.Time
+}
+
+// failures sums up the containers that have a failure.
+type failures struct {
+	containers map[*container]struct{}
+	// changes counts the times that one has begun or ended.
+	changes  uint64
+	silences [kinds]Silence
+}
+
+func newFailures() failures {
+	return failures{
+		containers: map[*container]struct{}{},
+		silences:   [kinds]Silence{containerKind: {Call: pleg.CallContainerStatus}, sandboxKind: {Call: pleg.CallPodSandboxStatus}},
+	}
+}
+
+func (f *failures) add(c *container) {
+	f.containers[c] = struct{}{}
+	f.changes++
+	silence := &f.silences[c.kind()]
+	if silence.Pods == 0 {
+		// A node that was not asked was not silent.
+		silence.Since = step.Later(silence.Since, c.failure.since)
+	}
+	if c.pod.failing[c.kind()] == 0 {
+		silence.Pods++
+	}
+	c.pod.failing[c.kind()]++
+}
+
+func (f *failures) remove(c *container) {
+	delete(f.containers, c)
+	f.changes++
+	c.pod.failing[c.kind()]--
+	if c.pod.failing[c.kind()] == 0 {
+		f.silences[c.kind()].Pods--
+	}
+}
+
+func (f *failures) noteAnswer(answered kind, now time.Time) { f.silences[answered].Since = now }
+
+func (f *failures) oldestFirst() []*container {
+	return slices.SortedFunc(maps.Keys(f.containers), func(a, b *container) int { return cmp.Compare(a.failure.first, b.failure.first) })
+}
+
+func (i *Inspections) setFailure(failed *call, reason pleg.Reason, err error) {
+	c := failed.container
 	if c.failure == nil {
-		c.failure, c.backoff = &failure{since: call.SentAt, first: call.Value.id}, 0
-		i.failing[c] = struct{}{}
-		i.failureChanges++
-		if c.pod.failing[c.kind()]++; c.pod.failing[c.kind()] == 1 {
-			if silence.Pods++; silence.Pods == 1 {
-				silence.Since = step.Later(silence.Since, call.SentAt)
-			}
-		}
+		c.failure = &failure{since: failed.sentAt(), first: failed.id()}
+		c.backoff = 0
+		i.failures.add(c)
 		i.step.Log(step.Log{Err: err, Message: "Status cannot be read", Keys: c.logKeys("reason", reason, "call", reply.StatusCall(c.record.Ref))})
 	}
-	c.failure.reason, c.failure.err, c.failure.notFound = reason, err, false
+	c.failure.reason = reason
+	c.failure.err = err
+	c.failure.notFound = false
 	if reason == pleg.ReasonStatusStuck {
 		i.markUnpublished(c.pod, i.step.Now)
 	}
@@ -78,35 +94,14 @@ func (i *Inspections) endFailure(c *container) {
 	if c.failure == nil {
 		return
 	}
-	i.step.Log(step.Log{Message: "Status is no longer a problem", Keys: c.logKeys(
-		"reason", c.failure.reason, "duration", i.step.Now.Sub(c.failure.since), "removed", c.record.State == fanout.Absent)})
-	delete(i.failing, c)
-	i.failureChanges++
-	if c.pod.failing[c.kind()]--; c.pod.failing[c.kind()] == 0 {
-		i.silences[c.kind()].Pods--
-	}
+	keys := c.logKeys("reason", c.failure.reason, "duration", i.step.Now.Sub(c.failure.since), "removed", c.record.State == fanout.Absent)
+	i.step.Log(step.Log{Message: "Status is no longer a problem", Keys: keys})
+	i.failures.remove(c)
+	c.failure = nil
+	c.backoff = 0
 	// A reader that was given the error waits for an event before it tries again.
-	c.failure, c.backoff, c.pod.wake = nil, 0, true
+	c.pod.wake = true
 	i.markUnpublished(c.pod, i.step.Now)
-}
-
-// RetryFailures ends every back-off, for a runtime that has come back.
-func (i *Inspections) RetryFailures() {
-	for _, c := range i.doubted {
-		if c.state == doubted {
-			i.becomeIdle(c)
-			i.becomeQueued(c, limiter.Routine)
-		}
-	}
-	for _, c := range i.oldestFailuresFirst() {
-		if c.backoff = 0; c.state == scheduled {
-			i.becomeQueued(c, limiter.Routine)
-		}
-	}
-}
-
-func (i *Inspections) oldestFailuresFirst() []*container {
-	return slices.SortedFunc(maps.Keys(i.failing), func(a, b *container) int { return cmp.Compare(a.failure.first, b.failure.first) })
 }
 
 func (c *container) inspectError(now time.Time) *pleg.InspectError {

@@ -11,7 +11,9 @@ import (
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/engine/limiter"
+	"github.com/plegkit/plegkit/internal/calls/limiter"
+	"github.com/plegkit/plegkit/internal/engine/dispatch"
+	"github.com/plegkit/plegkit/internal/engine/pids"
 	"github.com/plegkit/plegkit/internal/engine/records"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/runtimes/reply"
@@ -37,24 +39,31 @@ type bench struct {
 
 type listed = map[string]runtimeapi.ContainerState
 
+// noLists leaves the lists to the test.
+type noLists struct{}
+
+func (noLists) Want(string) {}
+
 func newBench() *bench {
 	options := &pleg.Options{
 		Period: time.Second, InspectTimeout: inspectTimeout, CallTimeout: callTimeout, HealthThreshold: 3 * time.Minute, Window: 8, MaxCalls: 128,
 	}
-	b := &bench{Inspections: New(&step.Step{Now: time.Unix(1000, 0)}, options, records.New()), asked: map[string]step.CallID{}}
+	s := &step.Step{Now: time.Unix(1000, 0)}
+	owners := Owners{Records: records.New(), Dispatcher: dispatch.New(s, options), Lists: noLists{}}
+	owners.PIDs = pids.New(s, owners.Records, owners.Dispatcher)
+	b := &bench{Inspections: New(s, options, owners), asked: map[string]step.CallID{}}
 	b.list(listed{"c": criRunning})
 	b.answer("c", criRunning, 0)
-	b.c = b.containers[b.records.Find("c")]
+	b.c = b.containers[b.Records.Find("c")]
 	return b
 }
 
 // pass ends the step, and runs another after d.
 func (b *bench) pass(d time.Duration) {
 	for _, after := range []time.Duration{d, 0} {
-		b.Expire()
-		b.ResolveDoubts(b.listsFail)
-		b.Publish()
-		b.Dispatch()
+		b.Dispatcher.Expire()
+		b.Tend(b.listsFail)
+		b.Dispatcher.Send()
 		for _, call := range b.step.Calls {
 			b.asked[call.Container.ID] = call.ID
 		}
@@ -74,25 +83,25 @@ func (b *bench) list(containers listed) time.Time {
 			Metadata: &runtimeapi.ContainerMetadata{}, Image: &runtimeapi.ImageSpec{},
 		})
 	}
-	b.Apply(b.records.Apply(listing))
+	b.Apply(b.Records.Apply(listing))
 	b.pass(0)
 	return listing.Start
 }
 
 func (b *bench) answer(id string, state runtimeapi.ContainerState, exitCode int32) {
-	b.Take(&Answer{ID: b.asked[id], Status: reply.Status{Container: &runtimeapi.ContainerStatus{Id: id, State: state, ExitCode: exitCode}}})
+	b.Dispatcher.Take(&step.Answer{ID: b.asked[id], Status: reply.Status{Container: &runtimeapi.ContainerStatus{Id: id, State: state, ExitCode: exitCode}}})
 	b.pass(0)
 }
 
 // oldExit answers with an exit that needs no recheck.
 func (b *bench) oldExit() {
 	status := &runtimeapi.ContainerStatus{Id: "c", State: criExited, FinishedAt: b.step.Now.Add(-exitSettles).UnixNano()}
-	b.Take(&Answer{ID: b.asked["c"], Status: reply.Status{Container: status}})
+	b.Dispatcher.Take(&step.Answer{ID: b.asked["c"], Status: reply.Status{Container: status}})
 	b.pass(0)
 }
 
 func (b *bench) fail(err error) {
-	b.Take(&Answer{ID: b.asked["c"], Err: err})
+	b.Dispatcher.Take(&step.Answer{ID: b.asked["c"], Err: err})
 	b.pass(0)
 }
 
@@ -119,11 +128,11 @@ func TestAContainersStates(t *testing.T) {
 		"an unchanged list": {then: func(b *bench) { b.list(listed{"c": criRunning}) }, state: idle},
 		"a signal":          {then: (*bench).signal, state: queued},
 		"a change":          {then: (*bench).exit, state: asked},
-		"its answer":        {then: func(b *bench) { b.exit(); b.answer("c", criExited, 0) }, state: scheduled, nextIn: onlyRecheck},
+		"its answer":        {then: func(b *bench) { b.exit(); b.answer("c", criExited, 0) }, state: scheduled, nextIn: soleRecheck},
 		"its recheck": {then: func(b *bench) {
 			b.exit()
 			b.answer("c", criExited, 0)
-			b.pass(onlyRecheck)
+			b.pass(soleRecheck)
 			b.answer("c", criExited, 0)
 		}, state: idle},
 		"an exit that is read late":       {then: func(b *bench) { b.exit(); b.oldExit() }, state: idle},
@@ -131,7 +140,7 @@ func TestAContainersStates(t *testing.T) {
 		"a list of what is known":         {then: func(b *bench) { b.signal(); b.pass(0); b.oldExit(); b.exit() }, state: idle},
 		"a poll":                          {then: func(b *bench) { b.Poll("c") }, state: queued},
 		"a poll of what has exited":       {then: func(b *bench) { b.exit(); b.oldExit(); b.Poll("c") }, state: idle},
-		"an error":                        {then: func(b *bench) { b.exit(); b.fail(broken) }, state: doubted},
+		"an error":                        {then: func(b *bench) { b.exit(); b.fail(broken) }, state: awaitingList},
 		"an error, and a list without it": {then: func(b *bench) { b.exit(); b.fail(broken); b.list(nil) }, state: idle},
 		"an error, and a list with it": {
 			then: func(b *bench) { b.exit(); b.blamed() }, state: scheduled, nextIn: time.Second, problem: pleg.ReasonStatusFailing,
@@ -158,7 +167,7 @@ func TestAContainersStates(t *testing.T) {
 				b.pass(notFoundGrace)
 				b.exit()
 				b.fail(notFound)
-				b.pass(maxCanaryPause)
+				b.pass(30 * time.Second)
 				b.fail(notFound)
 			},
 			state: scheduled, nextIn: time.Second, problem: pleg.ReasonStatusFailing,
@@ -191,7 +200,7 @@ func TestAContainersStates(t *testing.T) {
 
 			require.Equal(t, test.state, b.c.state)
 			if test.state == scheduled {
-				assert.Equal(t, test.nextIn, b.c.next.at.Sub(b.step.Now))
+				assert.Equal(t, test.nextIn, b.c.attempt.at.Sub(b.step.Now))
 			}
 			var problem pleg.Reason
 			for _, p := range b.Problems(b.step.Now) {
@@ -287,9 +296,9 @@ func TestNothingIsKeptOfAPodThatHasGone(t *testing.T) {
 	assert.Empty(t, b.pods)
 	assert.Empty(t, b.containers)
 	assert.Empty(t, b.reinspect)
-	assert.Empty(t, b.failing)
+	assert.Empty(t, b.failures.containers)
 	assert.Empty(t, b.unpublished)
-	assert.Empty(t, b.limiter.Out())
+	assert.Zero(t, b.Dispatcher.Status().Out)
 	assert.Zero(t, b.Status().Silences[0].Pods)
 }
 
@@ -298,12 +307,13 @@ func TestTheQueueThatAContainerJoins(t *testing.T) {
 		return func(b *bench) { b.exit(); b.pass(d); b.blamed(); b.pass(time.Second) }
 	}
 	for name, test := range map[string]struct {
-		then func(*bench)
-		need limiter.Need
+		then     func(*bench)
+		priority limiter.Priority
 	}{
 		"a reinspection":        {func(b *bench) { b.Request("pod", true); b.list(listed{"c": criRunning}) }, limiter.Routine},
 		"a change":              {(*bench).exit, limiter.Change},
-		"after a quick failure": {failAfter(0), limiter.Change},
+		"after a quick failure": {failAfter(0), limiter.Routine},
+		"after two":             {func(b *bench) { failAfter(0)(b); b.fail(errors.New("broken")); b.pass(2 * time.Second) }, limiter.Retry},
 		"after a slow failure":  {failAfter(inspectTimeout), limiter.Retry},
 		"after a hang, whoever asks": {
 			func(b *bench) {
@@ -317,7 +327,7 @@ func TestTheQueueThatAContainerJoins(t *testing.T) {
 			b := newBench()
 			test.then(b)
 			require.Equal(t, asked, b.c.state)
-			assert.Equal(t, test.need, b.c.call.Need)
+			assert.Equal(t, test.priority, b.c.call.ticket.Priority)
 		})
 	}
 }

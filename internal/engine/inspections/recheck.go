@@ -17,7 +17,7 @@ const (
 	exitSettles  = 7 * firstRecheck
 	briefState   = 63 * firstRecheck
 	// Most exits are complete when first read, so a fresh one gets only one recheck.
-	onlyRecheck = 2 * time.Second
+	soleRecheck = 2 * time.Second
 	// An exit that is this old when first read has all the details it will get.
 	oldExit = time.Minute
 
@@ -51,7 +51,7 @@ func (c *container) nextRecheck(now time.Time) time.Time {
 	case status.GetExitCode() == killedExitCode:
 		return step.Earlier(doubling, c.knownSince.Add(exitSettles))
 	case exitAge(status, c.knownSince) < exitSettles:
-		return c.knownSince.Add(onlyRecheck)
+		return c.knownSince.Add(soleRecheck)
 	default:
 		return time.Time{}
 	}

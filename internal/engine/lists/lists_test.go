@@ -22,7 +22,7 @@ import (
 type bench struct{ *Lists }
 
 func newBench() bench {
-	options := &pleg.Options{Period: time.Second, InspectTimeout: 2 * time.Second, CallTimeout: 2 * time.Minute, HealthThreshold: 3 * time.Minute}
+	options := &pleg.Options{Period: time.Second, InspectTimeout: 2 * time.Second, CallTimeout: 2 * time.Minute, HealthThreshold: 3 * time.Minute, MaxCalls: 64}
 	b := bench{New(&step.Step{Now: time.Unix(1000, 0)}, options, records.New())}
 	b.next()
 	b.finish(nil)
@@ -100,8 +100,11 @@ func TestWhatIsListedNext(t *testing.T) {
 			b.Applied(b.records.Apply(b.Listing(&Result{ID: b.running.id})))
 			b.Request("a", false, true, b.step.Now)
 		}, []string{"node in 0s"}},
-		"the node, if a signal's container does not show": {
-			func(b bench) { b.Expect("a", "new", false) }, []string{"a in 0s", "node in 0s", "node in 1s"},
+		"the node, again and again, if a signal's container does not show": {
+			func(b bench) { b.Expect("a", "new", false) }, []string{"a in 0s", "node in 0s", "node in 50ms", "node in 100ms"},
+		},
+		"but not once it is said to have gone": {
+			func(b bench) { b.Expect("a", "new", false); b.Expect("a", "new", true) }, []string{"node in 1s"},
 		},
 		"nothing, for what has already come or gone": {
 			func(b bench) { b.Expect("a", "a", false); b.Expect("b", "old", true) }, []string{"node in 1s"},
@@ -154,11 +157,12 @@ func TestWhenAListHasStalled(t *testing.T) {
 		after  time.Duration
 		slow   bool
 	}{
-		"on a quick node":              {func(bench) {}, 3 * time.Second, false},
-		"on a slow node":               {func(b bench) { b.takes(10*time.Second, false) }, 20 * time.Second, false},
-		"never later than the cap":     {func(b bench) { b.takes(25*time.Second, false) }, 30 * time.Second, false},
-		"a culprit teaches nothing":    {func(b bench) { b.takes(10*time.Second, true) }, 3 * time.Second, false},
-		"nor does a list past the cap": {func(b bench) { b.takes(time.Minute, false) }, 3 * time.Second, true},
+		"on a quick node":               {func(bench) {}, 3 * time.Second, false},
+		"on a slow node":                {func(b bench) { b.takes(10*time.Second, false) }, 20 * time.Second, false},
+		"one quick list changes little": {func(b bench) { b.takes(10*time.Second, false); b.takes(0, false) }, 18 * time.Second, false},
+		"never later than the cap":      {func(b bench) { b.takes(25*time.Second, false) }, 30 * time.Second, false},
+		"a culprit teaches nothing":     {func(b bench) { b.takes(10*time.Second, true) }, 3 * time.Second, false},
+		"nor does a list past the cap":  {func(b bench) { b.takes(time.Minute, false) }, 3 * time.Second, true},
 		"nor a pod's list": {func(b bench) {
 			b.takes(10*time.Second, false)
 			b.takes(10*time.Second, false)

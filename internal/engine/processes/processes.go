@@ -1,76 +1,102 @@
 // Package processes owns what the kernel says of each running container: whether its
-// process is watched, and whether it has exited. An exit is only a signal. The status
-// is read until the runtime agrees, and if it never does, that is a problem.
+// process is watched, and whether it has exited. An exit is only a signal. If the runtime
+// never agrees, that is a problem.
 package processes
 
 import (
 	"slices"
 	"time"
 
+	"github.com/plegkit/plegkit/internal/engine/pids"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/pleg"
 )
 
 // Processes follows the containers that are published as running.
 type Processes struct {
-	step    *step.Step
-	options *pleg.Options
+	step     *step.Step
+	options  *pleg.Options
+	pids     PIDs
+	statuses Statuses
 
+	// running holds them by container id.
 	running map[string]*process
-	// These hold the processes in one state each, and some that have since left it.
-	waiting, asking, exited []*process
-	problems                []pleg.Problem
+	retries *step.Schedule[*process]
+	// exited holds the processes in that state, and some that have since left it.
+	exited   []*process
+	problems []pleg.Problem
+}
+
+// PIDs is what the watches need of package pids.
+type PIDs interface {
+	Request(request pids.Request)
 }
 
 type state uint8
 
 const (
-	waiting   state = iota // for its first attempt, or for another
-	asking                 // its PID is being read
-	watched                // the watcher has it
-	unwatched              // for good
-	exited                 // the runtime has yet to agree
-	gone                   // and has not, for too long
-	forgotten              // it no longer runs
+	awaitingPID state = iota
+	settingUp         // the watcher has been given the PID
+	backingOff        // it refused, for a reason that may pass
+	watched
+	unwatched // it refused, for a reason that lasts
+	exited    // the runtime has yet to agree
+	gone      // and has not, for too long
+	forgotten // the container no longer runs
 )
 
 type process struct {
 	pod       pleg.PodRef
 	container pleg.ContainerRef
 	state     state
-	// call is the watch that is being set up, or that lasts.
-	call     step.CallID
-	attempts int
-	// err is why the last attempt failed.
-	err *pleg.UnwatchedError
-	// due is the next attempt, the end of this one, or the next read, by state.
-	due      time.Time
+	// found is zero until the runtime has told it.
+	found pleg.Process
+	// watch is the call that is being set up, or that lasts. Otherwise it is zero.
+	watch step.CallID
+	// err is why it is not watched, if that has been tried.
+	err     *pleg.UnwatchedError
+	backoff time.Duration
+	// These are set from the exit on.
 	exitedAt time.Time
 	exit     pleg.ProcessExit
 }
 
 // New returns the processes of an empty node.
-func New(s *step.Step, options *pleg.Options) *Processes {
-	return &Processes{step: s, options: options, running: map[string]*process{}}
+func New(s *step.Step, options *pleg.Options, pids PIDs, statuses Statuses) *Processes {
+	return &Processes{
+		step:     s,
+		options:  options,
+		pids:     pids,
+		statuses: statuses,
+		running:  map[string]*process{},
+		retries:  step.NewSchedule[*process](s),
+	}
 }
 
-// Follow takes in the step's publications.
+// Follow takes in the step's publications and PIDs, and does what has come due.
 func (p *Processes) Follow() {
 	if p.options.ProcessWatcher == nil {
 		return
 	}
 	for _, write := range p.step.Pods {
 		for _, change := range write.Update.Changes {
-			if change.Container.Sandbox {
-				continue
-			}
-			p.forget(change.Container.ID)
-			if change.To == pleg.StateRunning {
-				started := &process{pod: write.Update.Pod.PodRef, container: change.Container}
-				p.running[change.Container.ID], p.waiting = started, append(p.waiting, started)
+			id := change.Container.ID
+			p.forget(id)
+			if change.To == pleg.StateRunning && !change.Container.Sandbox {
+				p.running[id] = &process{pod: write.Update.Pod.PodRef, container: change.Container}
+				p.pids.Request(pids.Request{ContainerID: id})
 			}
 		}
 	}
+	for _, result := range p.step.Processes {
+		p.takePID(result)
+	}
+	for process := range p.retries.TakeDue() {
+		if process.state == backingOff {
+			p.startWatch(process)
+		}
+	}
+	p.judgeExits()
 }
 
 func (p *Processes) forget(id string) {
@@ -85,16 +111,4 @@ func (p *Processes) forget(id string) {
 	}
 	p.endWatch(process, forgotten)
 	delete(p.running, id)
-}
-
-func (p *Processes) endWatch(process *process, next state) {
-	if process.call != 0 {
-		p.step.Cancel(process.call)
-	}
-	process.state, process.call = next, 0
-}
-
-// keep drops from a queue the processes that have left its state.
-func keep(queue []*process, s state) []*process {
-	return slices.DeleteFunc(queue, func(process *process) bool { return process.state != s })
 }

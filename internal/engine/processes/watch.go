@@ -2,6 +2,8 @@ package processes
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -10,78 +12,75 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
-const (
-	// A verbose status costs the runtime twice a plain one, and nobody waits for it.
-	maxAsking   = 4
-	maxAttempts = 6
-)
+// firstRetry is the pause after a first lack of file descriptors.
+const firstRetry = time.Second
 
 // Result is the end of an attempt to watch a process.
 type Result struct {
-	ID step.CallID
+	ID          step.CallID
+	ContainerID string
 	// Err is nil if the process is now watched.
 	Err *pleg.UnwatchedError
-	// Transient is set if another attempt may do better.
-	Transient bool
+}
+
+func (p *Processes) takePID(result step.ProcessResult) {
+	process := p.running[result.ContainerID]
+	switch {
+	case process == nil || process.state != awaitingPID || result.Reader != 0:
+	case result.Err != nil:
+		process.err = &pleg.UnwatchedError{Reason: pleg.UnwatchedNoPID, Err: fmt.Errorf("verbose status: %w", result.Err)}
+	case result.Process.PID <= 0:
+		p.fail(process, &pleg.UnwatchedError{Reason: pleg.UnwatchedNoPID, Err: errors.New("the verbose status has no PID")})
+	default:
+		process.found = result.Process
+		p.startWatch(process)
+	}
+}
+
+func (p *Processes) startWatch(process *process) {
+	process.state = settingUp
+	process.watch = p.step.Start(step.Call{Kind: step.Watch, Container: process.container, Process: process.found})
 }
 
 // Take takes a result in.
 func (p *Processes) Take(result Result) {
-	i := slices.IndexFunc(p.asking, func(process *process) bool { return process.state == asking && process.call == result.ID })
+	process := p.running[result.ContainerID]
 	switch {
-	case i < 0:
+	case process == nil || process.watch != result.ID:
 	case result.Err == nil:
-		p.asking[i].state, p.asking[i].err = watched, nil
+		process.state = watched
+		process.err = nil
 	default:
-		p.fail(p.asking[i], result)
+		p.fail(process, result.Err)
 	}
 }
 
-func (p *Processes) fail(process *process, result Result) {
-	process.err = result.Err
-	if !result.Transient || process.attempts == maxAttempts {
-		p.endWatch(process, unwatched)
-		p.step.Log(step.Log{Level: 4, Message: "A container's process is not watched", Keys: []any{"containerID", process.container.ID, "cause", result.Err}})
+func (p *Processes) fail(process *process, err *pleg.UnwatchedError) {
+	process.err = err
+	if err.Reason == pleg.UnwatchedNoDescriptors {
+		p.endWatch(process, backingOff)
+		process.backoff = step.Backoff(firstRetry, process.backoff)
+		p.retries.Add(p.step.Now.Add(process.backoff), process)
 		return
 	}
-	p.endWatch(process, waiting)
-	// The longer the period, the more the watch is needed.
-	process.due = p.step.Now.Add(min(p.options.Period, p.options.InspectTimeout) << (process.attempts - 1))
-	p.waiting = append(p.waiting, process)
+	p.endWatch(process, unwatched)
+	p.step.Log(step.Log{Level: 4, Message: "A container's process is not watched", Keys: []any{"containerID", process.container.ID, "cause", err}})
 }
 
-// StartWatches gives up the attempts that hang, and starts more unless the runtime
-// is too busy to be asked.
-func (p *Processes) StartWatches(busy bool) {
-	for _, process := range p.asking {
-		if process.state == asking && p.step.Due(process.due) {
-			p.fail(process, Result{Err: &pleg.UnwatchedError{Reason: pleg.UnwatchedNoPID, Err: pleg.ErrStuck}, Transient: true})
-		}
+func (p *Processes) endWatch(process *process, next state) {
+	if process.watch != 0 {
+		p.step.Cancel(process.watch)
 	}
-	p.asking = keep(p.asking, asking)
-	for _, process := range p.waiting {
-		if busy || len(p.asking) == maxAsking {
-			break
-		}
-		if process.state == waiting && p.step.Due(process.due) {
-			p.ask(process, p.step.Now.Add(p.options.InspectTimeout))
-		}
-	}
-	p.waiting = keep(p.waiting, waiting)
-}
-
-func (p *Processes) ask(process *process, deadline time.Time) {
-	process.state, process.due = asking, deadline
-	process.attempts++
-	process.call = p.step.Start(step.Call{Kind: step.Watch, Pod: process.pod, Container: process.container})
-	p.asking = append(p.asking, process)
-	p.step.WakeAt(deadline)
+	process.watch = 0
+	process.state = next
 }
 
 // Report counts the processes that are watched, and those that are not.
 func (p *Processes) Report() pleg.ProcessReport {
 	report := pleg.ProcessReport{Enabled: p.options.ProcessWatcher != nil}
-	examples, counts := map[pleg.UnwatchedReason]*process{}, map[pleg.UnwatchedReason]int{}
+	counts := map[pleg.UnwatchedReason]int{}
+	// The least id gives each reason's example, so that reports agree.
+	examples := map[pleg.UnwatchedReason]*process{}
 	for _, process := range p.running {
 		switch {
 		case process.err != nil:

@@ -19,10 +19,12 @@ func (p *Pod) arrange() {
 	} else if len(p.Containers) > 0 {
 		named = reply.PodOfLabels(p.Containers[0].ListedContainer.GetLabels())
 	}
-	if p.Mixed = p.Mixed || p.holdsOthersThan(named); p.Mixed {
+	p.Mixed = p.Mixed || p.holdsOthersThan(named)
+	if p.Mixed {
 		named = pleg.PodRef{}
 	}
-	p.Ref.Name, p.Ref.Namespace = named.Name, named.Namespace
+	p.Ref.Name = named.Name
+	p.Ref.Namespace = named.Namespace
 }
 
 // holdsOthersThan reports whether any part of the record belongs to another pod.
@@ -58,7 +60,8 @@ func (p *Pod) putLatestAttemptsFirst() {
 	}
 	for n, c := range p.Containers {
 		if name := c.Ref.Name; !c.Ref.Sandbox {
-			p.Containers[n], byName[name] = byName[name][0], byName[name][1:]
+			p.Containers[n] = byName[name][0]
+			byName[name] = byName[name][1:]
 		}
 	}
 }

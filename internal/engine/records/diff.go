@@ -21,12 +21,10 @@ type Listing struct {
 	PodUID string
 	// Complete is set if nothing in the scope was left out. Only such a listing
 	// removes a record or advances a pod's ListedAt.
-	Complete bool
-	Start    time.Time
-	// SandboxesTook is the time of the first of its two calls, which waits for no container.
-	SandboxesTook time.Duration
-	Sandboxes     []*runtimeapi.PodSandbox
-	Containers    []*runtimeapi.Container
+	Complete   bool
+	Start      time.Time
+	Sandboxes  []*runtimeapi.PodSandbox
+	Containers []*runtimeapi.Container
 }
 
 // Changes is how a listing differs from the records.
@@ -51,13 +49,7 @@ func (r *Records) Apply(listing *Listing) *Changes {
 	r.seeAll(changes)
 	if listing.Complete && changes.seen < len(r.sandboxes)+len(r.containers) {
 		for _, pod := range r.inScope(listing) {
-			pod.Containers = slices.DeleteFunc(pod.Containers, func(c *Container) bool {
-				if c.listedBy != changes.number {
-					delete(r.index(c.Ref), c.Ref.ID)
-					changes.setState(c, fanout.Absent)
-				}
-				return c.State == fanout.Absent
-			})
+			r.removeUnlisted(pod, changes)
 		}
 		if changes.regrouped {
 			// What has left one pod now joins the other.
@@ -84,6 +76,16 @@ func (r *Records) Apply(listing *Listing) *Changes {
 		r.ordered = slices.DeleteFunc(slices.Clone(r.ordered), func(pod *Pod) bool { return len(pod.Containers) == 0 })
 	}
 	return changes
+}
+
+func (r *Records) removeUnlisted(pod *Pod, changes *Changes) {
+	for _, c := range pod.Containers {
+		if c.listedBy != changes.number {
+			delete(r.index(c.Ref), c.Ref.ID)
+			changes.setState(c, fanout.Absent)
+		}
+	}
+	pod.Containers = slices.DeleteFunc(pod.Containers, func(c *Container) bool { return c.State == fanout.Absent })
 }
 
 func (l *Listing) covers(podUID string) bool { return l.PodUID == "" || l.PodUID == podUID }
@@ -148,7 +150,8 @@ func (r *Records) see(changes *Changes, podUID string, ref pleg.ContainerRef, us
 			r.ordered = append(r.ordered, r.pods[podUID])
 		}
 		c = &Container{Pod: r.pods[podUID], Ref: ref}
-		r.index(ref)[ref.ID], c.Pod.Containers = c, append(c.Pod.Containers, c)
+		r.index(ref)[ref.ID] = c
+		c.Pod.Containers = append(c.Pod.Containers, c)
 	}
 	if c == nil || c.listedBy == changes.number || !changes.covers(c.Pod.Ref.UID) {
 		return nil
@@ -157,7 +160,8 @@ func (r *Records) see(changes *Changes, podUID string, ref pleg.ContainerRef, us
 		changes.regrouped = true
 		return nil
 	}
-	if changes.mark(c); !usable {
+	changes.mark(c)
+	if !usable {
 		return nil
 	}
 	return c
@@ -173,7 +177,8 @@ func (c *Changes) mark(container *Container) {
 
 func (c *Changes) setState(container *Container, state pleg.State) {
 	if container.State != state {
-		container.State, container.Pod.changedBy = state, c.number
+		container.State = state
+		container.Pod.changedBy = c.number
 		c.Changed = append(c.Changed, container)
 	}
 }

@@ -36,6 +36,7 @@ type Pod struct {
 	// UID or have none. It then has no name and no IP, as those would be another pod's.
 	Mixed bool
 
+	// changedBy is the last listing that changed one of its containers.
 	changedBy uint64
 }
 
@@ -48,6 +49,7 @@ type Container struct {
 	ListedSandbox   *runtimeapi.PodSandbox
 	ListedContainer *runtimeapi.Container
 
+	// listedBy is the last listing that showed it.
 	listedBy uint64
 }
 
@@ -64,15 +66,6 @@ func (r *Records) Pod(uid string) *Pod { return r.pods[uid] }
 
 // Find returns the container or sandbox with the id, or nil.
 func (r *Records) Find(id string) *Container { return cmp.Or(r.containers[id], r.sandboxes[id]) }
-
-// ContainerIDs returns the ids of the containers, without the sandboxes, in a new set.
-func (r *Records) ContainerIDs() map[string]bool {
-	ids := make(map[string]bool, len(r.containers))
-	for id := range r.containers {
-		ids[id] = true
-	}
-	return ids
-}
 
 // Census counts the records.
 func (r *Records) Census() pleg.Census {

@@ -24,9 +24,9 @@ func opened() *Signals {
 	return s
 }
 
-func pass(s *Signals, d time.Duration) (lost bool) {
+func pass(s *Signals, d time.Duration) {
 	s.step.Begin(s.step.Now.Add(d))
-	return s.Tend()
+	s.Tend()
 }
 
 func stopped(source Source) *News {
@@ -54,27 +54,28 @@ func TestShownBy(t *testing.T) {
 func TestStreamState(t *testing.T) {
 	broken := &News{Ended: errors.New("broken")}
 	for name, test := range map[string]struct {
-		then func(*Signals) (lost bool)
+		then func(*Signals)
 		want pleg.StreamState
 		lost bool
 	}{
-		"an event proves it":       {func(s *Signals) bool { return s.Take(stopped(FromStream)) }, pleg.StreamConnected, false},
-		"so does silence":          {func(s *Signals) bool { return pass(s, settlesAfter) }, pleg.StreamConnected, false},
-		"the kernel does not":      {func(s *Signals) bool { return s.Take(stopped(FromKernel)) }, pleg.StreamConnecting, false},
-		"an overflow loses events": {func(s *Signals) bool { return s.Take(&News{Overflowed: true}) }, pleg.StreamConnecting, true},
-		"an early error":           {func(s *Signals) bool { return s.Take(broken) }, pleg.StreamConnecting, false},
-		"an early, clean end":      {func(s *Signals) bool { return s.Take(&News{Ended: io.EOF}) }, pleg.StreamUnsupported, false},
+		"an event proves it":       {func(s *Signals) { s.Take(stopped(FromStream)) }, pleg.StreamConnected, false},
+		"so does silence":          {func(s *Signals) { pass(s, settlesAfter) }, pleg.StreamConnected, false},
+		"the kernel does not":      {func(s *Signals) { s.Take(stopped(FromKernel)) }, pleg.StreamConnecting, false},
+		"an overflow loses events": {func(s *Signals) { s.Take(&News{Overflowed: true}) }, pleg.StreamConnecting, true},
+		"an early error":           {func(s *Signals) { s.Take(broken) }, pleg.StreamConnecting, false},
+		"an early, clean end":      {func(s *Signals) { s.Take(&News{Ended: io.EOF}) }, pleg.StreamUnsupported, false},
 		"Unimplemented": {
-			func(s *Signals) bool { return s.Take(&News{Ended: status.Error(codes.Unimplemented, "")}) }, pleg.StreamUnsupported, false,
+			func(s *Signals) { s.Take(&News{Ended: status.Error(codes.Unimplemented, "")}) }, pleg.StreamUnsupported, false,
 		},
-		"an end after it worked": {func(s *Signals) bool { pass(s, time.Second); return s.Take(&News{Ended: io.EOF}) }, pleg.StreamLost, false},
+		"an end after it worked": {func(s *Signals) { pass(s, time.Second); s.Take(&News{Ended: io.EOF}) }, pleg.StreamLost, false},
 		"a gap loses events": {
-			func(s *Signals) bool { pass(s, time.Second); s.Take(broken); return s.Take(stopped(FromStream)) }, pleg.StreamConnected, true,
+			func(s *Signals) { pass(s, time.Second); s.Take(broken); s.Take(stopped(FromStream)) }, pleg.StreamConnected, true,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := opened()
-			assert.Equal(t, test.lost, test.then(s))
+			test.then(s)
+			assert.Equal(t, test.lost, s.TakeGap())
 			assert.Equal(t, test.want, s.Stream().State)
 		})
 	}
@@ -87,7 +88,7 @@ func TestReopeningBacksOff(t *testing.T) {
 		pass(s, time.Duration(milliseconds)*time.Millisecond-1)
 		assert.Empty(t, s.step.Calls)
 		pass(s, 1)
-		assert.Equal(t, []step.Call{{Kind: step.OpenStream}}, s.step.Calls)
+		assert.Equal(t, []step.Call{{Kind: step.OpenStream, ID: s.subscription.call}}, s.step.Calls)
 	}
 }
 

@@ -12,13 +12,18 @@ import (
 type Ready struct {
 	Pods []PodWrite
 	// Refreshed holds the pods that a list, begun at ListedAt, found unchanged.
-	// ListedNode is set if it also showed that all pods without a record are absent.
-	Refreshed  []string
-	ListedAt   time.Time
+	Refreshed []string
+	ListedAt  time.Time
+	// ListedNode is set if that list also showed that all pods without a record are absent.
 	ListedNode bool
 
 	Calls []Call
 	Logs  []Log
+	// Ranks holds the pods to put to the Critical option, each with its last answer. A new
+	// answer belongs in the next step's inputs.
+	Ranks []Rank
+	// Processes is for whoever has asked for them.
+	Processes []ProcessResult
 
 	// These are for the observers.
 	Exits         []pleg.ExitNotice
@@ -45,35 +50,18 @@ type PodWrite struct {
 	Delay time.Duration
 }
 
-// CallID identifies a list or a status call. Later calls have greater ids.
-type CallID uint64
+// Rank says whether the Critical option marks a pod.
+type Rank struct {
+	Pod      *pleg.PodStatus
+	Critical bool
+}
 
-// CallKind says what a Call asks for.
-type CallKind uint8
-
-// The kinds of Call.
-const (
-	// List lists sandboxes and then containers, of the node if Pod.UID is empty.
-	List CallKind = iota
-	Inspect
-	Cancel
-	// OpenStream does not come again until that stream has ended.
-	OpenStream
-	// Watch reads a container's PID and has its process watched, until it is cancelled.
-	Watch
-	// Survey asks the shims for what no list has shown.
-	Survey
-)
-
-// Call is something to ask of the runtime. The end of each list and inspection
-// belongs in a later step's inputs, even if it was cancelled.
-type Call struct {
-	Kind      CallKind
-	ID        CallID
-	Pod       pleg.PodRef
-	Container pleg.ContainerRef
-	// Known holds the ids of the containers that a Survey leaves to the sweep.
-	Known map[string]bool
+// ProcessResult is a container's PID and cgroup, or why they are not known yet.
+type ProcessResult struct {
+	Reader      ReaderID
+	ContainerID string
+	Process     pleg.Process
+	Err         error
 }
 
 // Log is one log record. It is an error if Err is set.

@@ -13,6 +13,9 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
+// maxBackoff is the longest pause before a call that has failed is made again.
+const maxBackoff = 30 * time.Second
+
 // Step is the present step. Owners read its time and add to its Ready.
 type Step struct {
 	Now time.Time
@@ -23,16 +26,14 @@ type Step struct {
 
 // Begin starts a step, and overwrites the last one's Ready.
 func (s *Step) Begin(now time.Time) {
-	s.Now, s.Ready = now, Ready{Refreshed: s.Refreshed[:0]}
+	s.Now = now
+	s.Ready = Ready{Refreshed: s.Refreshed[:0]}
 }
 
-// Due reports whether the deadline has come, and otherwise books a step for it.
-func (s *Step) Due(deadline time.Time) bool {
-	s.WakeAt(deadline)
-	return !s.Now.Before(deadline)
-}
+// Reached reports whether the time has come.
+func (s *Step) Reached(t time.Time) bool { return !s.Now.Before(t) }
 
-// WakeAt books a step, unless its time has come.
+// WakeAt books a step, unless its time has come. A booking lasts only until the next step.
 func (s *Step) WakeAt(t time.Time) {
 	if t.After(s.Now) {
 		s.Wake = Earlier(s.Wake, t)
@@ -79,9 +80,9 @@ func Earlier(a, b time.Time) time.Time {
 	return a
 }
 
-// Backoff returns the pause that follows last: twice as long, from Period to 30 s.
-func Backoff(options *pleg.Options, last time.Duration) time.Duration {
-	return max(options.Period, min(2*last, 30*time.Second))
+// Backoff returns the pause that follows last: twice as long, from first to 30 s.
+func Backoff(first, last time.Duration) time.Duration {
+	return max(first, min(2*last, maxBackoff))
 }
 
 // StuckError is the cause of a call that has not answered.

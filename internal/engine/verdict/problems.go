@@ -17,17 +17,19 @@ func (v *Verdict) describe(s *Snapshot, reason pleg.Reason) pleg.Problem {
 	switch reason {
 	case pleg.ReasonListStale:
 		problem := listProblem(s)
-		problem.Reason, problem.Since = reason, v.threshold(s.Lists.LastGood)
+		problem.Reason = reason
+		problem.Since = v.threshold(s.Lists.LastGood)
 		// The kubelet's wording, which alerts match on.
 		problem.Err = fmt.Errorf("pleg was last seen active %v ago; threshold is %v: %w", age(s.Lists.LastGood), threshold, problem.Err)
 		return problem
 	case pleg.ReasonNoStatusAnswers:
-		silent, failures := silence(s), s.Failures(s.Now)
+		silent := silence(s)
 		if silent.Pods == 0 {
 			return pleg.Problem{Reason: reason, Since: v.threshold(silent.Since), Err: fmt.Errorf(
 				"no status call has been sent for %v: all %d of MaxCalls are out, and the Runtime or the StatusHook has ignored the cancellation of %d; threshold is %v",
 				age(silent.Since), s.Calls.Out, s.Calls.Abandoned, threshold)}
 		}
+		failures := s.Failures(s.Now)
 		example := failures[slices.IndexFunc(failures, func(p pleg.Problem) bool { return p.Call == silent.Call })]
 		return pleg.Problem{Reason: reason, Since: v.threshold(silent.Since), Call: silent.Call, Err: fmt.Errorf(
 			"no %s call has succeeded for %v, though %d pods were tried; threshold is %v: %w", silent.Call, age(silent.Since), silent.Pods, threshold, example.Err)}
@@ -59,14 +61,34 @@ func listProblem(s *Snapshot) pleg.Problem {
 		problem.Err = errors.New("it has not been started")
 	case problem.Err == nil:
 		problem.Err = lastList(s)
-	case s.Lists.ContainersBlocked:
-		stuck := slices.DeleteFunc(s.ofContainers(), func(p pleg.Problem) bool { return p.Container.Sandbox || p.Reason != pleg.ReasonStatusStuck })
-		if len(stuck) > 0 {
-			// One that was stuck while lists still worked is the second choice.
-			culprit := stuck[max(0, slices.IndexFunc(stuck, func(p pleg.Problem) bool { return !p.Since.Before(s.Lists.LastGood) }))]
-			problem.Pod, problem.Container = culprit.Pod, culprit.Container
+	default:
+		if culprit, found := culpritOf(s); found {
+			problem.Pod = culprit.Pod
+			problem.Container = culprit.Container
 			problem.Err = fmt.Errorf("%w; likely held by %w", problem.Err, culprit.Err)
 		}
 	}
 	return problem
+}
+
+// culpritOf returns the container whose status hangs beside the blocked container list.
+func culpritOf(s *Snapshot) (culprit pleg.Problem, found bool) {
+	if !s.Lists.ContainersBlocked {
+		return culprit, false
+	}
+	for _, problem := range s.ofContainers() {
+		// In a runtime that is starved of CPU any status hangs. So a newer call must have answered,
+		// or before the first list the statistics that named the container.
+		othersAnswer := s.Calls.NewestAnswered.After(problem.Since) || s.Lists.LastGood.IsZero()
+		switch {
+		case problem.Container.Sandbox || problem.Reason != pleg.ReasonStatusStuck || !othersAnswer:
+		case !problem.Since.Before(s.Lists.LastGood):
+			return problem, true
+		case !found:
+			// One that was stuck while lists still worked is the second choice.
+			culprit = problem
+			found = true
+		}
+	}
+	return culprit, found
 }

@@ -6,27 +6,39 @@ import (
 	"slices"
 	"time"
 
+	"github.com/plegkit/plegkit/internal/calls/limiter"
 	"github.com/plegkit/plegkit/internal/engine/inspections"
 	"github.com/plegkit/plegkit/internal/engine/lists"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// severalPods is how many must fail before silence is the runtime's fault.
-const severalPods = 3
+const (
+	// severalPods is how many must fail before silence is the runtime's fault.
+	severalPods = 3
+
+	// An observer may answer with a report of every failure. So from this many on, it is told
+	// of their changes only after a pause for each.
+	manyFailures    = 16
+	pausePerFailure = time.Millisecond
+)
 
 // Snapshot is what a verdict rests on.
 type Snapshot struct {
-	Now              time.Time
-	Started, Stopped bool
-	Lists            lists.Status
-	Calls            inspections.Status
-	Stream           pleg.StreamReport
+	Now      time.Time
+	Started  bool
+	Stopped  bool
+	Lists    lists.Status
+	Calls    limiter.Status
+	Statuses inspections.Status
+	Stream   pleg.StreamReport
 	// Failures describes those of single containers, the oldest first. It sorts them
 	// all, so it is called only to word a problem.
 	Failures func(now time.Time) []pleg.Problem
-	// MissedExits and Surveyed are the problems that the kernel and the shims show.
-	MissedExits, Surveyed []pleg.Problem
+	// MissedExits are the problems that the kernel shows.
+	MissedExits []pleg.Problem
+	// Surveyed are those that the shims show.
+	Surveyed []pleg.Problem
 }
 
 // Verdict is what was last announced, so that each problem is logged once as it
@@ -34,10 +46,14 @@ type Snapshot struct {
 type Verdict struct {
 	options *pleg.Options
 
-	state                     pleg.HealthState
-	reasons                   []pleg.Reason
-	failureChanges            uint64
-	announcedAt, backlogSince time.Time
+	// These are as last told to the observers, at announcedAt.
+	state          pleg.HealthState
+	reasons        []pleg.Reason
+	failureChanges uint64
+	culpritID      string
+	announcedAt    time.Time
+	// backlogSince is zero while there is no Backlog problem.
+	backlogSince time.Time
 }
 
 // New returns a verdict of Starting.
@@ -84,7 +100,7 @@ func stateOf(s *Snapshot, nodeReasons []pleg.Reason) pleg.HealthState {
 		return pleg.HealthStarting
 	case slices.Contains(nodeReasons, pleg.ReasonListStale), slices.Contains(nodeReasons, pleg.ReasonNoStatusAnswers):
 		return pleg.HealthUnhealthy
-	case len(nodeReasons) > 0 || s.Calls.Failures > 0 || len(s.MissedExits) > 0:
+	case len(nodeReasons) > 0 || s.Statuses.Failures > 0 || len(s.MissedExits) > 0:
 		return pleg.HealthDegraded
 	default:
 		return pleg.HealthHealthy
@@ -103,7 +119,7 @@ func (v *Verdict) threshold(since time.Time) time.Time {
 // one. With MaxCalls out for good, no call can be tried at all.
 func silence(s *Snapshot) inspections.Silence {
 	longest := inspections.Silence{Since: s.Calls.FullSince}
-	for _, silent := range s.Calls.Silences {
+	for _, silent := range s.Statuses.Silences {
 		if silent.Pods >= severalPods && (longest.Since.IsZero() || silent.Since.Before(longest.Since)) {
 			longest = silent
 		}
@@ -131,17 +147,48 @@ func (v *Verdict) nodeReasons(s *Snapshot) (reasons []pleg.Reason) {
 // Announce logs and tells what has changed in this step, and books the steps at
 // which time alone changes the verdict.
 func (v *Verdict) Announce(to *step.Step, s *Snapshot) {
-	// A backlog ends at half the wait that begins it, so that it does not flap.
-	waiting := s.Calls.WaitingSince
-	if !waiting.IsZero() && to.Due(waiting.Add(v.options.InspectTimeout)) {
-		v.backlogSince = step.Earlier(v.backlogSince, s.Now)
-	} else if waiting.IsZero() || s.Now.Sub(waiting) < v.options.InspectTimeout/2 {
-		v.backlogSince = time.Time{}
-	}
+	v.followBacklog(to, s.Calls.WaitingSince)
 	to.WakeAt(v.threshold(s.Lists.LastGood))
 	to.WakeAt(v.threshold(silence(s).Since))
 
 	reasons := v.nodeReasons(s)
+	v.logChanges(to, s, reasons)
+
+	state := stateOf(s, reasons)
+	culprit, _ := culpritOf(s)
+	changed := state != v.state || !slices.Equal(reasons, v.reasons) || culprit.Container.ID != v.culpritID || to.ProblemsChanged
+	if s.Statuses.FailureChanges != v.failureChanges {
+		dueAt := v.announcedAt.Add(pauseFor(s.Statuses.Failures))
+		to.WakeAt(dueAt)
+		changed = changed || to.Reached(dueAt)
+	}
+	if changed {
+		to.Health = state
+		v.state = state
+		v.reasons = reasons
+		v.culpritID = culprit.Container.ID
+		v.failureChanges = s.Statuses.FailureChanges
+		v.announcedAt = s.Now
+	}
+}
+
+// followBacklog ends a backlog at half the wait that begins it, so that it does not flap.
+func (v *Verdict) followBacklog(to *step.Step, waitingSince time.Time) {
+	if waitingSince.IsZero() {
+		v.backlogSince = time.Time{}
+		return
+	}
+	timeout := v.options.InspectTimeout
+	to.WakeAt(waitingSince.Add(timeout))
+	switch waited := to.Now.Sub(waitingSince); {
+	case waited >= timeout:
+		v.backlogSince = step.Earlier(v.backlogSince, to.Now)
+	case waited < timeout/2:
+		v.backlogSince = time.Time{}
+	}
+}
+
+func (v *Verdict) logChanges(to *step.Step, s *Snapshot, reasons []pleg.Reason) {
 	for _, reason := range reasons {
 		if !slices.Contains(v.reasons, reason) {
 			to.Log(step.Log{Err: v.describe(s, reason).Err, Message: "PLEG problem began", Keys: []any{"reason", reason}})
@@ -152,11 +199,11 @@ func (v *Verdict) Announce(to *step.Step, s *Snapshot) {
 			to.Log(step.Log{Message: "PLEG problem ended", Keys: []any{"reason", reason}})
 		}
 	}
-	// An observer may answer with a report of every failure, so the more there are, the
-	// less often it is told of them.
-	pause := time.Duration(s.Calls.Failures/16) * 16 * time.Millisecond
-	failuresChanged := s.Calls.FailureChanges != v.failureChanges && to.Due(v.announcedAt.Add(pause))
-	if state := stateOf(s, reasons); state != v.state || !slices.Equal(reasons, v.reasons) || failuresChanged || to.ProblemsChanged {
-		to.Health, v.state, v.reasons, v.failureChanges, v.announcedAt = state, state, reasons, s.Calls.FailureChanges, s.Now
+}
+
+func pauseFor(failures int) time.Duration {
+	if failures < manyFailures {
+		return 0
 	}
+	return time.Duration(failures) * pausePerFailure
 }

@@ -27,10 +27,11 @@ func fail(s *Snapshot, id string, call pleg.Call, age time.Duration) {
 		Reason: pleg.ReasonStatusStuck, Since: s.Now.Add(-age), Call: call, Err: errors.New(id + " hangs"),
 		Container: pleg.ContainerRef{ID: id, Sandbox: call == pleg.CallPodSandboxStatus},
 	})
-	s.Calls.Failures, s.Failures = len(problems), func(time.Time) []pleg.Problem { return append([]pleg.Problem{}, problems...) }
+	s.Statuses.Failures, s.Failures = len(problems), func(time.Time) []pleg.Problem { return append([]pleg.Problem{}, problems...) }
 }
 
 func blockList(s *Snapshot, age time.Duration) {
+	s.Calls.NewestAnswered = s.Now
 	s.Lists.LastGood, s.Lists.ContainersBlocked = s.Now.Add(-age), true
 	s.Lists.Failure = pleg.Problem{Reason: pleg.ReasonListBlocked, Since: s.Lists.LastGood, Err: errors.New("the list hangs")}
 }
@@ -38,7 +39,7 @@ func blockList(s *Snapshot, age time.Duration) {
 func silent(call pleg.Call, pods int, age time.Duration) func(*Snapshot) {
 	return func(s *Snapshot) {
 		fail(s, "c", call, age)
-		s.Calls.Silences[1] = inspections.Silence{Call: call, Pods: pods, Since: s.Now.Add(-age)}
+		s.Statuses.Silences[1] = inspections.Silence{Call: call, Pods: pods, Since: s.Now.Add(-age)}
 	}
 }
 
@@ -134,10 +135,10 @@ func TestABacklogDoesNotFlap(t *testing.T) {
 func TestManyFailuresAreToldLessOften(t *testing.T) {
 	for failures, pause := range map[int]time.Duration{15: 0, 1600: 1600 * time.Millisecond} {
 		v, s := healthy()
-		s.Calls.Failures, s.Calls.FailureChanges = failures, 1
+		s.Statuses.Failures, s.Statuses.FailureChanges = failures, 1
 		assert.Equal(t, pleg.HealthDegraded, announce(v, s, 0).Health)
 
-		if s.Calls.FailureChanges++; pause > 0 {
+		if s.Statuses.FailureChanges++; pause > 0 {
 			to := announce(v, s, 0)
 			assert.Empty(t, to.Health)
 			assert.Equal(t, s.Now.Add(pause), to.Wake)

@@ -20,5 +20,6 @@ func MaxPeriod(period, healthThreshold time.Duration) time.Duration {
 	return max(period, min(10*time.Second, healthThreshold/3))
 }
 
-// MaxCalls leaves room for stuck calls, which have given up their place in the window.
-func MaxCalls(window int) int { return 16 * window }
+// MaxCalls is more than can be stuck at once with the default timeouts, which is a window for
+// each InspectTimeout in a CallTimeout. So only calls that ignore their cancellation reach it.
+func MaxCalls(window int) int { return 64 * window }

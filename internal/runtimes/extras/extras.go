@@ -7,6 +7,7 @@ package extras
 
 import (
 	"context"
+	"reflect"
 	"sync/atomic"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -27,6 +28,12 @@ type StatsLister interface {
 // ProcessReader reads a container's verbose status.
 type ProcessReader interface {
 	ContainerProcess(ctx context.Context, containerID string) (pleg.Process, error)
+}
+
+// SandboxProcessReader reads a verbose sandbox status, which calls that sandbox's
+// shim and no other.
+type SandboxProcessReader interface {
+	SandboxProcess(ctx context.Context, sandboxID string) (pleg.Process, error)
 }
 
 // Finder knows a runtime, and the client behind it once that has offered itself.
@@ -50,6 +57,15 @@ func Offer(ctx context.Context, client pleg.Runtime) {
 	if f, ok := ctx.Value(finderKey{}).(*Finder); ok {
 		f.offered.Store(&client)
 	}
+}
+
+// IsClient reports whether the reader is the runtime, or the client behind it.
+func (f *Finder) IsClient(reader ProcessReader) bool {
+	if !reflect.ValueOf(reader).Comparable() {
+		return false
+	}
+	client, found := Find[ProcessReader](f)
+	return found && client == reader
 }
 
 // Find returns the runtime as a T or, failing that, the client behind it.

@@ -66,6 +66,16 @@ func ReadStatus(ctx context.Context, runtime pleg.Runtime, container pleg.Contai
 	}
 }
 
+// SubjectOfStats returns whose statistics these are. If its labels name no pod, it is the sandbox's.
+func SubjectOfStats(stats *runtimeapi.ContainerStats, ofSandbox pleg.PodRef) (pleg.PodRef, pleg.ContainerRef) {
+	attributes := stats.GetAttributes()
+	pod := PodOfLabels(attributes.GetLabels())
+	if pod.Name == "" {
+		pod = ofSandbox
+	}
+	return pod, pleg.ContainerRef{ID: attributes.GetId(), Name: attributes.GetMetadata().GetName()}
+}
+
 // NotFound reports whether a status call's error says that the id is unknown,
 // as it is after a removal that the last list came too early for.
 func NotFound(err error) bool { return status.Code(err) == codes.NotFound }

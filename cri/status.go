@@ -5,8 +5,8 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/internal/runtimes/extras"
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -56,7 +56,8 @@ func containerName(s *Sandbox, m *runtimeapi.ContainerMetadata) string {
 }
 
 func (s *Sandbox) createContainer(config *runtimeapi.ContainerConfig) *Container {
-	r, image := s.runtime, config.GetImage().GetImage()
+	r := s.runtime
+	image := config.GetImage().GetImage()
 	c := &Container{
 		runtime: r, sandbox: s, id: r.newID(), createdAt: r.stamp(), config: config,
 		imageID:   "sha256:" + digest(image),
@@ -126,7 +127,8 @@ func (c *Container) Start() {
 
 func (c *Container) start() {
 	if c.in(runtimeapi.ContainerState_CONTAINER_CREATED) {
-		c.state, c.startedAt = runtimeapi.ContainerState_CONTAINER_RUNNING, c.runtime.stamp()
+		c.state = runtimeapi.ContainerState_CONTAINER_RUNNING
+		c.startedAt = c.runtime.stamp()
 		c.runtime.announce(c.sandbox, c.id, runtimeapi.ContainerEventType_CONTAINER_STARTED_EVENT)
 	}
 }
@@ -146,7 +148,8 @@ func (c *Container) failStart(message string) {
 	case c.runtime.traits.failedStartReason == "":
 		c.forget()
 	default:
-		c.state, c.finishedAt = runtimeapi.ContainerState_CONTAINER_EXITED, c.runtime.stamp()
+		c.state = runtimeapi.ContainerState_CONTAINER_EXITED
+		c.finishedAt = c.runtime.stamp()
 		c.exit = Exit{Code: exitCodeStartError, Reason: c.runtime.traits.failedStartReason, Message: message}
 	}
 }
@@ -178,7 +181,9 @@ func (c *Container) end(exit Exit) {
 		usual = "Completed"
 	}
 	exit.Reason = cmp.Or(exit.Reason, c.exit.Reason, usual)
-	c.state, c.finishedAt, c.exit = runtimeapi.ContainerState_CONTAINER_EXITED, c.runtime.stamp(), exit
+	c.state = runtimeapi.ContainerState_CONTAINER_EXITED
+	c.finishedAt = c.runtime.stamp()
+	c.exit = exit
 	c.runtime.announce(c.sandbox, c.id, runtimeapi.ContainerEventType_CONTAINER_STOPPED_EVENT)
 }
 
@@ -195,7 +200,9 @@ func (c *Container) SetReason(reason string) {
 func (c *Container) SetUnknown() {
 	c.runtime.mu.Lock()
 	defer c.runtime.mu.Unlock()
-	c.state, c.finishedAt, c.exit = runtimeapi.ContainerState_CONTAINER_UNKNOWN, 0, Exit{}
+	c.state = runtimeapi.ContainerState_CONTAINER_UNKNOWN
+	c.finishedAt = 0
+	c.exit = Exit{}
 }
 
 // Resize replaces the container's resources. It sends no event.

@@ -51,7 +51,8 @@ func (l *eventLog) end() int { return l.first + len(l.entries) }
 func (l *eventLog) discardBefore(position int) {
 	n := position - l.first
 	clear(l.entries[:n])
-	l.entries, l.first = l.entries[n:], position
+	l.entries = l.entries[n:]
+	l.first = position
 }
 
 // subscribe gives a lone subscriber the backlog, and any other only what is new.
@@ -61,7 +62,8 @@ func (l *eventLog) subscribe(s *stream) {
 	if len(l.positions) == 0 {
 		position = l.first
 	}
-	l.positions[s], l.everSubscribed = position, true
+	l.positions[s] = position
+	l.everSubscribed = true
 }
 
 func (l *eventLog) unsubscribe(s *stream, _ bool) {

@@ -41,7 +41,8 @@ func (q *eventQueue) deal() {
 		if turn < 0 {
 			return
 		}
-		handler, event := q.handlers[turn], shift(&q.waiting)
+		handler := q.handlers[turn]
+		event := shift(&q.waiting)
 		q.handlers = without(q.handlers, handler)
 		if handler.stream != nil {
 			handler.sent = append(handler.sent, event)
@@ -59,7 +60,8 @@ func (q *eventQueue) unsubscribe(s *stream, departed bool) {
 	handler := q.handlerOf(s)
 	// A handler with no room is in the middle of a send, and so finds out at once.
 	if departed && handler.hasRoom() {
-		handler.stream, handler.sent = nil, nil
+		handler.stream = nil
+		handler.sent = nil
 		return
 	}
 	q.handlers = without(q.handlers, handler)

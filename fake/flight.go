@@ -97,9 +97,11 @@ func (r *Runtime) arrive(ctx context.Context, req request) (*flight, error) {
 	f := &flight{request: req, runtime: r, crashed: r.crashed.next(), serverClosed: serverClosed(ctx)}
 	if id, matches := resolve(r.containers, req.id); matches == 1 {
 		f.container = r.containers[id]
-		f.id, f.podUID = id, f.container.sandbox.pod.ref.UID
+		f.id = id
+		f.podUID = f.container.sandbox.pod.ref.UID
 	} else if id, matches := resolve(r.sandboxes, req.id); matches == 1 {
-		f.id, f.podUID = id, r.sandboxes[id].pod.ref.UID
+		f.id = id
+		f.podUID = r.sandboxes[id].pod.ref.UID
 	}
 	f.tallies = r.countArrival(&f.request)
 	switch {
@@ -155,7 +157,8 @@ func (f *flight) waitOut(ctx context.Context, h hit) error {
 	if h.Hang {
 		return f.wait(ctx, !h.IgnoreContext, h.lifted, nil)
 	}
-	clock, delay := f.runtime.clock, h.Delay
+	clock := f.runtime.clock
+	delay := h.Delay
 	if h.Queue {
 		delay = h.turn.Sub(clock.Now())
 	}

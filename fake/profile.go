@@ -95,13 +95,18 @@ func (o Options) traits() (traits, error) {
 		t = containerdTraits()
 	case Containerd17:
 		t = containerdTraits()
-		t.version, t.listBatch, t.shimTimeout = "v1.7.32+fake", 0, 0
-		t.sharesStream, t.queueLimit, t.announcesRemovalLate = true, 1000, true
+		t.version = "v1.7.32+fake"
+		t.listBatch = 0
+		t.shimTimeout = 0
+		t.sharesStream = true
+		t.queueLimit = 1000
+		t.announcesRemovalLate = true
 	case CRIO:
 		t = crioTraits()
 	case CRIO127:
 		t = crioTraits()
-		t.version, t.listBatch = "1.27.8+fake", 0
+		t.version = "1.27.8+fake"
+		t.listBatch = 0
 		t.sharesStream = true
 	case CRIDockerd:
 		t = criDockerdTraits()
@@ -116,7 +121,8 @@ func (o Options) traits() (traits, error) {
 		t.listBatch = 0
 	}
 	if o.NoEventStream {
-		t.hasStream, t.embedsStatuses = false, false
+		t.hasStream = false
+		t.embedsStatuses = false
 	}
 	return t, nil
 }

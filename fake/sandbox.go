@@ -36,8 +36,10 @@ func (p *Pod) runSandbox(config *runtimeapi.PodSandboxConfig, handler string) *S
 		state: runtimeapi.PodSandboxState_SANDBOX_READY,
 	}
 	s.ips = s.allocateIPs()
-	p.sandboxes, p.newest = append(p.sandboxes, s), s
-	r.pods[podKey(p.ref)], r.sandboxes[s.id] = p, s
+	p.sandboxes = append(p.sandboxes, s)
+	p.newest = s
+	r.pods[podKey(p.ref)] = p
+	r.sandboxes[s.id] = s
 	r.names[sandboxName(config.GetMetadata())] = s.id
 	if !r.traits.eventsNeedSandbox {
 		r.announce(s, s.id, runtimeapi.ContainerEventType_CONTAINER_CREATED_EVENT)
@@ -60,7 +62,8 @@ func (s *Sandbox) allocateIPs() []string {
 	}
 	n := s.runtime.ipSerial
 	s.runtime.ipSerial++
-	subnet, host := n/253, n%253+2
+	subnet := n / 253
+	host := n%253 + 2
 	ips := []string{fmt.Sprintf("10.%d.%d.%d", (88+subnet/256)%256, subnet%256, host)}
 	if spec.DualStack {
 		ips = append(ips, fmt.Sprintf("fd00:88:%x::%x", subnet%0xffff+1, host))
@@ -174,7 +177,8 @@ func (s *Sandbox) remove() {
 	if s.removed {
 		return
 	}
-	r, pod := s.runtime, s.pod
+	r := s.runtime
+	pod := s.pod
 	s.stop()
 	for _, container := range slices.Clone(s.containers) {
 		if r.traits.eventsNeedSandbox {

@@ -33,7 +33,8 @@ func (s imageService) ListImages(ctx context.Context, req *runtimeapi.ListImages
 // ImageStatus answers with no image for one that the node lacks, as CRI asks.
 func (s imageService) ImageStatus(ctx context.Context, req *runtimeapi.ImageStatusRequest) (*runtimeapi.ImageStatusResponse, error) {
 	return serve(s.handling(ctx), s.runtime, request{call: "ImageStatus"}, func() (*runtimeapi.ImageStatusResponse, error) {
-		response, name := &runtimeapi.ImageStatusResponse{}, req.GetImage().GetImage()
+		response := &runtimeapi.ImageStatusResponse{}
+		name := req.GetImage().GetImage()
 		if images := s.runtime.images(name); name != "" && len(images) > 0 {
 			response.Image = images[0]
 		}

@@ -17,7 +17,8 @@ import (
 // its own reaches the client as Unknown.
 
 func (s *service) RunPodSandbox(ctx context.Context, req *runtimeapi.RunPodSandboxRequest) (*runtimeapi.RunPodSandboxResponse, error) {
-	r, metadata := s.runtime, req.GetConfig().GetMetadata()
+	r := s.runtime
+	metadata := req.GetConfig().GetMetadata()
 	call := request{call: "RunPodSandbox", podUID: metadata.GetUid(), announces: true}
 	return serve(s.handling(ctx), r, call, func() (*runtimeapi.RunPodSandboxResponse, error) {
 		if metadata == nil {
@@ -48,7 +49,8 @@ func (s *service) RemovePodSandbox(ctx context.Context, req *runtimeapi.RemovePo
 }
 
 func (s *service) CreateContainer(ctx context.Context, req *runtimeapi.CreateContainerRequest) (*runtimeapi.CreateContainerResponse, error) {
-	r, config := s.runtime, req.GetConfig()
+	r := s.runtime
+	config := req.GetConfig()
 	call := request{call: "CreateContainer", id: req.GetPodSandboxId(), announces: true}
 	return serve(s.handling(ctx), r, call, func() (*runtimeapi.CreateContainerResponse, error) {
 		sandbox, err := r.findSandbox(req.GetPodSandboxId())

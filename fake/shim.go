@@ -102,7 +102,8 @@ func (f *flight) awaitShims(ctx context.Context) error {
 	if !f.waitsForShim() {
 		return nil
 	}
-	r, limit := f.runtime, f.shimTimeout()
+	r := f.runtime
+	limit := f.shimTimeout()
 	began := r.clock.Now()
 	var expired <-chan time.Time
 	if limit > 0 {

@@ -91,13 +91,15 @@ const (
 // clone keeps the caller's later changes away from the runtime's state.
 func (s PodSpec) clone() PodSpec {
 	s.IPs = slices.Clone(s.IPs)
-	s.Labels, s.Annotations = maps.Clone(s.Labels), maps.Clone(s.Annotations)
+	s.Labels = maps.Clone(s.Labels)
+	s.Annotations = maps.Clone(s.Annotations)
 	s.Containers = nil
 	return s
 }
 
 func (s ContainerSpec) clone() ContainerSpec {
-	s.Labels, s.Annotations = maps.Clone(s.Labels), maps.Clone(s.Annotations)
+	s.Labels = maps.Clone(s.Labels)
+	s.Annotations = maps.Clone(s.Annotations)
 	s.Resources = proto.CloneOf(s.Resources)
 	s.Mounts = slices.Clone(s.Mounts)
 	for i, mount := range s.Mounts {

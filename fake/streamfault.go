@@ -60,7 +60,8 @@ func (r *Runtime) distort(event *runtimeapi.ContainerEventResponse, faults []*ac
 		return
 	}
 	fault := faults[0]
-	if fault.owed += fault.Drop; fault.owed >= 1 {
+	fault.owed += fault.Drop
+	if fault.owed >= 1 {
 		fault.owed--
 		return
 	}

@@ -130,8 +130,10 @@ func (d *diagnoser) confirm(ctx context.Context, kind pleg.Call, first ListResul
 				listed[item.ref.ID] = true
 			}
 			for _, call := range calls {
-				if call.failure = failureConfirmed; !listed[call.Container.ID] {
-					call.failure, call.Err = noFailure, nil
+				call.failure = failureConfirmed
+				if !listed[call.Container.ID] {
+					call.failure = noFailure
+					call.Err = nil
 				}
 			}
 		}

@@ -93,6 +93,9 @@ func (d *diagnoser) checkProcesses(ctx context.Context) {
 	timeout := d.timeLeft()
 	d.await(ctx, func() func() {
 		report, problems := checker.Check(ctx, timeout, running)
-		return func() { d.result.Processes, d.goneProcesses = report, problems }
+		return func() {
+			d.result.Processes = report
+			d.goneProcesses = problems
+		}
 	})
 }

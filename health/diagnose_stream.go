@@ -24,7 +24,10 @@ func (d *diagnoser) openStream(ctx context.Context) {
 	d.result.Stream = pleg.StreamConnecting
 	go func() {
 		state, err := d.drain(ctx, runtime)
-		d.report(ctx, func() { d.result.Stream, d.result.StreamErr = state, err })
+		d.report(ctx, func() {
+			d.result.Stream = state
+			d.result.StreamErr = err
+		})
 	}()
 }
 

@@ -172,13 +172,16 @@ func (d *diagnoser) askVersion(ctx context.Context) {
 	if !ok || d.askedVersion {
 		return
 	}
-	d.askedVersion, d.awaitingVersion = true, true
+	d.askedVersion = true
+	d.awaitingVersion = true
 	d.await(ctx, func() func() {
 		// If it fails, the lists will say what is wrong.
 		version, _ := safely.Result(func() (*runtimeapi.VersionResponse, error) { return runtime.Version(ctx) })
 		return func() {
-			d.awaitingVersion, d.traits = false, runtimes.Of(version)
-			d.result.RuntimeName, d.result.RuntimeVersion = version.GetRuntimeName(), version.GetRuntimeVersion()
+			d.awaitingVersion = false
+			d.traits = runtimes.Of(version)
+			d.result.RuntimeName = version.GetRuntimeName()
+			d.result.RuntimeVersion = version.GetRuntimeVersion()
 		}
 	})
 }

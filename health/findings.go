@@ -59,7 +59,8 @@ func (d *diagnoser) conclude() Diagnosis {
 		nameCulprit(ofNode, ofContainers)
 	}
 	found.Problems = slices.Concat(ofNode, ofContainers, d.goneProcesses, stuckShims)
-	if late += found.Backlog; late > 0 {
+	late += found.Backlog
+	if late > 0 {
 		err := fmt.Errorf("%d of %d status calls were not answered in time", late, len(found.Inspections)+found.Backlog)
 		found.Problems = append(found.Problems, pleg.Problem{Reason: pleg.ReasonBacklog, Since: found.Start, Err: err})
 	}
@@ -109,7 +110,8 @@ func listProblems(d Diagnosis, slow time.Duration) []pleg.Problem {
 			problem.Err = fmt.Errorf("%w: %d bytes, past the %s that a kubelet takes unless it streams lists",
 				pleg.ErrTooLarge, list.Bytes, printable.Size(ListSizeLimit))
 		case list.Duration >= slow:
-			problem.Reason, problem.Err = pleg.ReasonListBlocked, answeredLate(list.Duration)
+			problem.Reason = pleg.ReasonListBlocked
+			problem.Err = answeredLate(list.Duration)
 		default:
 			continue
 		}
@@ -206,6 +208,7 @@ func nameCulprit(ofNode, ofContainers []pleg.Problem) {
 		return p.Reason == pleg.ReasonStatusStuck && p.Call == pleg.CallContainerStatus
 	})
 	if list >= 0 && culprit >= 0 {
-		ofNode[list].Pod, ofNode[list].Container = ofContainers[culprit].Pod, ofContainers[culprit].Container
+		ofNode[list].Pod = ofContainers[culprit].Pod
+		ofNode[list].Container = ofContainers[culprit].Container
 	}
 }

@@ -56,7 +56,8 @@ func newPlot(lists pleg.ListReport, now time.Time) plot {
 		b := &p.Bars[i]
 		// A list that failed at once must still show.
 		b.Height = max(int(plotHeight*b.duration.Seconds()/p.Top.Seconds()), 2)
-		b.X, b.Y = i*plotBarPitch, plotHeight-b.Height
+		b.X = i * plotBarPitch
+		b.Y = plotHeight - b.Height
 	}
 	return p
 }

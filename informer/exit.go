@@ -43,7 +43,8 @@ func exitOfStatus(status *runtimeapi.ContainerStatus, source pleg.ExitSource) Ex
 	if status.GetExitCode() == lostCode && status.GetReason() == lostReason {
 		exit = unknownExit(source)
 	}
-	exit.Reason, exit.Message = status.GetReason(), status.GetMessage()
+	exit.Reason = status.GetReason()
+	exit.Message = status.GetMessage()
 	return exit
 }
 

@@ -45,7 +45,8 @@ func (t *tracker) publish(r *record) {
 	if r.awaitsProcess {
 		r.heldStart = r.container()
 	}
-	old, next := t.waiting[r], hold{state: r.state(), removed: r.presence == removed, until: t.clock.Now().Add(wait)}
+	old := t.waiting[r]
+	next := hold{state: r.state(), removed: r.presence == removed, until: t.clock.Now().Add(wait)}
 	if next.state != old.state || next.removed != old.removed || next.until.Before(old.until) {
 		t.waiting[r] = next
 		t.deadlineSet.fire()
@@ -90,8 +91,10 @@ func (t *tracker) release(r *record) {
 
 // remove tells of the container's exit, if nothing has yet, and then of its deletion.
 func (t *tracker) remove(r *record) {
-	r.presence, r.exit = removed, better(r.exit, unknownExit(pleg.ExitSeenByList))
-	if t.show(r); r.shown != nil {
+	r.presence = removed
+	r.exit = better(r.exit, unknownExit(pleg.ExitSeenByList))
+	t.show(r)
+	if r.shown != nil {
 		t.store.delete(r.shown)
 		t.queue.delete(&r.backlog, r.shown)
 	}
@@ -111,13 +114,16 @@ func (t *tracker) show(r *record) {
 	}
 	t.store.set(r.shown, container)
 	t.queue.change(&r.backlog, container, r.initialState == container.State)
-	r.shown, r.heldStart, r.awaitsProcess = container, nil, false
+	r.shown = container
+	r.heldStart = nil
+	r.awaitsProcess = false
 }
 
 func (t *tracker) endWait(r *record) {
 	delete(t.waiting, r)
 	if _, found := t.opening[r]; found {
-		if delete(t.opening, r); len(t.opening) == 0 {
+		delete(t.opening, r)
+		if len(t.opening) == 0 {
 			t.queue.markSynced()
 		}
 	}
@@ -125,7 +131,8 @@ func (t *tracker) endWait(r *record) {
 
 // expire releases the records that have waited long enough.
 func (t *tracker) expire() {
-	now, due := t.clock.Now(), map[string]*record{}
+	now := t.clock.Now()
+	due := map[string]*record{}
 	for r, held := range t.waiting {
 		if !held.until.After(now) {
 			due[r.id] = r
@@ -148,7 +155,8 @@ func (t *tracker) runExpiry(ctx context.Context) {
 			return
 		}
 		t.update(func() {
-			if t.expire(); len(t.waiting) > 0 {
+			t.expire()
+			if len(t.waiting) > 0 {
 				t.deadlineSet.fire()
 			}
 		})

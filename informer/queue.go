@@ -117,7 +117,8 @@ func (q *queue) pop() *call {
 	}
 	c := q.calls.Remove(q.calls.Front()).(*call)
 	c.backlog.calls[0] = nil
-	c.backlog.calls, c.backlog.begun = c.backlog.calls[1:], true
+	c.backlog.calls = c.backlog.calls[1:]
+	c.backlog.begun = true
 	if c.kind == callDelete {
 		q.deleted--
 	}

@@ -62,7 +62,10 @@ const (
 // takeCached takes in the generator's view, and reports whether anything is new.
 func (r *record) takeCached(pod *pleg.PodStatus, c *pleg.Container, podFailing bool) bool {
 	changed := r.presence != listed || r.listed != c.Listed || r.cached != c.Status || r.podFailing != podFailing
-	r.presence, r.name, r.listed, r.podFailing = listed, c.Name, c.Listed, podFailing
+	r.presence = listed
+	r.name = c.Name
+	r.listed = c.Listed
+	r.podFailing = podFailing
 	if c.Listed.GetState() == runtimeapi.ContainerState_CONTAINER_EXITED {
 		r.exit = better(r.exit, unknownExit(pleg.ExitSeenByList))
 	}
@@ -75,22 +78,26 @@ func (r *record) takeCached(pod *pleg.PodStatus, c *pleg.Container, podFailing b
 
 // takePod keeps what the pod has lost, as a sandbox can go before its container's exit is told.
 func (r *record) takePod(pod *pleg.PodStatus) (changed bool) {
-	ref, source := r.pod, r.sandbox
+	ref := r.pod
+	source := r.sandbox
 	// A status without a name may mix several pods, so only the container's own sandbox counts.
 	named := pod.UID != "" && pod.Name != ""
 	switch own := slices.IndexFunc(pod.Sandboxes, func(s pleg.Sandbox) bool { return s.ID == r.sandboxID() }); {
 	case own >= 0:
-		r.pod, r.sandbox = reply.PodOfSandbox(pod.Sandboxes[own].Listed), pod.Sandboxes[own].Listed
+		r.pod = reply.PodOfSandbox(pod.Sandboxes[own].Listed)
+		r.sandbox = pod.Sandboxes[own].Listed
 	case r.sandbox != nil:
 	case named && len(pod.Sandboxes) > 0:
-		r.pod, r.sandbox = pod.PodRef, pod.Sandboxes[0].Listed
+		r.pod = pod.PodRef
+		r.sandbox = pod.Sandboxes[0].Listed
 	case named:
 		r.pod = pod.PodRef
 	default:
 		r.pod = cmp.Or(r.pod, reply.PodOfLabels(r.listed.GetLabels()))
 	}
 	if named && len(pod.IPs) > 0 && !slices.Equal(pod.IPs, r.ips) {
-		changed, r.ips = true, pod.IPs
+		changed = true
+		r.ips = pod.IPs
 	}
 	return changed || r.pod != ref || r.sandbox != source
 }
@@ -158,7 +165,8 @@ func (r *record) state() pleg.State {
 }
 
 func (r *record) container() *Container {
-	status, item := r.status, r.listed
+	status := r.status
+	item := r.listed
 	c := &Container{
 		ID:      r.id,
 		Name:    cmp.Or(r.name, status.GetMetadata().GetName()),
@@ -179,7 +187,8 @@ func (r *record) container() *Container {
 		CgroupPath: r.process.CgroupPath,
 	}
 	if r.sandbox != nil {
-		c.PodLabels, c.PodAnnotations = r.sandbox.GetLabels(), r.sandbox.GetAnnotations()
+		c.PodLabels = r.sandbox.GetLabels()
+		c.PodAnnotations = r.sandbox.GetAnnotations()
 	}
 	if r.oomKilled && r.exit.seen() {
 		c.Exit.Reason = ReasonOOMKilled

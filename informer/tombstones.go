@@ -28,7 +28,8 @@ func (t *tombstones) add(id string) {
 		return
 	}
 	hash := maphash.String(t.seed, id)
-	t.hashes[hash], t.order = struct{}{}, append(t.order, hash)
+	t.hashes[hash] = struct{}{}
+	t.order = append(t.order, hash)
 	if len(t.order) > maxTombstones {
 		delete(t.hashes, t.order[0])
 		t.order = t.order[1:]

@@ -86,7 +86,8 @@ func (t *tracker) open() {
 			c := &pod.Containers[i]
 			r := t.record(c.ID)
 			r.takeCached(pod, c, false)
-			r.initialState, t.opening[r] = c.State, struct{}{}
+			r.initialState = c.State
+			t.opening[r] = struct{}{}
 		}
 	}
 	if len(t.opening) == 0 {
@@ -156,7 +157,8 @@ func (t *tracker) refresh(podUID string) {
 func (t *tracker) takeEvent(event pleg.Event) {
 	if event.Type == pleg.ContainerRemoved && !event.Container.Sandbox && !t.deleted(event.Container.ID) {
 		r := t.record(event.Container.ID)
-		r.name, r.presence = event.Container.Name, removed
+		r.name = event.Container.Name
+		r.presence = removed
 		r.takePod(event.Pod)
 		r.takeStatus(event.Status, ExitSeenByStatus)
 		t.publish(r)
@@ -165,7 +167,8 @@ func (t *tracker) takeEvent(event pleg.Event) {
 }
 
 func (t *tracker) takeNotice(notice pleg.ExitNotice) {
-	id, fromList := notice.Container.ID, notice.Source == pleg.ExitSeenByList
+	id := notice.Container.ID
+	fromList := notice.Source == pleg.ExitSeenByList
 	if notice.Container.Sandbox || id == "" || t.deleted(id) && !fromList {
 		return
 	}
@@ -198,7 +201,8 @@ func (t *tracker) removeUnlisted(listStart time.Time) {
 		if r.presence == unlisted && !r.heardAt.Before(listStart) && len(t.unlisted) <= maxUnlisted {
 			return
 		}
-		t.unlisted[0], t.unlisted = nil, t.unlisted[1:]
+		t.unlisted[0] = nil
+		t.unlisted = t.unlisted[1:]
 		if r.presence == unlisted {
 			r.exit = better(r.exit, unknownExit(pleg.ExitSeenByStream))
 			t.remove(r)

@@ -50,7 +50,8 @@ func (s *processSet) add(w *watch) error {
 		if err != nil {
 			return failed("start a poller", err)
 		}
-		s.poller, s.watches = poller, map[token]*watch{}
+		s.poller = poller
+		s.watches = map[token]*watch{}
 	}
 	s.lastToken++
 	key := s.lastToken
@@ -81,7 +82,8 @@ func (s *processSet) take(key token) (*watch, bool) {
 func (s *processSet) stopIfEmpty() {
 	if len(s.watches) == 0 {
 		s.poller.stop()
-		s.poller, s.watches = nil, nil
+		s.poller = nil
+		s.watches = nil
 	}
 }
 

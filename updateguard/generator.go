@@ -46,7 +46,8 @@ func (g generator) Health() pleg.Report {
 // update them again.
 func (g generator) problems() (problems []pleg.Problem, cuts uint64) {
 	g.guard.mu.Lock()
-	held, cuts := g.guard.ledger.problems(g.guard.options.Clock.Now()), g.guard.ledger.cuts
+	held := g.guard.ledger.problems(g.guard.options.Clock.Now())
+	cuts = g.guard.ledger.cuts
 	g.guard.mu.Unlock()
 	if len(held) == 0 {
 		return nil, cuts
@@ -56,7 +57,8 @@ func (g generator) problems() (problems []pleg.Problem, cuts uint64) {
 		for _, pod := range pods {
 			for _, container := range pod.Containers {
 				if container.ID == problem.Container.ID && container.State != pleg.StateExited {
-					problem.Pod, problem.Container.Name = pod.PodRef, container.Name
+					problem.Pod = pod.PodRef
+					problem.Container.Name = container.Name
 					problems = append(problems, problem)
 				}
 			}
@@ -68,14 +70,16 @@ func (g generator) problems() (problems []pleg.Problem, cuts uint64) {
 // Observe tells of the guard's changes from ListDone, because an observer's
 // functions must run on the generator's goroutine.
 func (g generator) Observe(ctx context.Context, observer pleg.Observer) {
-	changed, listDone := observer.HealthChanged, observer.ListDone
+	changed := observer.HealthChanged
+	listDone := observer.ListDone
 	if changed == nil {
 		g.Generator.Observe(ctx, observer)
 		return
 	}
 	told, _ := g.problems()
 	observer.HealthChanged = func(state pleg.HealthState) {
-		if told, _ = g.problems(); state == pleg.HealthHealthy && len(told) > 0 {
+		told, _ = g.problems()
+		if state == pleg.HealthHealthy && len(told) > 0 {
 			state = pleg.HealthDegraded
 		}
 		changed(state)

@@ -91,7 +91,8 @@ func (d *doctorCommand) run(ctx context.Context) error {
 	if err != nil {
 		// node-problem-detector shows only stdout, so a bad config file must be told there.
 		found = notReached(endpoint.Endpoint{}, err)
-		found.setUpFault, found.remedy = true, "Fix the endpoint or the config file."
+		found.setUpFault = true
+		found.remedy = "Fix the endpoint or the config file."
 	}
 	if d.exitUnknown {
 		found.unknown = found.unknownCause()

@@ -31,7 +31,8 @@ func culpritsOf(diagnosis health.Diagnosis) (culprits []evidence.Culprit) {
 			if len(culprits) == maxCulprits {
 				continue
 			}
-			i, culprits = len(culprits), append(culprits, evidence.Culprit{Pod: problem.Pod, IDs: idsInPod(diagnosis, problem)})
+			i = len(culprits)
+			culprits = append(culprits, evidence.Culprit{Pod: problem.Pod, IDs: idsInPod(diagnosis, problem)})
 		}
 		culprits[i].ShimSuspected = culprits[i].ShimSuspected || problem.Reason == pleg.ReasonShimStuck
 	}
@@ -59,7 +60,8 @@ func adviceFor(problems []pleg.Problem, found []evidence.Findings) []string {
 			return view.HasSubject(p) && p.Pod == pod.Pod && p.Reason != pleg.ReasonStatusFailing
 		}
 		if lines := pod.Advice(); len(lines) > 0 && slices.ContainsFunc(problems, hangs) {
-			advice, problems = append(advice, lines...), slices.DeleteFunc(problems, hangs)
+			advice = append(advice, lines...)
+			problems = slices.DeleteFunc(problems, hangs)
 		}
 	}
 	return append(advice, view.Advice(problems)...)

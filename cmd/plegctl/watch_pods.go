@@ -36,7 +36,8 @@ func (p podFlags) filter() (feed.Filter, error) {
 		if p.namespace != "" && p.namespace != namespace {
 			return feed.Filter{}, usageError{errors.New("--pod and --namespace name different namespaces; drop one of them")}
 		}
-		filter.Namespace, filter.PodName = namespace, name
+		filter.Namespace = namespace
+		filter.PodName = name
 	}
 	return filter, nil
 }

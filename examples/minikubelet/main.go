@@ -50,7 +50,8 @@ func run(ctx context.Context, endpoint, image string, pods []pod, out io.Writer)
 	if endpoint == "" {
 		server, dialer := serveInMemory(slowNode())
 		defer server.Close()
-		endpoint, options = "passthrough:///fake", append(options, dialer)
+		endpoint = "passthrough:///fake"
+		options = append(options, dialer)
 	}
 	conn, err := grpc.NewClient(endpoint, options...)
 	if err != nil {

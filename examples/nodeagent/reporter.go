@@ -24,7 +24,8 @@ type reporter struct {
 
 // report tells of a bad exit, and again only if a late code or reason makes it graver.
 func (r reporter) report(c *informer.Container) {
-	verdicts, verdict := []string{"unknown exit", "crash", "OOM kill"}, "crash"
+	verdicts := []string{"unknown exit", "crash", "OOM kill"}
+	verdict := "crash"
 	switch {
 	case c.Exit.Reason == informer.ReasonOOMKilled:
 		verdict = "OOM kill"

@@ -42,7 +42,8 @@ func (s *subscribers) pump(ctx context.Context, subscription *fanout.Subscriptio
 	defer close(events)
 	defer subscription.Close()
 	for ctx.Err() == nil {
-		send, ready := events, subscription.Ready()
+		send := events
+		ready := subscription.Ready()
 		event, ok := subscription.Peek()
 		if ok {
 			ready = nil

@@ -63,7 +63,9 @@ func (f *fold) add(update Update) (vanished int) {
 			pod.hidesContainer = true
 			vanished++
 		default:
-			folded.To, folded.Status, folded.Initial = change.To, change.Status, false
+			folded.To = change.To
+			folded.Status = change.Status
+			folded.Initial = false
 		}
 	}
 	if update.Gone && len(pod.changes) == 0 {

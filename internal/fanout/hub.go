@@ -74,7 +74,8 @@ func (h *Hub) Subscribe(now time.Time) *Subscription {
 func (h *Hub) Describe(now time.Time, report *pleg.EventReport) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	report.Folded, report.Vanished = h.folded, h.vanished
+	report.Folded = h.folded
+	report.Vanished = h.vanished
 	for _, s := range h.subscriptions {
 		subscriber := pleg.SubscriberReport{Pending: len(s.queue), FoldedPods: s.overflow.len()}
 		if len(s.queue) > 0 {
@@ -93,7 +94,8 @@ func weight(pod *pleg.PodStatus) int { return 1 + len(pod.Containers)/32 }
 
 func (s *Subscription) push(events []pleg.Event) {
 	for _, event := range events {
-		s.queue, s.weight = append(s.queue, event), s.weight+weight(event.Pod)
+		s.queue = append(s.queue, event)
+		s.weight = s.weight + weight(event.Pod)
 	}
 }
 
@@ -116,7 +118,8 @@ func (s *Subscription) Pop() {
 	defer s.hub.mu.Unlock()
 	s.weight -= weight(s.queue[0].Pod)
 	s.queue[0] = pleg.Event{}
-	if s.queue = s.queue[1:]; len(s.queue) == 0 {
+	s.queue = s.queue[1:]
+	if len(s.queue) == 0 {
 		s.queue = nil // Frees the array that a burst grew.
 	}
 }

@@ -34,7 +34,8 @@ func (p *present) set(update Update) {
 		pod = &presentPod{position: p.added}
 		p.pods[update.Pod.UID] = pod
 	}
-	pod.status, pod.hidden = update.Pod, update.Hidden
+	pod.status = update.Pod
+	pod.hidden = update.Hidden
 }
 
 // transitions returns the changes from nothing, as if they had been made at the given time.

@@ -67,7 +67,8 @@ const (
 // ParseStat parses the stat file of a process or of a thread.
 func ParseStat(text string) (Stat, error) {
 	// The name may hold spaces and parentheses, but no later field does.
-	nameStart, nameEnd := strings.Index(text, " ("), strings.LastIndex(text, ")")
+	nameStart := strings.Index(text, " (")
+	nameEnd := strings.LastIndex(text, ")")
 	if nameStart < 0 || nameEnd < nameStart {
 		return Stat{}, errors.New("no name in parentheses")
 	}

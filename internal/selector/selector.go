@@ -79,13 +79,15 @@ func prefixFits(key string) bool { return strings.Index(key, "/") <= longestPref
 
 // splitTerms splits at the commas outside parentheses.
 func splitTerms(text string) (terms []string) {
-	start, inSet := 0, false
+	start := 0
+	inSet := false
 	for i, char := range text {
 		switch {
 		case char == '(' || char == ')':
 			inSet = char == '('
 		case char == ',' && !inSet:
-			terms, start = append(terms, text[start:i]), i+1
+			terms = append(terms, text[start:i])
+			start = i + 1
 		}
 	}
 	return append(terms, text[start:])

@@ -136,11 +136,13 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 	a.brief = brief.Wrap(a.generator, a.clock)
 	a.stall = stall.Watch(a.generator, a.clock)
 	if !opts.DisableUpdateGuard {
-		if a.guard, err = updateguard.New(a.guardOptions(opts)); err != nil {
+		a.guard, err = updateguard.New(a.guardOptions(opts))
+		if err != nil {
 			return nil, fmt.Errorf("the update guard: %w", err)
 		}
 		// The guard goes outside, as observers hear of a cut only after the next list.
-		a.generator, a.brief = a.guard.Wrap(a.generator), a.guard.Wrap(a.brief)
+		a.generator = a.guard.Wrap(a.generator)
+		a.brief = a.guard.Wrap(a.brief)
 	}
 	return a, nil
 }

@@ -81,7 +81,8 @@ func (a *Adapter) convertContainers(containers []pleg.Container) []convertedCont
 	for i := range all {
 		// To the kubelet, a container without its labels has no name.
 		if name := all[i].status.Name; name != "" {
-			all[i], byName[name] = byName[name][0], byName[name][1:]
+			all[i] = byName[name][0]
+			byName[name] = byName[name][1:]
 		}
 	}
 	return all

@@ -41,19 +41,23 @@ func (c *testCluster) timeLives(prefix string) map[string]time.Duration {
 
 func TestLongPatchedContainerdSlowsNoOtherPod(t *testing.T) {
 	realnode.SkipUnlessOptedIn(t)
-	for name, makeFault := range map[string]func(t *testing.T, c *testCluster){
-		"hung resize": func(t *testing.T, c *testCluster) {
+	for name, fault := range map[string]struct {
+		// culpritCPU is the culprit's request in the end. Its resize to 50 waits for runc, but for no write.
+		culpritCPU int64
+		begin      func(t *testing.T, c *testCluster)
+	}{
+		"hung resize": {10, func(t *testing.T, c *testCluster) {
 			wedge := c.wedge("culprit")
 			c.resize("culprit", 50)
 			require.NoError(t, wedge.Reached(t.Context()))
-		},
-		"hung status write": func(t *testing.T, c *testCluster) {
+		}},
+		"hung status write": {50, func(t *testing.T, c *testCluster) {
 			thaw, err := c.node.FreezeStatus(t.Context(), c.appID("culprit"))
 			require.NoError(t, err)
 			t.Cleanup(func() { assert.NoError(t, thaw()) })
 			c.resize("culprit", 50)
-		},
-		"stopped subscriber": func(t *testing.T, c *testCluster) {
+		}},
+		"stopped subscriber": {10, func(t *testing.T, c *testCluster) {
 			sandboxes, err := c.node.Runtime.ListPodSandbox(t.Context(), &runtimeapi.ListPodSandboxRequest{
 				Filter: &runtimeapi.PodSandboxFilter{LabelSelector: map[string]string{"io.kubernetes.pod.name": "culprit"}},
 			})
@@ -61,7 +65,7 @@ func TestLongPatchedContainerdSlowsNoOtherPod(t *testing.T) {
 			mend, err := c.node.StopSubscriber(t.Context(), sandboxes.GetItems()[0].GetId())
 			require.NoError(t, err)
 			t.Cleanup(func() { assert.NoError(t, mend()) })
-		},
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, v := range []variant{stock, relist, evented} {
@@ -70,13 +74,13 @@ func TestLongPatchedContainerdSlowsNoOtherPod(t *testing.T) {
 					c := startCluster(t, v, setup{node: realnode.Options{PatchedContainerd: true}})
 					c.run(resizablePod(), "culprit")
 					healthy := c.timeLives("before-")
-					makeFault(t, c)
+					fault.begin(t, c)
 					for step, took := range c.timeLives("beside-") {
 						ratio := took.Seconds() / healthy[step].Seconds()
 						c.measured("%s: %.2f s, and %.2f s with no fault (%.2fx)", step, took.Seconds(), healthy[step].Seconds(), ratio)
 						assert.LessOrEqual(t, ratio, 1.5, step)
 					}
-					assert.EqualValues(t, 10, c.app(t, "culprit").Resources.Requests.Cpu().MilliValue(), "a resize must still be held")
+					assert.Equal(t, fault.culpritCPU, c.app(t, "culprit").Resources.Requests.Cpu().MilliValue())
 					c.checkStarts()
 				})
 			}

@@ -21,7 +21,6 @@ import (
 	"github.com/plegkit/plegkit/criservice"
 	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/fake"
-	"github.com/plegkit/plegkit/internal/diagnose/shims"
 	"github.com/plegkit/plegkit/internal/runtimes/extras"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/test/fakenode"
@@ -33,7 +32,7 @@ type client interface {
 	extras.Versioner
 	extras.StatsLister
 	extras.ProcessReader
-	shims.SandboxProcessReader
+	extras.SandboxProcessReader
 }
 
 // setup says how a test's node differs from the usual one.

@@ -113,7 +113,8 @@ func (n *Node) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if n.conn, err = Connect(n.Endpoint()); err != nil {
+	n.conn, err = Connect(n.Endpoint())
+	if err != nil {
 		return err
 	}
 	n.Pods = NewPods(n.conn)

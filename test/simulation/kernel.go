@@ -108,7 +108,8 @@ func (s *sim) signalExit(item *item) {
 		notice := &pleg.ExitNotice{Source: pleg.ExitSeenByKernel, Container: pleg.ContainerRef{ID: item.id}}
 		s.inputs.News.Signals = append(s.inputs.News.Signals, signals.Signal{Source: signals.FromKernel, ContainerID: item.id, Kinds: signals.Stopped, Notice: notice})
 		s.poke()
-		if item.signalledAt = s.now; item.watch == watch {
+		item.signalledAt = s.now
+		if item.watch == watch {
 			s.expectMissedExitNamed(item)
 		}
 	})

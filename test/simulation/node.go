@@ -134,7 +134,8 @@ func (s *sim) populate() {
 
 func (s *sim) newPod(prone bool) *pod {
 	added := &pod{uid: "pod" + strconv.Itoa(len(s.node.pods)), unlabelled: s.chance(0.15), prone: prone}
-	s.node.pods, s.node.byUID[added.uid] = append(s.node.pods, added), added
+	s.node.pods = append(s.node.pods, added)
+	s.node.byUID[added.uid] = added
 	return added
 }
 

@@ -110,11 +110,14 @@ func (s *sim) checkEvent(subscriber *subscriber, event pleg.Event) {
 	var happened bool
 	switch event.Type {
 	case pleg.ContainerStarted:
-		after, happened = running, item.hasBeen(running)
+		after = running
+		happened = item.hasBeen(running)
 	case pleg.ContainerDied:
-		after, happened = exited, item.stage >= exited
+		after = exited
+		happened = item.stage >= exited
 	default:
-		after, happened = gone, item.stage == gone
+		after = gone
+		happened = item.stage == gone
 	}
 	subscriber.told[item.id] = after
 
@@ -230,7 +233,8 @@ func (s *sim) checkHealth() {
 	if s.storm != nil {
 		s.checkStormHealth(state, err)
 	}
-	listedAt, threshold := s.oracle.nodeListedAt, s.config.HealthThreshold
+	listedAt := s.oracle.nodeListedAt
+	threshold := s.config.HealthThreshold
 	stale := s.now.Sub(listedAt) >= threshold
 	switch {
 	case listedAt.IsZero() != (state == pleg.HealthStarting):

@@ -36,7 +36,8 @@ func (s *sim) checkListMayStart(list *call) {
 
 // checkBudget comes before every call but a list.
 func (s *sim) checkBudget() {
-	out, pending := 1, 1
+	out := 1
+	pending := 1
 	for _, other := range s.runtime.calls {
 		if other.kind == step.List {
 			continue

@@ -54,9 +54,11 @@ func (s *sim) expectReaderAnswered(r *reader) {
 	if !s.calm || r.patient && r.pod.prone {
 		return
 	}
-	guarantee, deadline := isolation, readerWait
+	guarantee := isolation
+	deadline := readerWait
 	if r.pod.prone {
-		guarantee, deadline = stuckPodAnswers, readerWait+inspectTimeout
+		guarantee = stuckPodAnswers
+		deadline = readerWait + inspectTimeout
 	}
 	s.after(deadline, func() {
 		if slices.Contains(s.users.readers, r) {

@@ -18,7 +18,9 @@ const (
 
 // expectBystanderReported holds a change in a pod that is out of the weather to guarantee 1.
 func (s *sim) expectBystanderReported(item *item, announced bool) {
-	st, to, changedAt := s.storm, item.stage, s.now
+	st := s.storm
+	to := item.stage
+	changedAt := s.now
 	if item.pod.prone || st.ends.IsZero() || st.weather == slowLists || !s.now.Before(st.ends) {
 		return
 	}

@@ -191,7 +191,8 @@ func (s *sim) run() *violationError {
 
 func (s *sim) runUntil(end time.Time) {
 	for s.violation == nil {
-		next, last := s.stepAt, len(s.agenda)-1
+		next := s.stepAt
+		last := len(s.agenda) - 1
 		appointed := last >= 0 && (next.IsZero() || !s.agenda[last].at.After(next))
 		if appointed {
 			next = s.agenda[last].at

@@ -56,7 +56,8 @@ type storm struct {
 func (s *sim) configureStorm() {
 	s.storm = &storm{weather: weather(s.rand.IntN(int(weathers)))}
 	s.calm = false
-	s.config.CallTimeout, s.config.HealthThreshold = defaults.CallTimeout, defaults.HealthThreshold
+	s.config.CallTimeout = defaults.CallTimeout
+	s.config.HealthThreshold = defaults.HealthThreshold
 	s.config.Window = pick(s, []int{16, 32})
 	s.config.MaxCalls = defaults.MaxCalls(defaults.Window)
 }
@@ -64,7 +65,8 @@ func (s *sim) configureStorm() {
 func (s *sim) runStorm() {
 	st := s.storm
 	s.tally["storms of "+st.weather.String()]++
-	pods, share := 10+s.rand.IntN(40), pick(s, []float64{0.3, 0.7, 0.9, 1})
+	pods := 10 + s.rand.IntN(40)
+	share := pick(s, []float64{0.3, 0.7, 0.9, 1})
 	if s.chance(0.1) {
 		pods = 100 + s.rand.IntN(200)
 		s.tally["storms on 100 pods or more"]++
@@ -100,7 +102,8 @@ func (s *sim) runStorm() {
 }
 
 func (s *sim) beginWeather() {
-	st, r := s.storm, &s.runtime
+	st := s.storm
+	r := &s.runtime
 	st.ends = s.now.Add(10*time.Second + s.upTo(time.Minute))
 	between := func(least, most time.Duration) time.Duration { return least + s.upTo(most-least) }
 	switch st.weather {
@@ -150,7 +153,8 @@ func (s *sim) planPartialRecovery() {
 	st.mixed = s.chance(0.3)
 	share := pick(s, []float64{0, 0.05, 0.5})
 	for _, pod := range s.node.pods {
-		if pod.recovers = st.ends; pod.prone && s.chance(share) {
+		pod.recovers = st.ends
+		if pod.prone && s.chance(share) {
 			pod.recovers = recovery
 			s.expectRecovery(pod)
 		}
@@ -176,7 +180,8 @@ func (s *sim) planUnevenCalls() {
 
 // planStalls has one container's lock held again and again, and returns when that ends.
 func (s *sim) planStalls() time.Time {
-	culprit, at := pick(s, s.node.pods).runningContainer(), time.Duration(0)
+	culprit := pick(s, s.node.pods).runningContainer()
+	at := time.Duration(0)
 	for _, pod := range s.node.pods {
 		pod.prone = pod == culprit.pod
 	}

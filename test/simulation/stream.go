@@ -36,7 +36,9 @@ func (s *sim) planStreamFaults() {
 		s.stream.refusal = pick(s, []error{io.EOF, status.Error(codes.Unimplemented, "no stream")})
 	}
 	if s.chance(0.6) {
-		s.stream.drop, s.stream.repeat, s.stream.holdBack = s.rand.Float64()*0.6, s.rand.Float64()*0.4, s.rand.Float64()*0.4
+		s.stream.drop = s.rand.Float64() * 0.6
+		s.stream.repeat = s.rand.Float64() * 0.4
+		s.stream.holdBack = s.rand.Float64() * 0.4
 		s.often(25*time.Second, func() { s.breakStream(pick(s, []error{io.EOF, errUnavailable})) })
 	}
 	if s.chance(0.1) {

@@ -44,7 +44,8 @@ func (s *sim) startUsers() {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
 	s.users.ended = ended
-	prompt, slow := s.subscribe("prompt"), s.subscribe("slow")
+	prompt := s.subscribe("prompt")
+	slow := s.subscribe("slow")
 	s.users.waker = pick(s, []*subscriber{prompt, slow})
 	slow.stalled = true
 	s.often(pick(s, []time.Duration{2 * time.Second, 20 * time.Second}), func() { s.read(slow, s.rand.IntN(8)) })

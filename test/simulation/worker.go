@@ -41,7 +41,8 @@ func (s *sim) deletePod(w *worker) {
 		return
 	}
 	s.log(w.pod.uid, "the pod is deleted")
-	if w.terminating = true; slices.Contains(s.users.readers, w.waiting) {
+	w.terminating = true
+	if slices.Contains(s.users.readers, w.waiting) {
 		s.tally["deletions during a wait"]++
 		s.dropReader(w.waiting)
 		w.syncing = false
@@ -131,7 +132,8 @@ func (s *sim) sync(w *worker, status *pleg.PodStatus, err error) {
 }
 
 func (s *sim) endSync(w *worker) {
-	w.lastSync, w.syncing = s.now, false
+	w.lastSync = s.now
+	w.syncing = false
 	if w.woken {
 		w.woken = false
 		s.wakeWorker(w)

@@ -39,7 +39,8 @@ func startFakeNode(_ context.Context, pods int) (node, error) {
 	for _, pod := range n.pods {
 		n.givePIDs(pod)
 	}
-	if n.server, err = n.runtime.Listen(filepath.Join(dir, "cri.sock")); err != nil {
+	n.server, err = n.runtime.Listen(filepath.Join(dir, "cri.sock"))
+	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
 	return n, nil

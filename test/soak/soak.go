@@ -53,15 +53,18 @@ func soak(ctx context.Context, config config, out io.Writer) error {
 
 func (s *session) run(ctx context.Context) (err error) {
 	fmt.Fprintf(s.out, "%d pods for %v, seed %d\n", s.pods, s.duration, s.seed)
-	if s.node, err = s.startNode(ctx, s.pods); err != nil {
+	s.node, err = s.startNode(ctx, s.pods)
+	if err != nil {
 		return fmt.Errorf("start the node: %w", err)
 	}
 	defer func() { err = errors.Join(err, s.node.close()) }()
-	if s.oracle, err = newOracle(s.node.endpoint()); err != nil {
+	s.oracle, err = newOracle(s.node.endpoint())
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.oracle.close()) }()
-	if s.resizer, err = newResizer(s.node, s.longestFault()); err != nil {
+	s.resizer, err = newResizer(s.node, s.longestFault())
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.resizer.close()) }()

@@ -72,7 +72,8 @@ func execute(ctx context.Context, s settings, run *result.Run, stdout, stderr io
 	}
 	run.Pods = runner.Plan.Pods
 	if run.Real {
-		if runner.Containerd, err = node.StartContainerd(ctx, run.Pods, podProgress(stderr, run.Pods)); err != nil {
+		runner.Containerd, err = node.StartContainerd(ctx, run.Pods, podProgress(stderr, run.Pods))
+		if err != nil {
 			return fmt.Errorf("start containerd: %w", err)
 		}
 		defer func() { err = errors.Join(err, runner.Containerd.Close()) }()
@@ -102,7 +103,8 @@ func podProgress(out io.Writer, pods int) func() {
 	return func() {
 		mu.Lock()
 		defer mu.Unlock()
-		if started++; started%50 == 0 {
+		started++
+		if started%50 == 0 {
 			fmt.Fprintf(out, "%d of %d pods started\n", started, pods)
 		}
 	}

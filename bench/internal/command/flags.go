@@ -66,7 +66,8 @@ func parse(program string, args []string, sides []result.Side, help io.Writer) (
 	if s.scenarios, err = pick(possible, *scenarioNames, func(scenario suite.Scenario) string { return scenario.Name }); err != nil {
 		return s, fmt.Errorf("--scenarios, with --runtime %s: %w", s.runtime, err)
 	}
-	if s.sides, err = pick(sides, *sideNames, sideName); err != nil {
+	s.sides, err = pick(sides, *sideNames, sideName)
+	if err != nil {
 		return s, fmt.Errorf("--sides: %w", err)
 	}
 	chosen := strings.Join(names(s.sides, sideName), ", ")

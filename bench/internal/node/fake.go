@@ -36,7 +36,8 @@ func NewFake(pods int) (*Fake, error) {
 	f.calls = f.runtime.Count(fake.Match{Calls: []pleg.Call{
 		pleg.CallListPodSandbox, pleg.CallListContainers, pleg.CallPodSandboxStatus, pleg.CallContainerStatus,
 	}})
-	if f.server, err = f.runtime.Listen(filepath.Join(dir, "cri.sock")); err != nil {
+	f.server, err = f.runtime.Listen(filepath.Join(dir, "cri.sock"))
+	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
 	return f, nil

@@ -22,7 +22,8 @@ func NewInProcess(ctx context.Context, pods int) (_ *InProcess, err error) {
 	p := &InProcess{Runtime: fake.New(fake.Options{NoEventStream: true})}
 	p.AddPods(pods, 2)
 	p.RestartAs(fake.Options{}) // The stream begins after those pods' events.
-	if p.sandboxes, err = p.Runtime.ListPodSandbox(ctx, nil); err != nil {
+	p.sandboxes, err = p.Runtime.ListPodSandbox(ctx, nil)
+	if err != nil {
 		return nil, err
 	}
 	p.containers, err = p.Runtime.ListContainers(ctx, nil)

@@ -51,7 +51,8 @@ func (c *Containerd) Lease(route Route) (Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.proxy, err = newProxy(filepath.Join(dir, "cri.sock"), c.node.Endpoint()); err != nil {
+	l.proxy, err = newProxy(filepath.Join(dir, "cri.sock"), c.node.Endpoint())
+	if err != nil {
 		return nil, err
 	}
 	return l, nil

@@ -53,7 +53,8 @@ func (c *child) answerRequests(ctx context.Context, decoder *gob.Decoder) error 
 	}
 	if pods := c.host.InProcessPods; pods > 0 {
 		var err error
-		if c.inProcess, err = node.NewInProcess(ctx, pods); err != nil {
+		c.inProcess, err = node.NewInProcess(ctx, pods)
+		if err != nil {
 			return err
 		}
 		c.host.InProcess = c.inProcess
@@ -98,7 +99,8 @@ func (c *child) answer(ctx context.Context, req request) (reply, error) {
 func (c *child) start(ctx context.Context) (reply, error) {
 	if c.host.Profile != "" {
 		var err error
-		if c.cpuProfile, err = os.Create(c.host.Profile + ".cpu.pprof"); err != nil {
+		c.cpuProfile, err = os.Create(c.host.Profile + ".cpu.pprof")
+		if err != nil {
 			return reply{}, err
 		}
 		if err := pprof.StartCPUProfile(c.cpuProfile); err != nil {

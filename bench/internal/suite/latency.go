@@ -130,7 +130,8 @@ func hung(t *trial) error {
 		}
 		alreadyHung = stage.hung
 		var err error
-		if stage.exits, err = t.changeEach(pods[mostHung+i*t.HungExits:][:t.HungExits], t.node.Exit); err != nil {
+		stage.exits, err = t.changeEach(pods[mostHung+i*t.HungExits:][:t.HungExits], t.node.Exit)
+		if err != nil {
 			return err
 		}
 		// These exits must be out of the way before the next containers hang.

@@ -65,7 +65,8 @@ func (t *trial) openWith(pods int, config side.Config) error {
 }
 
 func (t *trial) launch(pods int, config side.Config, on node.Node) (err error) {
-	if t.tempDir, err = os.MkdirTemp("", "plegbench"); err != nil {
+	t.tempDir, err = os.MkdirTemp("", "plegbench")
+	if err != nil {
 		return err
 	}
 	config.TempDir, config.WatchesProcesses = t.tempDir, t.side.Role == result.Watcher
@@ -177,7 +178,8 @@ func (t *trial) changeEvery(spacing time.Duration, pods []*node.Pod, change func
 		// The first half of each slot, so that two changes never come together.
 		t.sleep(time.Until(began.Add(time.Duration((float64(i) + t.random.Float64()/2) * float64(spacing)))))
 		var err error
-		if changes[i], err = change(t.ctx, pod); err != nil {
+		changes[i], err = change(t.ctx, pod)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -18,7 +18,8 @@ func (h Host) describe(p hostProcess, role Role) Process {
 		stat, err := procfs.ParseStat(readText(filepath.Join(thread, "stat")))
 		if state := stateOf(stat); err == nil && state != "" {
 			// The kernel writes 0 where it does not tell.
-			found.State, found.WaitsIn = state, strings.TrimPrefix(readText(filepath.Join(thread, "wchan")), "0")
+			found.State = state
+			found.WaitsIn = strings.TrimPrefix(readText(filepath.Join(thread, "wchan")), "0")
 			break
 		}
 	}
@@ -27,7 +28,8 @@ func (h Host) describe(p hostProcess, role Role) Process {
 	freezer, frozen := h.freezerOf(p)
 	found.Freezer = freezer
 	if frozen || strings.Contains(found.WaitsIn, "refrigerator") {
-		found.State, found.WaitsIn = StateFrozen, ""
+		found.State = StateFrozen
+		found.WaitsIn = ""
 	}
 	return found
 }
@@ -74,7 +76,8 @@ func (h Host) workloadClues(p hostProcess) clues {
 	found := h.describe(p, RoleWorkload)
 	// runc's child waits in the container's cgroup from the creation to the start.
 	if strings.HasPrefix(p.Name, "runc:[") && p.age >= oldHelper {
-		found.Role, found.Verb = RoleOCIRuntime, "init"
+		found.Role = RoleOCIRuntime
+		found.Verb = "init"
 	} else if found.State == "" {
 		return clues{}
 	}

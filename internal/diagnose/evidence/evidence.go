@@ -104,9 +104,11 @@ func (h Host) Gather(ctx context.Context, timeout time.Duration, culprits []Culp
 	for _, outcome := range sidebyside.Call(ctx, h.Clock, end.Sub(h.Clock.Now()), reads, func(_ context.Context, r read) (clues, error) {
 		return r.do(), nil
 	}) {
-		found, clues := outcome.Item.into, outcome.Result
+		found := outcome.Item.into
+		clues := outcome.Result
 		if outcome.Err != nil {
-			found.Incomplete, clues = true, outcome.Item.otherwise
+			found.Incomplete = true
+			clues = outcome.Item.otherwise
 		}
 		found.Processes = append(found.Processes, clues.processes...)
 		found.Mounts = appendNewMounts(found.Mounts, clues.mounts)

@@ -31,7 +31,8 @@ func (h Host) mountsOf(pid int) (mounts []Mount) {
 	for line := range strings.Lines(readText(h.Proc.Path(pid, "mountinfo"))) {
 		// ID PARENT DEVICE ROOT PATH OPTIONS [TAGS] - TYPE SOURCE OPTIONS
 		before, after, _ := strings.Cut(line, " - ")
-		place, origin := strings.Split(before, " "), strings.Split(after, " ")
+		place := strings.Split(before, " ")
+		origin := strings.Split(after, " ")
 		if len(place) >= 5 && len(origin) >= 2 && canHang(origin[0]) {
 			mount := Mount{Type: unescape(origin[0]), Source: unescape(origin[1]), Path: unescape(place[4]), device: place[2]}
 			if mayNameUser(mount.Type) {

@@ -38,7 +38,8 @@ func (h Host) scan(ctx context.Context, timeout time.Duration) (table processTab
 		complete = complete && !ranOutOfTime(outcome.Err)
 		if p := outcome.Result; outcome.Err == nil {
 			p.age = max(listed.Result.uptime-time.Duration(p.StartTicks)*startTick, 0)
-			table.processes, table.byPID[p.PID] = append(table.processes, p), p
+			table.processes = append(table.processes, p)
+			table.byPID[p.PID] = p
 		}
 	}
 	return table, complete
@@ -57,7 +58,8 @@ type processList struct {
 
 func listProcesses(_ context.Context, proc procfs.FS) (list processList, err error) {
 	uptime, _, _ := strings.Cut(readText(filepath.Join(string(proc), "uptime")), " ")
-	if list.uptime, err = time.ParseDuration(uptime + "s"); err != nil {
+	list.uptime, err = time.ParseDuration(uptime + "s")
+	if err != nil {
 		return processList{}, err
 	}
 	list.pids = numberedEntries(string(proc))
@@ -65,7 +67,8 @@ func listProcesses(_ context.Context, proc procfs.FS) (list processList, err err
 }
 
 func (h Host) readProcess(_ context.Context, pid int) (p hostProcess, err error) {
-	if p.Stat, err = h.Proc.Stat(pid); err != nil {
+	p.Stat, err = h.Proc.Stat(pid)
+	if err != nil {
 		return p, err
 	}
 	p.cgroups, err = h.Proc.Cgroups(pid)
@@ -77,7 +80,8 @@ func (p hostProcess) inPodCgroup(pod pleg.PodRef) bool {
 	if pod.UID == "" {
 		return false
 	}
-	plain, slice := "/pod"+pod.UID+"/", "-pod"+strings.ReplaceAll(pod.UID, "-", "_")+".slice"
+	plain := "/pod" + pod.UID + "/"
+	slice := "-pod" + strings.ReplaceAll(pod.UID, "-", "_") + ".slice"
 	return slices.ContainsFunc(p.cgroups, func(c procfs.Cgroup) bool {
 		return strings.Contains(c.Path, plain) || strings.Contains(c.Path, slice)
 	})

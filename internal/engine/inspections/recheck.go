@@ -82,7 +82,8 @@ func (c *container) gainsLateDetail(status reply.Status) bool {
 		ips := reply.SandboxIPs(status.Sandbox)
 		return c.known == running && len(ips) > 0 && !slices.Equal(ips, reply.SandboxIPs(c.status.Sandbox))
 	}
-	before, after := c.status.Container, status.Container
+	before := c.status.Container
+	after := status.Container
 	return before != nil && after.GetState() == before.GetState() &&
 		(after.GetExitCode() != before.GetExitCode() || after.GetReason() != before.GetReason() || after.GetMessage() != before.GetMessage())
 }

@@ -70,7 +70,8 @@ func (f *Finder) IsClient(reader ProcessReader) bool {
 
 // Find returns the runtime as a T or, failing that, the client behind it.
 func Find[T any](f *Finder) (found T, ok bool) {
-	if found, ok = f.runtime.(T); ok {
+	found, ok = f.runtime.(T)
+	if ok {
 		return found, true
 	}
 	if client := f.offered.Load(); client != nil {

@@ -87,6 +87,7 @@ func (c *Cache[T]) commit(number uint64, decoded []*entry[T], whole bool) {
 	c.listed = len(c.entries)
 	if c.listed < c.peak/4 {
 		// A Go map never gives its buckets back, and maps.Clone keeps them too.
-		c.entries, c.peak = maps.Collect(maps.All(c.entries)), c.listed
+		c.entries = maps.Collect(maps.All(c.entries))
+		c.peak = c.listed
 	}
 }

@@ -19,7 +19,9 @@ type frameReader struct {
 }
 
 func (r *frameReader) reset(frames mem.BufferSlice) {
-	r.head, r.tail, r.left = nil, frames, frames.Len()
+	r.head = nil
+	r.tail = frames
+	r.left = frames.Len()
 	r.skip(0)
 }
 
@@ -48,7 +50,9 @@ func (r *frameReader) gatherField() []byte {
 	case tagSize < 0:
 	case kind == protowire.StartGroupType:
 		// A group does not state its length. Join what is left, once.
-		r.head, r.tail, r.scratch = r.peek(r.left), nil, nil
+		r.head = r.peek(r.left)
+		r.tail = nil
+		r.scratch = nil
 		return r.head
 	case kind == protowire.BytesType:
 		length, lengthSize := protowire.ConsumeVarint(header[tagSize:])
@@ -75,7 +79,8 @@ func (r *frameReader) skip(n int) {
 	r.left -= n
 	for n >= len(r.head) && len(r.tail) > 0 {
 		n -= len(r.head)
-		r.head, r.tail = r.tail[0].ReadOnlyData(), r.tail[1:]
+		r.head = r.tail[0].ReadOnlyData()
+		r.tail = r.tail[1:]
 	}
 	r.head = r.head[n:]
 }

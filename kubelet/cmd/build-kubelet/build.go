@@ -35,7 +35,8 @@ func (o *options) build(ctx context.Context, output string, progress patchbuild.
 		return err
 	}
 	j := job{source: source, version: cmp.Or(o.version, source.version), progress: progress}
-	if j.target, err = source.target(ctx, j.version); err != nil {
+	j.target, err = source.target(ctx, j.version)
+	if err != nil {
 		return err
 	}
 	if j.version == minorOf(j.version) {

@@ -90,14 +90,16 @@ func (t *trial) setUp(ctx context.Context, kubelets cluster.Kubelets) (err error
 	}
 	defer func() { err = errors.Join(err, restoreCPU()) }()
 	if t.fault.deadMount {
-		if t.mount, err = t.node.MountDeadFUSE(ctx); err != nil {
+		t.mount, err = t.node.MountDeadFUSE(ctx)
+		if err != nil {
 			return err
 		}
 		t.cleanUps = append(t.cleanUps, t.mount.Close)
 	}
 	endpoint := t.node.Endpoint()
 	if t.fault.holdsOwnUpdates {
-		if t.proxy, err = realnode.NewProxy(filepath.Join(t.node.Dir(), "proxy.sock"), endpoint); err != nil {
+		t.proxy, err = realnode.NewProxy(filepath.Join(t.node.Dir(), "proxy.sock"), endpoint)
+		if err != nil {
 			return err
 		}
 		endpoint = t.proxy.Endpoint()

@@ -15,7 +15,8 @@ func compareFiles(dir string, out io.Writer) error {
 	bySide := map[cluster.Variant]results{}
 	for _, side := range sides {
 		var err error
-		if bySide[side], err = readResults(resultsFile(dir, side)); err != nil {
+		bySide[side], err = readResults(resultsFile(dir, side))
+		if err != nil {
 			return fmt.Errorf(`no results for %s, which "run %[1]s" makes: %w`, side, err)
 		}
 	}

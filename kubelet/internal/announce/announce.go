@@ -140,7 +140,8 @@ func (a *announcer) warn(object *v1.ObjectReference, problem pleg.Problem, now t
 		e = &episode{subject: subject(problem), warnedAt: map[pleg.Reason]time.Time{}}
 		a.episodes[key] = e
 	}
-	e.object, e.warnedAt[problem.Reason] = object, now
+	e.object = object
+	e.warnedAt[problem.Reason] = now
 	message := printable.Truncate(view.Summary(problem), causeBytes) + " " + e.subject
 	a.Recorder.Event(object, v1.EventTypeWarning, reasonPrefix+string(problem.Reason), message)
 }

@@ -79,7 +79,8 @@ func (p *ControlPlane) startKubelet(ctx context.Context, node *realnode.Node, na
 		// The last of two flags counts.
 		return options.Kubelets.Spawn(node, options.Variant, config, "--kubeconfig", p.API.Kubeconfig, "--hostname-override", name)
 	}
-	if c.Kubelet, err = c.spawnKubelet(); err != nil {
+	c.Kubelet, err = c.spawnKubelet()
+	if err != nil {
 		return nil, err
 	}
 	if err := c.Kubelet.Await(ctx, c.Ready); err != nil {

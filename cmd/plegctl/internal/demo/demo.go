@@ -24,7 +24,8 @@ func New() *Node {
 	runtime := fake.New(fake.Options{})
 	runtime.Inject(fake.Match{}, fake.Fault{Delay: 2 * time.Millisecond})
 	n := &Node{Runtime: runtime}
-	n.web, n.db = n.addPod("web-7d9f8", "nginx"), n.addPod("db-0", "postgres")
+	n.web = n.addPod("web-7d9f8", "nginx")
+	n.db = n.addPod("db-0", "postgres")
 	return n
 }
 
@@ -60,7 +61,8 @@ type scene struct {
 // story has the database crash and its status hang, the other pods go on, and
 // the database recover. Each container lives long enough for a list to see it.
 func (n *Node) story() []scene {
-	nginx, postgres := n.web.Container("nginx"), n.db.Container("postgres")
+	nginx := n.web.Container("nginx")
+	postgres := n.db.Container("postgres")
 	var job *fake.Pod
 	var lift func()
 	return []scene{

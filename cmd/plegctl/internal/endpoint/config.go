@@ -99,7 +99,8 @@ func readSettings(root *yaml.Node, address *string) error {
 		return fmt.Errorf("line %d: expected a setting such as %s, with a space after the colon", root.Line, configExample)
 	}
 	for i := 0; i+1 < len(root.Content); i += 2 {
-		key, value := root.Content[i], root.Content[i+1]
+		key := root.Content[i]
+		value := root.Content[i+1]
 		switch {
 		case key.Value == configKey:
 			*address = ""

@@ -44,7 +44,9 @@ func informerLine(eventType pleg.EventType, c *informer.Container) Line {
 }
 
 func (l *Line) describe(c *informer.Container) {
-	l.Image, l.Attempt, l.PID = c.Image, &c.Attempt, c.PID
+	l.Image = c.Image
+	l.Attempt = &c.Attempt
+	l.PID = c.PID
 }
 
 // exit is how a line says that a container ended. A nil code is unknown.

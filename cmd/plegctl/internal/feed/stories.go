@@ -105,10 +105,13 @@ func (t *stories) takeEvent(event pleg.Event, c *informer.Container) {
 }
 
 func (t *stories) takeAccount(a account) {
-	c, key := a.container, containerKey{id: a.container.ID}
+	c := a.container
+	key := containerKey{id: a.container.ID}
 	s := t.storyOf(key)
 	wasUntold := s.untold()
-	s.account, s.deleted, s.initialExit = c, a.deleted, s.initialExit || a.initialExit
+	s.account = c
+	s.deleted = a.deleted
+	s.initialExit = s.initialExit || a.initialExit
 	s.labels.learnFromAccount(c)
 	if s.died && c.State == pleg.StateExited {
 		t.writeLateDetail(s)
@@ -141,7 +144,8 @@ func (t *stories) tell(s *story) {
 	confirmed := c.Exit.Source != pleg.ExitSeenByKernel || cached != nil && reply.ContainerState(cached.Listed.GetState()) == pleg.StateExited
 	if !s.died && (gone || confirmed) {
 		line := informerLine(pleg.ContainerDied, c)
-		line.Initial, s.diedAhead = s.initialExit, true
+		line.Initial = s.initialExit
+		s.diedAhead = true
 		t.writeDeath(s, line, c)
 	}
 	if gone {
@@ -161,20 +165,24 @@ func (t *stories) cached(c *informer.Container) *pleg.Container {
 }
 
 func (t *stories) writeDeath(s *story, line Line, c *informer.Container) {
-	s.died, s.exit = true, exit{code: line.ExitCode, reason: line.Reason}
+	s.died = true
+	s.exit = exit{code: line.ExitCode, reason: line.Reason}
 	if c != nil && c.State == pleg.StateExited {
 		s.exit, _ = s.exit.completedBy(c.Exit)
 	}
-	line.ExitCode, line.Reason = s.exit.code, s.exit.reason
+	line.ExitCode = s.exit.code
+	line.Reason = s.exit.reason
 	t.write(line, s.labels)
 }
 
 // writeLateDetail writes a PodSync, as a second ContainerDied would count as a second crash.
 func (t *stories) writeLateDetail(s *story) {
 	var changed bool
-	if s.exit, changed = s.exit.completedBy(s.account.Exit); changed {
+	s.exit, changed = s.exit.completedBy(s.account.Exit)
+	if changed {
 		line := informerLine(pleg.PodSync, s.account)
-		line.ExitCode, line.Reason = s.exit.code, s.exit.reason
+		line.ExitCode = s.exit.code
+		line.Reason = s.exit.reason
 		t.write(line, s.labels)
 	}
 }

@@ -78,19 +78,19 @@ func (r *Runtime) statsWait(filter *runtimeapi.ContainerFilter) bool {
 	})
 }
 
-func (f *flight) waitsForShim() bool {
-	switch f.call {
+func (p *pendingCall) waitsForShim() bool {
+	switch p.call {
 	case pleg.CallListContainerStats:
-		return f.runtime.statsWait(f.statsFilter)
+		return p.runtime.statsWait(p.statsFilter)
 	case pleg.CallPodSandboxStatus:
-		sandbox := f.runtime.sandboxes[f.id]
-		return f.verbose && f.runtime.traits.statsCallShims && sandbox != nil && sandbox.shim.stopped()
+		sandbox := p.runtime.sandboxes[p.id]
+		return p.verbose && p.runtime.traits.statsCallShims && sandbox != nil && sandbox.shim.stopped()
 	case "StopContainer", "RemoveContainer", pleg.CallUpdateContainerResources:
-		return f.container != nil && f.container.runsBehindStoppedShim()
+		return p.container != nil && p.container.runsBehindStoppedShim()
 	case "StartContainer":
-		return f.container != nil && f.container.sandbox.shim.stopped()
+		return p.container != nil && p.container.sandbox.shim.stopped()
 	case "StopPodSandbox", "RemovePodSandbox":
-		sandbox := f.runtime.sandboxes[f.id]
+		sandbox := p.runtime.sandboxes[p.id]
 		return sandbox != nil && sandbox.state == runtimeapi.PodSandboxState_SANDBOX_READY && sandbox.shim.stopped()
 	default:
 		return false
@@ -98,12 +98,12 @@ func (f *flight) waitsForShim() bool {
 }
 
 // awaitShims heeds the context even behind a server, as a call to a shim does.
-func (f *flight) awaitShims(ctx context.Context) error {
-	if !f.waitsForShim() {
+func (p *pendingCall) awaitShims(ctx context.Context) error {
+	if !p.waitsForShim() {
 		return nil
 	}
-	r := f.runtime
-	limit := f.shimTimeout()
+	r := p.runtime
+	limit := p.shimTimeout()
 	began := r.clock.Now()
 	var expired <-chan time.Time
 	if limit > 0 {
@@ -111,11 +111,11 @@ func (f *flight) awaitShims(ctx context.Context) error {
 		defer timer.Stop()
 		expired = timer.C()
 	}
-	for f.waitsForShim() {
+	for p.waitsForShim() {
 		if limit > 0 && r.clock.Since(began) >= limit {
-			return status.Errorf(codes.DeadlineExceeded, "the shim of %q does not answer", f.id)
+			return status.Errorf(codes.DeadlineExceeded, "the shim of %q does not answer", p.id)
 		}
-		if err := f.wait(ctx, true, r.shimResumed.next(), expired); err != nil {
+		if err := p.wait(ctx, true, r.shimResumed.next(), expired); err != nil {
 			return err
 		}
 	}
@@ -123,9 +123,9 @@ func (f *flight) awaitShims(ctx context.Context) error {
 }
 
 // shimTimeout is zero for a call that waits for as long as its caller does.
-func (f *flight) shimTimeout() time.Duration {
-	if f.call == pleg.CallListContainerStats || f.call == "StartContainer" {
+func (p *pendingCall) shimTimeout() time.Duration {
+	if p.call == pleg.CallListContainerStats || p.call == "StartContainer" {
 		return 0
 	}
-	return f.runtime.traits.shimTimeout
+	return p.runtime.traits.shimTimeout
 }

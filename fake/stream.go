@@ -13,8 +13,8 @@ import (
 
 // stream is one subscription to the events.
 type stream struct {
-	ctx    context.Context
-	flight *flight
+	ctx  context.Context
+	call *pendingCall
 	// opening is true until the first Recv has taken the call through its faults.
 	opening     bool
 	subscribed  bool
@@ -31,12 +31,12 @@ func (r *Runtime) GetContainerEvents(ctx context.Context) (pleg.EventStream, err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	f, err := r.arrive(ctx, request{call: pleg.CallGetContainerEvents})
+	p, err := r.arrive(ctx, request{call: pleg.CallGetContainerEvents})
 	if err != nil {
-		f.tallies.countReturn()
+		p.tallies.countReturn()
 		return nil, err
 	}
-	s := &stream{ctx: ctx, flight: f, opening: len(f.hits) > 0}
+	s := &stream{ctx: ctx, call: p, opening: len(p.hits) > 0}
 	s.stopWatcher = context.AfterFunc(ctx, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -49,10 +49,10 @@ func (r *Runtime) GetContainerEvents(ctx context.Context) (pleg.EventStream, err
 }
 
 func (s *stream) subscribe() {
-	r := s.flight.runtime
+	r := s.call.runtime
 	switch {
 	case s.err != nil:
-	case isClosed(s.flight.crashed):
+	case isClosed(s.call.crashed):
 		s.end(errDown())
 	case !r.traits.hasStream:
 		s.end(r.traits.noStream)
@@ -69,9 +69,9 @@ func (s *stream) end(err error) {
 	}
 	s.err = err
 	s.stopWatcher()
-	s.flight.tallies.countReturn()
+	s.call.tallies.countReturn()
 	if s.subscribed {
-		events := &s.flight.runtime.events
+		events := &s.call.runtime.events
 		events.streams = without(events.streams, s)
 		events.buffer.unsubscribe(s, s.ctx.Err() != nil)
 		events.changed.fire()
@@ -80,12 +80,12 @@ func (s *stream) end(err error) {
 
 // Recv implements [pleg.EventStream].
 func (s *stream) Recv() (*runtimeapi.ContainerEventResponse, error) {
-	r := s.flight.runtime
+	r := s.call.runtime
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if s.opening {
 		s.opening = false
-		if err := s.flight.sufferFaults(s.ctx); err != nil {
+		if err := s.call.sufferFaults(s.ctx); err != nil {
 			s.end(err)
 		}
 		s.subscribe()
@@ -100,7 +100,7 @@ func (s *stream) Recv() (*runtimeapi.ContainerEventResponse, error) {
 				return event, nil
 			}
 		}
-		if err := s.flight.wait(s.ctx, true, r.events.changed.next(), nil); err != nil {
+		if err := s.call.wait(s.ctx, true, r.events.changed.next(), nil); err != nil {
 			s.end(err)
 		}
 	}

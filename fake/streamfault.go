@@ -27,9 +27,9 @@ type StreamFault struct {
 
 type activeStreamFault struct {
 	StreamFault
-	// owed is the share of an event that is due to be dropped.
-	owed float64
-	kept []*runtimeapi.ContainerEventResponse
+	// dropDue is the share of an event that is due to be dropped.
+	dropDue float64
+	kept    []*runtimeapi.ContainerEventResponse
 }
 
 // InjectStream applies a fault to the events that arise from now on, until it
@@ -60,9 +60,9 @@ func (r *Runtime) distort(event *runtimeapi.ContainerEventResponse, faults []*ac
 		return
 	}
 	fault := faults[0]
-	fault.owed += fault.Drop
-	if fault.owed >= 1 {
-		fault.owed--
+	fault.dropDue += fault.Drop
+	if fault.dropDue >= 1 {
+		fault.dropDue--
 		return
 	}
 	if fault.NoPayload {

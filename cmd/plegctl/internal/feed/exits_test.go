@@ -26,7 +26,7 @@ func TestAnOrdinaryLifeHasThreeLines(t *testing.T) {
 		fakenode.Pass(time.Minute)
 		job.Remove()
 		fakenode.Pass(time.Minute)
-		assert.Equal(t, "Started, Died exit 3 (Error), Removed", w.story(job))
+		assert.Equal(t, "Started, Died exit 3 (Error), Removed", w.summary(job))
 	})
 }
 
@@ -38,7 +38,7 @@ func TestAContainerThatHasGoneGetsTheStreamsExitCode(t *testing.T) {
 		app.Exit(42)
 		app.Remove()
 		fakenode.Pass(time.Minute)
-		assert.Equal(t, "initial Started, Died exit 42 (Error), Removed", w.story(app))
+		assert.Equal(t, "initial Started, Died exit 42 (Error), Removed", w.summary(app))
 	})
 }
 
@@ -50,7 +50,7 @@ func TestAnExitThatNothingCarriedIsUnknown(t *testing.T) {
 		app.Exit(42)
 		app.Remove()
 		fakenode.Pass(time.Minute)
-		require.Equal(t, "initial Started, Died exit unknown, Removed", w.story(app))
+		require.Equal(t, "initial Started, Died exit unknown, Removed", w.summary(app))
 		assert.Nil(t, w.linesOf(app.ID())[1].ExitCode)
 	})
 }
@@ -67,7 +67,7 @@ func TestALateExitCodeIsPrintedWithItsContainer(t *testing.T) {
 		}
 		release()
 		fakenode.Pass(time.Minute)
-		assert.Equal(t, "initial Started, Died exit unknown, Removed, PodSync exit 42 (Error)", w.story(app))
+		assert.Equal(t, "initial Started, Died exit unknown, Removed, PodSync exit 42 (Error)", w.summary(app))
 	})
 }
 
@@ -86,7 +86,7 @@ func TestALateOOMReasonIsPrintedWithItsContainer(t *testing.T) {
 					app.Restart()
 				}
 				fakenode.Pass(time.Minute)
-				assert.Equal(t, "initial Started, Died exit 137 (Error), PodSync exit 137 (OOMKilled)", w.story(app))
+				assert.Equal(t, "initial Started, Died exit 137 (Error), PodSync exit 137 (OOMKilled)", w.summary(app))
 			})
 		})
 	}
@@ -104,7 +104,7 @@ func TestAContainerThatCameAndWentWhileWatchWasDownIsReported(t *testing.T) {
 			w := setup{mode: fakenode.Evented}.start(t, node)
 			fakenode.Pass(runsFor)
 			w.stop()
-			require.Regexp(t, `^Died exit 42 \(Error\)(, Removed)?$`, w.story(job), runsFor)
+			require.Regexp(t, `^Died exit 42 \(Error\)(, Removed)?$`, w.summary(job), runsFor)
 			died := w.linesOf(job.ID())[0]
 			assert.Equal(t, []string{"pod-1", "job", "jobs:1"}, []string{died.Name, died.ContainerName, died.Image})
 			if runsFor == time.Minute {
@@ -125,13 +125,13 @@ func TestAnExitIsToldWithin30SecondsAndOnceThoughItsStatusFails(t *testing.T) {
 		if s.mode == fakenode.Relist {
 			told, later = "initial Started, Died exit unknown", ", PodSync exit 42 (Error)"
 		}
-		assert.Equal(t, told, w.story(app))
+		assert.Equal(t, told, w.summary(app))
 
 		lift()
 		fakenode.Pass(time.Minute)
 		app.Remove()
 		fakenode.Pass(time.Minute)
-		assert.Equal(t, told+later+", Removed", w.story(app))
+		assert.Equal(t, told+later+", Removed", w.summary(app))
 	})
 }
 
@@ -161,11 +161,11 @@ func TestTheKernelsWordAloneMakesNoLine(t *testing.T) {
 		close(exits)
 		fakenode.Pass(5 * time.Minute)
 		require.NotEmpty(t, w.gen.Health().Problems, "the kernel was heard")
-		assert.Equal(t, "initial Started", w.story(app))
+		assert.Equal(t, "initial Started", w.summary(app))
 
 		resume()
 		fakenode.Pass(time.Minute)
-		assert.Equal(t, "initial Started, Died exit 42 (Error)", w.story(app))
+		assert.Equal(t, "initial Started, Died exit 42 (Error)", w.summary(app))
 	})
 }
 
@@ -188,7 +188,7 @@ func TestBlockedOutputLosesAndRepeatsNoExit(t *testing.T) {
 		unblock()
 		fakenode.Pass(time.Minute)
 		for i, job := range jobs {
-			assert.Regexp(t, fmt.Sprintf(`^(Started, )?Died exit %d \(Error\), Removed$`, i+1), w.story(job))
+			assert.Regexp(t, fmt.Sprintf(`^(Started, )?Died exit %d \(Error\), Removed$`, i+1), w.summary(job))
 		}
 	})
 }

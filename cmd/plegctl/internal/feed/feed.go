@@ -20,10 +20,10 @@ import (
 )
 
 const (
-	// accountWait is how long after its publication an event waits for the informer
+	// informerWait is how long after its publication an event waits for the informer
 	// to learn a PID or an exit code.
-	accountWait = time.Second
-	// reviewPeriod is how often the feed looks for what the generator has left untold.
+	informerWait = time.Second
+	// reviewPeriod is how often the feed looks for what the generator has left unwritten.
 	reviewPeriod = 250 * time.Millisecond
 )
 
@@ -40,17 +40,17 @@ type Feed struct {
 	filter   Filter
 	informer *informer.Informer
 	events   <-chan pleg.Event
-	// accounts carries the informer's calls to Run, which closes done as it returns.
-	accounts chan account
-	done     chan struct{}
+	// notifications carries the informer's calls to Run, which closes done as it returns.
+	notifications chan notification
+	done          chan struct{}
 
 	// syncedAt is when Run first found the informer synced.
 	syncedAt time.Time
 	ready    atomic.Bool
 }
 
-// account is one call of the informer's handler.
-type account struct {
+// notification is one call of the informer's handler.
+type notification struct {
 	container *informer.Container
 	// initialExit is set for a container that had exited before the first list.
 	initialExit bool
@@ -59,13 +59,13 @@ type account struct {
 
 // New returns a feed of gen, which must not be running yet.
 func New(ctx context.Context, gen pleg.Generator, options Options) (*Feed, error) {
-	f := &Feed{gen: gen, filter: options.Filter, accounts: make(chan account), done: make(chan struct{})}
+	f := &Feed{gen: gen, filter: options.Filter, notifications: make(chan notification), done: make(chan struct{})}
 	var err error
 	f.informer, err = informer.New(gen, informer.Options{Processes: options.Processes, Handler: informer.Handler{
-		OnStart:  func(c *informer.Container, _ bool) { f.pass(account{container: c}) },
-		OnExit:   func(c *informer.Container, initial bool) { f.pass(account{container: c, initialExit: initial}) },
-		OnUpdate: func(_, c *informer.Container) { f.pass(account{container: c}) },
-		OnDelete: func(c *informer.Container) { f.pass(account{container: c, deleted: true}) },
+		OnStart:  func(c *informer.Container, _ bool) { f.pass(notification{container: c}) },
+		OnExit:   func(c *informer.Container, initial bool) { f.pass(notification{container: c, initialExit: initial}) },
+		OnUpdate: func(_, c *informer.Container) { f.pass(notification{container: c}) },
+		OnDelete: func(c *informer.Container) { f.pass(notification{container: c, deleted: true}) },
 	}})
 	if err != nil {
 		return nil, err
@@ -75,9 +75,9 @@ func New(ctx context.Context, gen pleg.Generator, options Options) (*Feed, error
 }
 
 // pass waits while the output is blocked. The informer then bounds the backlog.
-func (f *Feed) pass(a account) {
+func (f *Feed) pass(n notification) {
 	select {
-	case f.accounts <- a:
+	case f.notifications <- n:
 	case <-f.done:
 	}
 }
@@ -86,14 +86,14 @@ func (f *Feed) pass(a account) {
 func (f *Feed) Run(ctx context.Context, write func(Line) error) error {
 	defer close(f.done)
 	go func() {
-		defer close(f.accounts)
+		defer close(f.notifications)
 		_ = f.informer.Run(ctx) // It fails only if run twice.
 	}()
 
-	told := newStories(f.gen.Cache(), f.filter, write)
+	out := newPrinter(f.gen.Cache(), f.filter, write)
 	var review <-chan time.Time
-	for events := f.events; told.err == nil; {
-		if review == nil && (told.anyUntold() || !f.ready.Load()) {
+	for events := f.events; out.err == nil; {
+		if review == nil && (out.anyUnwritten() || !f.ready.Load()) {
 			review = time.After(reviewPeriod)
 		}
 		select {
@@ -102,43 +102,43 @@ func (f *Feed) Run(ctx context.Context, write func(Line) error) error {
 				events = nil
 				continue
 			}
-			told.takeEvent(event, f.awaitAccount(event, told))
-		case a, open := <-f.accounts:
+			out.takeEvent(event, f.awaitInformer(event, out))
+		case n, open := <-f.notifications:
 			if !open {
 				// A runtime tells of a removed container only once, so the next run would not.
-				told.tellOverdue(time.Now().Add(statusWait))
-				return told.err
+				out.writeOverdue(time.Now().Add(statusWait))
+				return out.err
 			}
-			told.takeAccount(a)
+			out.takeNotification(n)
 		case <-review:
 			review = nil
-			f.review(told)
+			f.review(out)
 		}
 	}
-	return told.err
+	return out.err
 }
 
-// awaitAccount returns the informer's account of the event's container, or nil.
-func (f *Feed) awaitAccount(event pleg.Event, told *stories) *informer.Container {
+// awaitInformer returns the informer's view of the event's container, or nil.
+func (f *Feed) awaitInformer(event pleg.Event, out *printer) *informer.Container {
 	if event.Type == pleg.PodSync || event.Container.Sandbox {
 		return nil
 	}
-	timeout := time.NewTimer(time.Until(event.Time.Add(accountWait)))
+	timeout := time.NewTimer(time.Until(event.Time.Add(informerWait)))
 	defer timeout.Stop()
 	for {
 		c, found := f.informer.Get(event.Container.ID)
 		if !found {
-			c = told.lastAccount(event.Container.ID)
+			c = out.lastKnown(event.Container.ID)
 		}
 		if c != nil && hasCaughtUp(c, event) {
 			return c
 		}
 		select {
-		case a, open := <-f.accounts:
+		case n, open := <-f.notifications:
 			if !open {
 				return c
 			}
-			told.takeAccount(a)
+			out.takeNotification(n)
 		case <-timeout.C:
 			return c
 		}
@@ -153,14 +153,14 @@ func hasCaughtUp(c *informer.Container, event pleg.Event) bool {
 }
 
 // review goes by the time up to which the generator's events have been written. What
-// seems untold after that may be among those that wait.
-func (f *Feed) review(told *stories) {
+// seems unwritten after that may be among those that wait.
+func (f *Feed) review(out *printer) {
 	if f.syncedAt.IsZero() && f.informer.HasSynced() {
 		f.syncedAt = time.Now()
 	}
 	report := f.gen.Health()
 	writtenUpTo := report.Time.Add(-view.LongestLag(report.Events))
-	told.tellOverdue(writtenUpTo)
+	out.writeOverdue(writtenUpTo)
 	if !f.syncedAt.IsZero() && f.syncedAt.Before(writtenUpTo) {
 		f.ready.Store(true)
 	}

@@ -26,8 +26,8 @@ func TestOpeningEventsAreMarked(t *testing.T) {
 		running.Exit(2)
 		fakenode.Pass(time.Minute)
 
-		assert.Equal(t, "initial Died exit 1 (Error)", w.story(crashed))
-		assert.Equal(t, "initial Started, Died exit 2 (Error)", w.story(running))
+		assert.Equal(t, "initial Died exit 1 (Error)", w.summary(crashed))
+		assert.Equal(t, "initial Started, Died exit 2 (Error)", w.summary(running))
 		assert.True(t, w.linesOf(pod.Sandbox().ID())[0].Initial)
 	})
 }
@@ -70,7 +70,7 @@ func TestPIDsThatNeverComeDelayTheLinesByASecondInAll(t *testing.T) {
 		node := fake.New(fake.Options{})
 		pods := node.AddPods(50, 1)
 		w := setup{mode: fakenode.Evented, feed: Options{Processes: hungProcesses{}}}.start(t, node)
-		fakenode.Pass(accountWait)
+		fakenode.Pass(informerWait)
 
 		require.Len(t, w.all(), 100)
 		line := w.linesOf(pods[0].Container("app").ID())[0]
@@ -158,24 +158,24 @@ func TestAFilterKeepsAllTheLinesOfItsPodsAndNoOthers(t *testing.T) {
 
 func TestAStoryIsForgottenOnceBothSourcesHaveEndedIt(t *testing.T) {
 	pod, ref := &pleg.PodStatus{}, pleg.ContainerRef{ID: "a"}
-	steps := []func(*stories){
-		func(told *stories) {
-			told.takeEvent(pleg.Event{Type: pleg.ContainerDied, Pod: pod, Container: ref}, nil)
-			told.takeEvent(pleg.Event{Type: pleg.ContainerRemoved, Pod: pod, Container: ref}, nil)
-			told.takeEvent(pleg.Event{Type: pleg.ContainerRemoved, Pod: pod, Container: pleg.ContainerRef{ID: "s", Sandbox: true}}, nil)
+	steps := []func(*printer){
+		func(out *printer) {
+			out.takeEvent(pleg.Event{Type: pleg.ContainerDied, Pod: pod, Container: ref}, nil)
+			out.takeEvent(pleg.Event{Type: pleg.ContainerRemoved, Pod: pod, Container: ref}, nil)
+			out.takeEvent(pleg.Event{Type: pleg.ContainerRemoved, Pod: pod, Container: pleg.ContainerRef{ID: "s", Sandbox: true}}, nil)
 		},
-		func(told *stories) {
-			told.takeAccount(account{container: &informer.Container{ID: ref.ID, State: pleg.StateExited}, deleted: true})
+		func(out *printer) {
+			out.takeNotification(notification{container: &informer.Container{ID: ref.ID, State: pleg.StateExited}, deleted: true})
 		},
 	}
 	for range 2 {
-		told := newStories(nil, Filter{}, func(Line) error { return nil })
-		steps[0](told)
-		assert.Len(t, told.byContainer, 1)
-		steps[1](told)
-		told.tellOverdue(time.Now())
-		assert.Empty(t, told.byContainer)
-		assert.False(t, told.anyUntold())
+		out := newPrinter(nil, Filter{}, func(Line) error { return nil })
+		steps[0](out)
+		assert.Len(t, out.byContainer, 1)
+		steps[1](out)
+		out.writeOverdue(time.Now())
+		assert.Empty(t, out.byContainer)
+		assert.False(t, out.anyUnwritten())
 		slices.Reverse(steps)
 	}
 }

@@ -29,7 +29,7 @@ func (l *podLabels) learn(pod *pleg.PodStatus, containerID string) {
 	}
 }
 
-func (l *podLabels) learnFromAccount(c *informer.Container) {
+func (l *podLabels) learnFromInformer(c *informer.Container) {
 	if c != nil && c.PodLabels != nil {
 		*l = podLabels{values: c.PodLabels, known: true}
 	}

@@ -89,8 +89,8 @@ func (w *watch) linesOf(id string) []Line {
 	return slices.DeleteFunc(w.all(), func(line Line) bool { return line.ContainerRef().ID != id })
 }
 
-// story sums up a container's lines, as in "Started, Died exit 1 (Error), Removed".
-func (w *watch) story(c *fake.Container) string {
+// summary sums up a container's lines, as in "Started, Died exit 1 (Error), Removed".
+func (w *watch) summary(c *fake.Container) string {
 	var parts []string
 	for _, line := range w.linesOf(c.ID()) {
 		part := strings.TrimSpace(fmt.Sprint(strings.TrimPrefix(string(line.Type), "Container"), " ", line.Details()))

@@ -19,7 +19,7 @@ type Line struct {
 	PID     int     `json:"pid,omitempty"`
 }
 
-// eventLine makes a line of the generator's event. The informer's account may be nil.
+// eventLine makes a line of the generator's event. The informer's view may be nil.
 func eventLine(event pleg.Event, c *informer.Container) Line {
 	line := Line{Event: view.NewEvent(event), Initial: event.Initial}
 	if c != nil {
@@ -55,15 +55,15 @@ type exit struct {
 	reason string
 }
 
-// completedBy adds the informer's account, and reports whether that says anything new.
-func (e exit) completedBy(account informer.Exit) (completed exit, changed bool) {
+// completedBy adds the informer's view, and reports whether that says anything new.
+func (e exit) completedBy(known informer.Exit) (completed exit, changed bool) {
 	completed = e
-	if account.Known && (e.code == nil || *e.code != account.Code) {
-		completed.code = &account.Code
+	if known.Known && (e.code == nil || *e.code != known.Code) {
+		completed.code = &known.Code
 	}
 	// The informer's call may be older than the event that had this reason.
 	if e.reason != informer.ReasonOOMKilled {
-		completed.reason = cmp.Or(account.Reason, e.reason)
+		completed.reason = cmp.Or(known.Reason, e.reason)
 	}
 	return completed, completed != e
 }

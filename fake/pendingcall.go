@@ -29,8 +29,8 @@ type request struct {
 	locks bool
 }
 
-// flight is one call on its way through the runtime's faults.
-type flight struct {
+// pendingCall is one call on its way through the runtime's faults.
+type pendingCall struct {
 	request
 	runtime   *Runtime
 	container *Container
@@ -56,65 +56,65 @@ func serve[T any](ctx context.Context, r *Runtime, req request, answer func() (T
 	var reply, none T
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	f, err := r.arrive(ctx, req)
-	defer f.tallies.countReturn()
+	p, err := r.arrive(ctx, req)
+	defer p.tallies.countReturn()
 	if err != nil {
 		return none, err
 	}
 
-	if f.locks && f.container != nil {
-		if err := f.takeLock(ctx); err != nil {
+	if p.locks && p.container != nil {
+		if err := p.takeLock(ctx); err != nil {
 			return none, err
 		}
-		defer f.container.unlock()
+		defer p.container.unlock()
 	}
 
-	early := f.answersEarly()
+	early := p.answersEarly()
 	var answerErr error
 	if early {
 		reply, answerErr = answer()
 	}
-	if err := f.sufferFaults(ctx); err != nil {
+	if err := p.sufferFaults(ctx); err != nil {
 		return none, err
 	}
-	if err := f.awaitLocks(ctx); err != nil {
+	if err := p.awaitLocks(ctx); err != nil {
 		return none, err
 	}
-	if err := f.awaitShims(ctx); err != nil {
+	if err := p.awaitShims(ctx); err != nil {
 		return none, err
 	}
 	if !early {
 		reply, answerErr = answer()
 	}
-	if err := f.awaitEventRoom(ctx); err != nil {
+	if err := p.awaitEventRoom(ctx); err != nil {
 		return none, err
 	}
 	return reply, answerErr
 }
 
-// arrive counts a call and picks its faults. It returns a flight even with an error.
-func (r *Runtime) arrive(ctx context.Context, req request) (*flight, error) {
-	f := &flight{request: req, runtime: r, crashed: r.crashed.next(), serverClosed: serverClosed(ctx)}
+// arrive counts a call and picks its faults. It returns a pendingCall even with an error.
+func (r *Runtime) arrive(ctx context.Context, req request) (*pendingCall, error) {
+	p := &pendingCall{request: req, runtime: r, crashed: r.crashed.next(), serverClosed: serverClosed(ctx)}
 	if id, matches := resolve(r.containers, req.id); matches == 1 {
-		f.container = r.containers[id]
-		f.id = id
-		f.podUID = f.container.sandbox.pod.ref.UID
+		p.container = r.containers[id]
+		p.id = id
+		p.podUID = p.container.sandbox.pod.ref.UID
 	} else if id, matches := resolve(r.sandboxes, req.id); matches == 1 {
-		f.id = id
-		f.podUID = r.sandboxes[id].pod.ref.UID
+		p.id = id
+		p.podUID = r.sandboxes[id].pod.ref.UID
 	}
-	f.tallies = r.countArrival(&f.request)
+	p.tallies = r.countArrival(&p.request)
 	switch {
 	case r.invalid != nil:
-		return f, r.invalid
+		return p, r.invalid
 	case ctx.Err() != nil:
-		return f, contextError(ctx)
+		return p, contextError(ctx)
 	case r.outages > 0:
-		return f, errDown()
+		return p, errDown()
 	}
 
 	for _, fault := range r.faults {
-		if !fault.match.selects(&f.request) || (fault.Times > 0 && fault.hits >= fault.Times) {
+		if !fault.match.selects(&p.request) || (fault.Times > 0 && fault.hits >= fault.Times) {
 			continue
 		}
 		fault.hits++
@@ -124,16 +124,16 @@ func (r *Runtime) arrive(ctx context.Context, req request) (*flight, error) {
 			}
 			fault.queueEnd = fault.queueEnd.Add(fault.Delay)
 		}
-		f.hits = append(f.hits, hit{activeFault: fault, turn: fault.queueEnd})
+		p.hits = append(p.hits, hit{activeFault: fault, turn: fault.queueEnd})
 	}
-	return f, nil
+	return p, nil
 }
 
 // contextError is what a gRPC client returns when ctx has ended.
 func contextError(ctx context.Context) error { return status.FromContextError(ctx.Err()).Err() }
 
-func (f *flight) answersEarly() bool {
-	for _, h := range f.hits {
+func (p *pendingCall) answersEarly() bool {
+	for _, h := range p.hits {
 		if h.AnswerEarly {
 			return true
 		}
@@ -141,9 +141,9 @@ func (f *flight) answersEarly() bool {
 	return false
 }
 
-func (f *flight) sufferFaults(ctx context.Context) error {
-	for _, h := range f.hits {
-		if err := f.waitOut(ctx, h); err != nil {
+func (p *pendingCall) sufferFaults(ctx context.Context) error {
+	for _, h := range p.hits {
+		if err := p.waitOut(ctx, h); err != nil {
 			return err
 		}
 		if h.Err != nil && !isClosed(h.lifted) {
@@ -153,11 +153,11 @@ func (f *flight) sufferFaults(ctx context.Context) error {
 	return nil
 }
 
-func (f *flight) waitOut(ctx context.Context, h hit) error {
+func (p *pendingCall) waitOut(ctx context.Context, h hit) error {
 	if h.Hang {
-		return f.wait(ctx, !h.IgnoreContext, h.lifted, nil)
+		return p.wait(ctx, !h.IgnoreContext, h.lifted, nil)
 	}
-	clock := f.runtime.clock
+	clock := p.runtime.clock
 	delay := h.Delay
 	if h.Queue {
 		delay = h.turn.Sub(clock.Now())
@@ -167,43 +167,43 @@ func (f *flight) waitOut(ctx context.Context, h hit) error {
 	}
 	timer := clock.NewTimer(delay)
 	defer timer.Stop()
-	return f.wait(ctx, !h.IgnoreContext, h.lifted, timer.C())
+	return p.wait(ctx, !h.IgnoreContext, h.lifted, timer.C())
 }
 
-func (f *flight) awaitLocks(ctx context.Context) error {
-	r := f.runtime
-	return f.waitWhile(ctx, &r.unlocked, func() bool {
+func (p *pendingCall) awaitLocks(ctx context.Context) error {
+	r := p.runtime
+	return p.waitWhile(ctx, &r.unlocked, func() bool {
 		// To make an event is to list containers, and a sandbox's removal can begin with that.
-		lists := f.call == pleg.CallListContainers || (f.call == "RemovePodSandbox" && !r.traits.announcesRemovalLate)
-		return (f.container != nil && f.container.locks > 0 && !f.holdsLock) || (lists && r.nodeLocked())
+		lists := p.call == pleg.CallListContainers || (p.call == "RemovePodSandbox" && !r.traits.announcesRemovalLate)
+		return (p.container != nil && p.container.locks > 0 && !p.holdsLock) || (lists && r.nodeLocked())
 	})
 }
 
-func (f *flight) takeLock(ctx context.Context) error {
-	if err := f.awaitLocks(ctx); err != nil {
+func (p *pendingCall) takeLock(ctx context.Context) error {
+	if err := p.awaitLocks(ctx); err != nil {
 		return err
 	}
 	if ctx.Err() != nil {
 		return contextError(ctx)
 	}
-	f.container.lock()
-	f.holdsLock = true
+	p.container.lock()
+	p.holdsLock = true
 	return nil
 }
 
 // awaitEventRoom holds a call that has taken effect until its events can go out.
-func (f *flight) awaitEventRoom(ctx context.Context) error {
-	r := f.runtime
-	return f.waitWhile(ctx, &r.events.changed, func() bool {
-		return f.announces && (r.nodeLocked() || r.events.buffer.congested())
+func (p *pendingCall) awaitEventRoom(ctx context.Context) error {
+	r := p.runtime
+	return p.waitWhile(ctx, &r.events.changed, func() bool {
+		return p.announces && (r.nodeLocked() || r.events.buffer.congested())
 	})
 }
 
 // waitWhile waits as a runtime does for a lock: cancelling frees the caller,
 // which in process is the call itself, but never a server's handler.
-func (f *flight) waitWhile(ctx context.Context, changed *signal, blocked func() bool) error {
+func (p *pendingCall) waitWhile(ctx context.Context, changed *signal, blocked func() bool) error {
 	for blocked() {
-		if err := f.wait(ctx, f.serverClosed == nil, changed.next(), nil); err != nil {
+		if err := p.wait(ctx, p.serverClosed == nil, changed.next(), nil); err != nil {
 			return err
 		}
 	}
@@ -211,24 +211,24 @@ func (f *flight) waitWhile(ctx context.Context, changed *signal, blocked func() 
 }
 
 // wait lets go of the runtime's mutex until woken or timed out.
-func (f *flight) wait(ctx context.Context, heedContext bool, wake <-chan struct{}, timeout <-chan time.Time) error {
+func (p *pendingCall) wait(ctx context.Context, heedContext bool, wake <-chan struct{}, timeout <-chan time.Time) error {
 	var cancelled <-chan struct{}
 	if heedContext {
 		cancelled = ctx.Done()
 	}
-	f.runtime.mu.Unlock()
+	p.runtime.mu.Unlock()
 	var err error
 	select {
 	case <-wake:
 	case <-timeout:
-	case <-f.crashed:
-	case <-f.serverClosed:
+	case <-p.crashed:
+	case <-p.serverClosed:
 		err = errDown()
 	case <-cancelled:
 		err = contextError(ctx)
 	}
-	f.runtime.mu.Lock()
-	if err == nil && isClosed(f.crashed) {
+	p.runtime.mu.Lock()
+	if err == nil && isClosed(p.crashed) {
 		return errDown()
 	}
 	return err

@@ -50,11 +50,15 @@ func New(options Options) (*Guard, error) {
 		return nil, err
 	}
 	return &Guard{
-		options:   options,
-		ledger:    ledger{options: options, records: map[string]*record{}},
-		callers:   map[string][]*caller{},
-		stops:     map[string]int{},
-		handovers: handovers{connectedBy: map[string]time.Time{}, lockedBy: map[string]time.Time{}},
+		options: options,
+		ledger:  ledger{options: options, records: map[string]*record{}},
+		callers: map[string][]*caller{},
+		stops:   map[string]int{},
+		handovers: handovers{
+			connectedBy: map[string]time.Time{},
+			lockedBy:    map[string]time.Time{},
+			yieldsUntil: map[string]time.Time{},
+		},
 	}, nil
 }
 

@@ -68,6 +68,9 @@ func (g *Guard) hold(ctx context.Context, u update) error {
 			caller.endsAt = g.options.Clock.Now().Add(caller.timeout)
 		}
 		result := g.attempt(ctx, u, permit, caller)
+		if result.kind == answered && permit.slow {
+			g.yield(u.containerID)
+		}
 		if result.kind == answered {
 			g.conclude(ctx, u.containerID, result.err)
 		}
@@ -126,7 +129,8 @@ func (g *Guard) admit(containerID string, c *caller) (permit, bool) {
 	g.ledger.forgetIdle(now)
 	// A retry would take the lock that the container's exit needs.
 	stopping := g.ledger.records[containerID] != nil && g.stops[containerID] > 0
-	if stopping || g.callers[containerID][0] != c || c.outage.Load() != nil {
+	yields := now.Before(g.handovers.yieldsUntil[containerID])
+	if stopping || yields || g.callers[containerID][0] != c || c.outage.Load() != nil {
 		return permit{}, false
 	}
 	return g.ledger.admit(containerID, c.hasTimeFor(now), now)

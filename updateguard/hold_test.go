@@ -422,3 +422,19 @@ func TestARestartDoesNotEndTheHoldOfAnUpdateThatWasApplied(t *testing.T) {
 		assert.NoError(t, m.resize(c, 64*mi))
 	})
 }
+
+func TestAProbeThatWaitedForARetryGoesBeforeTheNextUpdate(t *testing.T) {
+	onModel(t, updateguard.Options{}, func(t *testing.T, m *model) {
+		c := m.add("app", 90*time.Second)
+		c.beforeShim = 100 * time.Millisecond
+		go func() {
+			assert.NoError(t, m.resize(c, 128*mi))
+			assert.NoError(t, m.resize(c, 64*mi))
+		}()
+		time.Sleep(95 * time.Second)
+		require.Len(t, m.look(c).sentAt, 2, "the retry is out")
+		assert.NoError(t, m.exec(c))
+		time.Sleep(5 * time.Minute)
+		assert.EqualValues(t, 64*mi, m.look(c).kernel)
+	})
+}

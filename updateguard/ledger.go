@@ -14,8 +14,6 @@ const (
 	allowanceGrowth = 2.5
 	// slowMargin is the room that a retry gets beyond the time that its runc took.
 	slowMargin = 1.5
-	// headStart lets the calls that waited for runc reach the shim before a retry does.
-	headStart = 2 * time.Second
 	// longestWait is how long other containers' retries can put one container's off.
 	longestWait = 4 * time.Minute
 
@@ -135,7 +133,7 @@ func (l *ledger) cut(containerID string, p permit, blocked time.Duration, now ti
 		pause = l.options.pauseFor(blocked)
 		l.charge(blocked, now)
 	}
-	r.retryAt = now.Add(max(pause, min(headStart, l.options.Allowance)))
+	r.retryAt = now.Add(max(pause, l.options.headStart()))
 	return r
 }
 
@@ -181,7 +179,7 @@ func (l *ledger) shimAnswered(r *record, end runcEnd, took time.Duration, now ti
 		r.needs = 0
 		r.allowance = l.options.Allowance
 	}
-	r.retryAt = later(r.retryAt, now.Add(min(headStart, l.options.Allowance)))
+	r.retryAt = later(r.retryAt, now.Add(l.options.headStart()))
 }
 
 func (l *ledger) capped(allowance time.Duration) time.Duration {

@@ -59,6 +59,8 @@ type modelContainer struct {
 
 	// The model's mutex guards these.
 	beforeLock time.Duration
+	// beforeShim is how long an exec or a stop takes from the lock to the shim.
+	beforeShim time.Duration
 	// diskHangsUntil holds up the write that follows a runc, which no cancel or deadline ends.
 	diskHangsUntil time.Time
 	// runcTakes is the time of each runc in turn. The last repeats.
@@ -270,6 +272,7 @@ func (m *model) reachShim(ctx context.Context, c *modelContainer) error {
 	if err := pass(ctx, c.lock); err != nil {
 		return err
 	}
+	time.Sleep(m.look(c).beforeShim)
 	return m.awaitShim(ctx, c)
 }
 

@@ -93,3 +93,9 @@ func (o Options) pauseFor(blocked time.Duration) time.Duration {
 }
 
 func scale(d time.Duration, factor float64) time.Duration { return time.Duration(float64(d) * factor) }
+
+// headStart lets the calls that waited for runc reach the shim before an update does.
+func (o Options) headStart() time.Duration {
+	const longest = 2 * time.Second
+	return min(longest, o.Allowance)
+}

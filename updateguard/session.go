@@ -17,6 +17,8 @@ type handovers struct {
 	connectedBy map[string]time.Time
 	// lockedBy holds when the last attempt will have taken the lock, while it is out.
 	lockedBy map[string]time.Time
+	// yieldsUntil holds when the next update may follow a slow retry.
+	yieldsUntil map[string]time.Time
 }
 
 // session makes an Exec or Attach call.
@@ -62,4 +64,14 @@ func (g *Guard) afterSessions(ctx context.Context, containerID string) (done fun
 		defer g.mu.Unlock()
 		delete(g.handovers.lockedBy, containerID)
 	}
+}
+
+// yield lets the calls that waited for a slow retry reach the shim before the next update does.
+// That update has been waiting too, and a probe's deadline may not outlast both.
+func (g *Guard) yield(containerID string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := g.options.Clock.Now()
+	maps.DeleteFunc(g.handovers.yieldsUntil, func(_ string, until time.Time) bool { return until.Before(now) })
+	g.handovers.yieldsUntil[containerID] = now.Add(g.options.headStart())
 }

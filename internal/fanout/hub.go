@@ -95,7 +95,7 @@ func weight(pod *pleg.PodStatus) int { return 1 + len(pod.Containers)/32 }
 func (s *Subscription) push(events []pleg.Event) {
 	for _, event := range events {
 		s.queue = append(s.queue, event)
-		s.weight = s.weight + weight(event.Pod)
+		s.weight += weight(event.Pod)
 	}
 }
 

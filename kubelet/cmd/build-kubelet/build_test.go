@@ -38,7 +38,7 @@ func eachTarget(t *testing.T, test func(t *testing.T, target target, kubernetes 
 // copyPatchedFiles copies the files that the patch changes into tree.
 func copyPatchedFiles(t *testing.T, from release, tree string, change *strings.Replacer) {
 	t.Helper()
-	for _, file := range []string{patchedFile, "pkg/kubelet/pod_workers.go", "pkg/kubelet/server/server.go"} {
+	for _, file := range []string{patchedFile, "pkg/kubelet/kuberuntime/kuberuntime_manager.go", "pkg/kubelet/pod_workers.go", "pkg/kubelet/server/server.go"} {
 		data, err := os.ReadFile(filepath.Join(from.Dir, file))
 		require.NoError(t, err)
 		path := filepath.Join(tree, file)

@@ -58,6 +58,7 @@ type Adapter struct {
 	guard      *updateguard.Guard
 	announce   announce.Options
 	registerer prometheus.Registerer
+	resizes    *interruptedResizes
 
 	events     chan *kubepleg.PodLifecycleEvent
 	start      sync.Once
@@ -105,6 +106,7 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 	if a.clock == nil {
 		a.clock = clock.RealClock{}
 	}
+	a.resizes = &interruptedResizes{startedAt: a.clock.Now(), resent: map[string]bool{}}
 	a.announce = announce.Options{Recorder: opts.Recorder, Node: opts.Node, HasPod: opts.hasPod, Clock: a.clock}
 	plegOpts := opts.PLEG
 	plegOpts.Critical = opts.critical
@@ -173,7 +175,8 @@ func (a *Adapter) guardOptions(opts Options) updateguard.Options {
 // container lists, those of [ForHousekeeping] and [ForScrapes] fail at once.
 func (a *Adapter) WrapRuntimeService(runtime internalapi.RuntimeService) internalapi.RuntimeService {
 	a.kubeletClient.Store(&runtime)
-	return service.Wrap(runtime, service.Options{Generator: a.generator, Stall: a.stall, Guard: a.guard, Clock: a.clock})
+	wrapped := service.Wrap(runtime, service.Options{Generator: a.generator, Stall: a.stall, Guard: a.guard, Clock: a.clock})
+	return notingResizes{RuntimeService: wrapped, resizes: a.resizes}
 }
 
 // DebugHandler is [health.Checker.DebugHandler]. It authenticates nobody.

@@ -38,6 +38,8 @@ type oracle struct {
 	// bestKnown holds the statuses that a reader was given without their being fresh.
 	bestKnown  map[*pleg.PodStatus]*reader
 	listStarts []time.Time
+	// slowAnswerAt is when the engine was last given an answer that shows a queue.
+	slowAnswerAt time.Time
 }
 
 type origin struct {
@@ -72,7 +74,9 @@ func (s *sim) noteDelivered(inputs *engine.Inputs) {
 		list := s.runtime.calls[result.ID]
 		delete(s.runtime.calls, result.ID)
 		switch {
-		case result.Err != nil || list.cancelled:
+		case list.cancelled:
+		case result.Err != nil:
+			s.expectListRetried()
 		case list.podUID == "":
 			s.oracle.nodeListedAt = list.sent.at
 		case !s.podByUID(list.podUID).unlabelled:
@@ -82,6 +86,9 @@ func (s *sim) noteDelivered(inputs *engine.Inputs) {
 	for _, answer := range inputs.Answers {
 		inspection := s.runtime.calls[answer.ID]
 		delete(s.runtime.calls, answer.ID)
+		if answer.RuntimeAnswered() && s.now.Sub(inspection.sent.at) > inspectTimeout/2 {
+			s.oracle.slowAnswerAt = s.now
+		}
 		if inspection.cancelled || inspection.item == nil {
 			continue
 		}

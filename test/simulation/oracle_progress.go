@@ -82,6 +82,28 @@ func (s *sim) expectStuckError(inspection *call) {
 	})
 }
 
+// expectCancelled holds a status to CallTimeout, unless it may be in a queue that moves.
+func (s *sim) expectCancelled(inspection *call) {
+	timeout := s.config.CallTimeout
+	patience := max(inspectTimeout, timeout/8)
+	s.after(timeout+engineLag, func() {
+		queueMoves := s.now.Sub(s.oracle.slowAnswerAt) <= patience+engineLag
+		if !inspection.cancelled && !inspection.returned && !queueMoves {
+			s.fail(convergence, inspection.item.pod.uid, "call %d is still out after CallTimeout", inspection.id)
+		}
+	})
+}
+
+// expectListRetried follows a list that failed: a runtime that is back is found within a period.
+func (s *sim) expectListRetried() {
+	failedAt := s.now
+	s.after(period+engineLag, func() {
+		if starts := s.oracle.listStarts; !starts[len(starts)-1].After(failedAt) {
+			s.fail(convergence, "", "no list has followed one that failed a period ago")
+		}
+	})
+}
+
 // checkCacheConverged leaves out what has changed within the given time.
 func (s *sim) checkCacheConverged(within time.Duration) {
 	for _, item := range s.node.items {

@@ -164,6 +164,7 @@ func (s *sim) startInspection(request step.Call) {
 	s.runtime.calls[request.ID] = inspection
 	item.uncancelled = inspection
 	s.expectStuckError(inspection)
+	s.expectCancelled(inspection)
 	s.log(item.pod.uid, "call %d inspects %s (verbose %t)", request.ID, item.id, request.Verbose)
 
 	answer := step.Answer{ID: request.ID}

@@ -52,6 +52,7 @@ func (l *Lists) cancel() {
 	l.step.Cancel(l.running.id)
 	l.status.Abandoned++
 	l.setFailure(pleg.ReasonListBlocked, &step.StuckError{CancelledAfter: l.options.CallTimeout})
+	// This is for a call that ignores its cancellation. If it returns, the next list goes at once.
 	l.retryAt = l.step.Now.Add(l.options.Period)
 	l.end(l.status.Failure.Err)
 }

@@ -83,13 +83,17 @@ func TestPatchedContainerdLetsAnExecGoBetweenTwoUpdates(t *testing.T) {
 	release, err := node.HoldUpdate(ctx, id)
 	require.NoError(t, err)
 	require.NoError(t, node.SlowUpdates(id, pastShimTimeout))
+	// Only an update that has held the lock for over a second leaves a head start.
+	time.Sleep(pastShimTimeout)
+	require.NoError(t, release())
+	// The second has not waited for the lock, like one from a CPU manager that was about to run.
 	second := inBackground(func() error {
 		_, err := node.Runtime.UpdateContainerResources(ctx, &runtimeapi.UpdateContainerResourcesRequest{ContainerId: id, Linux: &runtimeapi.LinuxContainerResources{}})
 		return err
 	})
-	require.NoError(t, release())
+	time.Sleep(200 * time.Millisecond)
 
-	// One that had waited for the first update would only race with the second.
+	// An exec that had waited for the first update would only race with the second.
 	_, err = node.Runtime.ExecSync(ctx, &runtimeapi.ExecSyncRequest{ContainerId: id, Cmd: []string{"sh", "-c", ":"}})
 
 	require.NoError(t, err)

@@ -143,6 +143,28 @@ func TestAQueueOfStatusesTakesAboutItsSerialTime(t *testing.T) {
 		})
 }
 
+// The gap is another client's calls, whose answers we do not see.
+func TestALongQueueDrainsAfterAGapInItsAnswers(t *testing.T) {
+	const pods, serialCalls, perCall = 100, 300, 5 * time.Second
+	onContainerdForEach(t, map[string]int{"20s": 4, "100s": 20, "5min": 60}, func(t *testing.T, n *node, foreignCalls int) {
+		n.settle()
+		calls := n.Count(statusCalls)
+		n.inject(statusCalls, fake.Fault{Delay: perCall, Queue: true})
+		n.AddPods(pods, 2)
+		for range 3 {
+			n.pass(time.Minute)
+			for range foreignCalls {
+				go func() { _, _ = n.ContainerStatus(t.Context(), "foreign") }()
+			}
+		}
+
+		all := serialCalls + 3*foreignCalls
+		n.until(time.Duration(all)*perCall*3/2, "every pod", func() bool { return n.events.heardOf() == serialCalls })
+		assert.LessOrEqual(t, calls().Total, all*3/2)
+		n.requireConverged()
+	})
+}
+
 func TestAQueueStillDrainsWhenCallsInItAreNoLongerWanted(t *testing.T) {
 	const perCall = 10 * time.Second
 	onContainerd(t, func(t *testing.T, n *node) {

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/plegkit/plegkit/internal/engine"
+	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -40,6 +41,10 @@ type oracle struct {
 	listStarts []time.Time
 	// slowAnswerAt is when the engine was last given an answer that shows a queue.
 	slowAnswerAt time.Time
+	// newestStatusSentAt is when the newest status that it has been given was asked for.
+	newestStatusSentAt time.Time
+	// cancelledAt is when it last cancelled a status.
+	cancelledAt time.Time
 }
 
 type origin struct {
@@ -92,6 +97,7 @@ func (s *sim) noteDelivered(inputs *engine.Inputs) {
 		if inspection.cancelled || inspection.item == nil {
 			continue
 		}
+		s.oracle.newestStatusSentAt = step.Later(s.oracle.newestStatusSentAt, inspection.sent.at)
 		if inspection.item.uncancelled == inspection {
 			inspection.item.uncancelled = nil
 		}

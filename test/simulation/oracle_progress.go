@@ -82,16 +82,25 @@ func (s *sim) expectStuckError(inspection *call) {
 	})
 }
 
-// expectCancelled holds a status to CallTimeout, unless it may be in a queue that moves.
+// expectCancelled holds a status to CallTimeout, unless it may be in a queue that moves,
+// or nothing answers and it waits its turn.
 func (s *sim) expectCancelled(inspection *call) {
 	timeout := s.config.CallTimeout
 	patience := max(inspectTimeout, timeout/8)
-	s.after(timeout+engineLag, func() {
-		queueMoves := s.now.Sub(s.oracle.slowAnswerAt) <= patience+engineLag
-		if !inspection.cancelled && !inspection.returned && !queueMoves {
+	var check func()
+	check = func() {
+		queueMoved := s.now.Sub(s.oracle.slowAnswerAt) <= timeout+engineLag
+		overtaken := s.oracle.newestStatusSentAt.Sub(inspection.sent.at) >= inspectTimeout
+		paced := !overtaken && s.now.Sub(s.oracle.cancelledAt) <= patience+engineLag
+		switch {
+		case inspection.cancelled || inspection.returned:
+		case queueMoved || paced:
+			s.after(patience, check)
+		default:
 			s.fail(convergence, inspection.item.pod.uid, "call %d is still out after CallTimeout", inspection.id)
 		}
-	})
+	}
+	s.after(timeout+engineLag, check)
 }
 
 // expectListRetried follows a list that failed: a runtime that is back is found within a period.

@@ -247,6 +247,9 @@ func (s *sim) endInspection(inspection *call, answer step.Answer) {
 func (s *sim) cancel(id step.CallID) {
 	call := s.runtime.calls[id]
 	call.cancelled = true
+	if call.item != nil {
+		s.oracle.cancelledAt = s.now
+	}
 	if call.item != nil && call.item.uncancelled == call {
 		call.item.uncancelled = nil
 	}

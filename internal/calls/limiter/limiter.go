@@ -59,6 +59,8 @@ type Limiter[T any] struct {
 	abandoned int
 	// changedAt is when a call last left or returned.
 	changedAt time.Time
+	// gaveUpUntil is when the slowest queue would be rid of the calls given up while nothing answered.
+	gaveUpUntil time.Time
 
 	answers answers
 }
@@ -75,9 +77,11 @@ const (
 	Ended
 )
 
-// Ticket is one call, from Add until it has ended. Its holder may change only Value.
+// Ticket is one call, from Add until it has ended. Its holder may change only Value and Trivial.
 type Ticket[T any] struct {
-	Value    T
+	Value T
+	// Trivial marks a call that a runtime can answer whatever else waits, such as Version.
+	Trivial  bool
 	State    State
 	Priority Priority
 	// SentAt is zero while it waits.
@@ -196,7 +200,7 @@ func (l *Limiter[T]) Done(ticket *Ticket[T], now time.Time, succeeded bool) {
 		l.abandoned--
 	} else {
 		l.release(ticket)
-		l.noteAnswer(ticket.SentAt, now, succeeded)
+		l.noteAnswer(ticket, now, succeeded)
 	}
 	ticket.State = Ended
 	l.changedAt = now

@@ -13,6 +13,8 @@ import (
 type answers struct {
 	// newest is when the newest call that has returned was sent.
 	newest time.Time
+	// newestOfPods is the same, without the calls that are Trivial.
+	newestOfPods time.Time
 	// newestSlow is the same for the calls that succeeded slowly.
 	newestSlow time.Time
 	// slowAt is when a call last succeeded slowly.
@@ -25,9 +27,13 @@ type answers struct {
 // than another to have overtaken it, since calls that leave together arrive in any order.
 func (l *Limiter[T]) Slow() time.Duration { return l.limits.StuckAfter / 2 }
 
-func (l *Limiter[T]) noteAnswer(sentAt, now time.Time, succeeded bool) {
+func (l *Limiter[T]) noteAnswer(ticket *Ticket[T], now time.Time, succeeded bool) {
+	sentAt := ticket.SentAt
 	if sentAt.After(l.answers.newest) {
 		l.answers.newest = sentAt
+	}
+	if sentAt.After(l.answers.newestOfPods) && !ticket.Trivial {
+		l.answers.newestOfPods = sentAt
 	}
 	if !succeeded || now.Sub(sentAt) <= l.Slow() {
 		return
@@ -47,7 +53,35 @@ func (l *Limiter[T]) queueMoves(now time.Time) bool {
 // A quick answer does not count, as it came from outside the queue. Cancelling such a call
 // would only send its retry to the back.
 func (l *Limiter[T]) InMovingQueue(ticket *Ticket[T], now time.Time) bool {
-	return l.queueMoves(now) && l.answers.newestSlow.Sub(ticket.SentAt) < l.Slow()
+	return l.queueMoves(now) && !l.overtakes(l.answers.newestSlow, ticket)
+}
+
+// GiveUpAt returns when a stuck call may be cancelled and sent again, as things stand.
+//
+// A cancelled call keeps its place in a queue, and its answer is lost. Were a long queue
+// cancelled as a whole, it would look like hangs for good. So the timeout begins anew with each
+// slow answer from ahead, and while nothing answers, calls are given up no faster than a queue moves.
+func (l *Limiter[T]) GiveUpAt(ticket *Ticket[T], timeout time.Duration) time.Time {
+	deadlines := []time.Time{ticket.SentAt.Add(timeout)}
+	if !l.overtakes(l.answers.newestSlow, ticket) {
+		deadlines = append(deadlines, l.answers.slowAt.Add(timeout))
+	}
+	if !l.overtakes(l.answers.newestOfPods, ticket) {
+		deadlines = append(deadlines, l.gaveUpUntil.Add(l.limits.Patience-timeout))
+	}
+	return slices.MaxFunc(deadlines, time.Time.Compare)
+}
+
+// GiveUp cancels a call whose GiveUpAt has come.
+func (l *Limiter[T]) GiveUp(ticket *Ticket[T], now time.Time) {
+	if !l.overtakes(l.answers.newestOfPods, ticket) {
+		l.gaveUpUntil = slices.MaxFunc([]time.Time{l.gaveUpUntil, now}, time.Time.Compare).Add(l.limits.Patience)
+	}
+	l.Cancel(ticket)
+}
+
+func (l *Limiter[T]) overtakes(sentAt time.Time, ticket *Ticket[T]) bool {
+	return sentAt.Sub(ticket.SentAt) >= l.Slow()
 }
 
 // silenceIsNew reports whether the stuck calls may be in a queue that has yet to give its
@@ -56,8 +90,8 @@ func (l *Limiter[T]) silenceIsNew(now time.Time) bool {
 	if len(l.stuck) == 0 {
 		return false
 	}
-	oldest := l.stuck[0].SentAt
-	return now.Sub(oldest) < l.limits.Patience && l.answers.newest.Sub(oldest) < l.Slow()
+	oldest := l.stuck[0]
+	return now.Sub(oldest.SentAt) < l.limits.Patience && !l.overtakes(l.answers.newest, oldest)
 }
 
 // MayBeQueued reports whether a call that is out may be waiting in a queue, rather than hanging.

@@ -4,8 +4,6 @@
 package dispatch
 
 import (
-	"time"
-
 	"github.com/plegkit/plegkit/internal/calls/limiter"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/pleg"
@@ -39,7 +37,7 @@ type Request struct {
 	ID step.CallID
 	// caller is nil from Cancel on.
 	caller  Caller
-	timeout time.Duration
+	verbose bool
 }
 
 // Dispatcher is one generator's call budget.
@@ -115,17 +113,36 @@ func (d *Dispatcher) Expire() {
 		}
 	}
 	for _, call := range d.limiter.Stuck() {
-		deadline := call.SentAt.Add(call.Value.timeout)
-		switch caller := call.Value.caller; {
-		case caller == nil:
+		switch {
+		case call.Value.caller == nil:
 			d.Cancel(call)
-		case !d.step.Reached(deadline):
-			d.step.WakeAt(deadline)
-		case !d.limiter.InMovingQueue(call, d.step.Now):
-			d.Cancel(call)
-			caller.TimedOut(&step.StuckError{CancelledAfter: call.Value.timeout})
+		case call.Value.verbose:
+			d.expireVerbose(call)
+		default:
+			d.expirePlain(call)
 		}
 	}
+}
+
+// expireVerbose gives a verbose status up as soon as it is stuck, as a plain one may answer.
+func (d *Dispatcher) expireVerbose(call *Call) {
+	if caller := call.Value.caller; !d.limiter.InMovingQueue(call, d.step.Now) {
+		d.Cancel(call)
+		caller.TimedOut(&step.StuckError{CancelledAfter: d.options.InspectTimeout})
+	}
+}
+
+func (d *Dispatcher) expirePlain(call *Call) {
+	deadline := d.limiter.GiveUpAt(call, d.options.CallTimeout)
+	if !d.step.Reached(deadline) {
+		d.step.WakeAt(deadline)
+		return
+	}
+	caller := call.Value.caller
+	call.Value.caller = nil
+	d.step.Cancel(call.Value.ID)
+	d.limiter.GiveUp(call, d.step.Now)
+	caller.TimedOut(&step.StuckError{CancelledAfter: d.options.CallTimeout})
 }
 
 // Send sends as many of the waiting calls as the limiter allows.
@@ -134,11 +151,8 @@ func (d *Dispatcher) Send() {
 	for call := d.limiter.Send(now); call != nil; call = d.limiter.Send(now) {
 		request := call.Value.caller.Sending()
 		call.Value.ID = d.step.Start(request)
-		call.Value.timeout = d.options.CallTimeout
-		if request.Verbose {
-			// A plain status may answer where a verbose one hangs.
-			call.Value.timeout = d.options.InspectTimeout
-		}
+		call.Value.verbose = request.Verbose
+		call.Trivial = request.Kind == step.ReadVersion
 		d.out[call.Value.ID] = call
 	}
 	d.step.WakeAt(d.limiter.NextChange(now))

@@ -17,6 +17,7 @@ import (
 // Client reads a container runtime over gRPC. It is safe for concurrent use.
 // Make one with [Dial] or [New].
 type Client struct {
+	onThisHost
 	service       runtimeapi.RuntimeServiceClient
 	callOptions   []grpc.CallOption
 	statusOptions []grpc.CallOption
@@ -24,6 +25,9 @@ type Client struct {
 	containers    *lister[*runtimeapi.Container]
 	close         func() error
 }
+
+// onThisHost has a name of its own so that the field is not exported.
+type onThisHost = extras.OnThisHost
 
 var _ pleg.EventRuntime = (*Client)(nil)
 
@@ -62,6 +66,12 @@ func (c *Client) Version(ctx context.Context) (*runtimeapi.VersionResponse, erro
 	options := append([]grpc.CallOption{grpc.WaitForReady(extras.ChecksStream(ctx))}, c.callOptions...)
 	reply, err := c.service.Version(ctx, &runtimeapi.VersionRequest{Version: runtimes.KubeletAPIVersion}, options...)
 	return reply, explainSize(err, singleReply)
+}
+
+// Status returns the runtime's conditions, by which a kubelet judges whether it is up.
+func (c *Client) Status(ctx context.Context) (*runtimeapi.RuntimeStatus, error) {
+	reply, err := c.service.Status(ctx, &runtimeapi.StatusRequest{}, c.callOptions...)
+	return reply.GetStatus(), explainSize(err, singleReply)
 }
 
 // ListContainerStats returns the resource use of the containers that match the

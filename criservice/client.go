@@ -14,6 +14,8 @@ import (
 	"context"
 	"errors"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/options/validate"
@@ -38,8 +40,14 @@ type Service interface {
 
 // Client is a [pleg.EventRuntime] over a [Service]. It is safe for concurrent use.
 type Client struct {
+	onThisHost
 	service Service
+	// whole is the same service, as it was given.
+	whole Service
 }
+
+// onThisHost has a name of its own so that the field is not exported.
+type onThisHost = extras.OnThisHost
 
 var _ pleg.EventRuntime = (*Client)(nil)
 
@@ -48,12 +56,24 @@ func New(service Service) (*Client, error) {
 	if service == nil || validate.NilPointer(service) {
 		return nil, errors.New("the runtime service is nil")
 	}
-	return &Client{service: explainedService{service}}, nil
+	return &Client{service: explainedService{service}, whole: service}, nil
 }
 
 // Version returns the runtime's name and version.
 func (c *Client) Version(ctx context.Context) (*runtimeapi.VersionResponse, error) {
 	return c.service.Version(ctx, runtimes.KubeletAPIVersion)
+}
+
+// Status returns the runtime's conditions, if the service has cri-api's Status method.
+func (c *Client) Status(ctx context.Context) (*runtimeapi.RuntimeStatus, error) {
+	reader, found := c.whole.(interface {
+		Status(ctx context.Context, verbose bool) (*runtimeapi.StatusResponse, error)
+	})
+	if !found {
+		return nil, status.Error(codes.Unimplemented, "the service has no Status method")
+	}
+	answer, err := reader.Status(ctx, false)
+	return answer.GetStatus(), err
 }
 
 // ListPodSandbox returns the sandboxes that match the filter, or all for nil.

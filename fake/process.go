@@ -35,6 +35,7 @@ func (r *Runtime) ContainerProcess(ctx context.Context, containerID string) (ple
 type verboseInfo struct {
 	SandboxID   string   `json:"sandboxID"`
 	PID         int      `json:"pid"`
+	RuntimeType string   `json:"runtimeType,omitempty"`
 	RuntimeSpec *ociSpec `json:"runtimeSpec,omitempty"`
 }
 
@@ -47,7 +48,7 @@ type ociLinux struct {
 }
 
 func (c *Container) info() (map[string]string, error) {
-	info := verboseInfo{SandboxID: c.sandbox.id}
+	info := verboseInfo{SandboxID: c.sandbox.id, RuntimeType: c.process.RuntimeType}
 	if c.state == runtimeapi.ContainerState_CONTAINER_RUNNING {
 		info.PID = c.process.PID
 	}

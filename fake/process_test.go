@@ -51,7 +51,7 @@ func TestVerboseStatusOverGRPC(t *testing.T) {
 func TestRuntimeIsFoundBehindAWrapper(t *testing.T) {
 	rt := fake.New(fake.Options{})
 	wrapper := struct{ pleg.Runtime }{rt}
-	finder := extras.NewFinder(wrapper)
+	finder := extras.NewFinder(wrapper, nil)
 	_, err := wrapper.ListPodSandbox(finder.Context(t.Context()), nil)
 	require.NoError(t, err)
 	found, _ := extras.Find[extras.ProcessReader](finder)

@@ -26,6 +26,16 @@ func (r *Runtime) Version(ctx context.Context) (*runtimeapi.VersionResponse, err
 	})
 }
 
+// Status is the CRI call. The runtime and its network are always ready.
+func (r *Runtime) Status(ctx context.Context) (*runtimeapi.RuntimeStatus, error) {
+	return serve(ctx, r, request{call: pleg.CallStatus}, func() (*runtimeapi.RuntimeStatus, error) {
+		return &runtimeapi.RuntimeStatus{Conditions: []*runtimeapi.RuntimeCondition{
+			{Type: runtimeapi.RuntimeReady, Status: true},
+			{Type: runtimeapi.NetworkReady, Status: true},
+		}}, nil
+	})
+}
+
 // ListPodSandbox is the CRI call. Ids in the filter may be prefixes.
 func (r *Runtime) ListPodSandbox(ctx context.Context, filter *runtimeapi.PodSandboxFilter) ([]*runtimeapi.PodSandbox, error) {
 	extras.Offer(ctx, r)

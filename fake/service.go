@@ -31,12 +31,8 @@ func (s *service) ListContainerStats(ctx context.Context, req *runtimeapi.ListCo
 }
 
 func (s *service) Status(ctx context.Context, _ *runtimeapi.StatusRequest) (*runtimeapi.StatusResponse, error) {
-	return serve(s.handling(ctx), s.runtime, request{call: "Status"}, func() (*runtimeapi.StatusResponse, error) {
-		return &runtimeapi.StatusResponse{Status: &runtimeapi.RuntimeStatus{Conditions: []*runtimeapi.RuntimeCondition{
-			{Type: runtimeapi.RuntimeReady, Status: true},
-			{Type: runtimeapi.NetworkReady, Status: true},
-		}}}, nil
-	})
+	conditions, err := s.runtime.Status(s.handling(ctx))
+	return &runtimeapi.StatusResponse{Status: conditions}, err
 }
 
 func (s *service) ListPodSandbox(ctx context.Context, req *runtimeapi.ListPodSandboxRequest) (*runtimeapi.ListPodSandboxResponse, error) {

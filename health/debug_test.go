@@ -36,12 +36,25 @@ func fullReport() pleg.Report {
 	container := pleg.ContainerRef{ID: strings.Repeat("0123456789abcdef", 4), Name: "postgres"}
 	call := pleg.InspectTiming{Pod: pod, Container: container, Call: pleg.CallContainerStatus, Start: ago(9), Duration: 9 * time.Second, Err: pleg.ErrStuck}
 	status := &pleg.PodStatus{PodRef: pod, IPs: []string{"10.0.0.1"}}
+	mount := pleg.Mount{Type: "nfs4", Source: "10.0.0.5:/export", Path: "/data"}
 	return pleg.Report{
 		Time: now, State: pleg.HealthUnhealthy, Err: errBroken,
 		Problems: []pleg.Problem{
 			{Reason: pleg.ReasonListFailing, Since: ago(30), Call: pleg.CallListContainers, Err: errBroken},
 			{Reason: pleg.ReasonStatusStuck, Since: ago(9), Pod: pod, Container: container, Call: pleg.CallContainerStatus, Err: pleg.ErrStuck},
 		},
+		Incidents: []pleg.Incident{{Duration: time.Minute, Problem: pleg.Problem{
+			Reason: pleg.ReasonListBlocked, Since: ago(500), Pod: pod, Container: container, Call: pleg.CallListContainers, Err: pleg.ErrStuck,
+			Cause: pleg.ReasonDiskStuck,
+			Evidence: &pleg.Evidence{
+				Time: ago(495), Visible: true, Mounts: []pleg.Mount{mount},
+				Processes: []pleg.HostProcess{{
+					PID: 7, Name: "runc", Role: pleg.RoleOCIRuntime, Verb: "update", Age: 5 * time.Second,
+					State: pleg.ProcessDiskSleep, WaitsIn: "io_schedule", WaitsOn: mount, WaitsFor: "<hook>", WaitsForPID: 8,
+				}},
+				Shortage: &pleg.Shortage{Resource: pleg.ResourceCPU, Stalled: 0.5, LimitedBy: "/sys/fs/cgroup/a", TopPods: []pleg.PodUsage{{Pod: pod, Amount: 2}}},
+			},
+		}}},
 		RuntimeName: "containerd", RuntimeVersion: "v2.4.2",
 		Processes: pleg.ProcessReport{Enabled: true, Watched: 3, Unwatched: []pleg.UnwatchedReport{{Reason: pleg.UnwatchedDenied, Count: 1, Err: errBroken}}},
 		Census:    pleg.Census{Pods: 1, RunningPods: 2, CreatedContainers: 3, RunningContainers: 4, ExitedContainers: 5, UnknownContainers: 6},
@@ -77,6 +90,7 @@ func TestDebugPage(t *testing.T) {
 	assert.Regexp(t, `StatusStuck.*shop/db-0.*postgres.*(0123456789abcdef){4}`, page)
 	assert.Regexp(t, `(?s)"good".*height="20".*"failed".*height="40".*"running".*height="80"`, page)
 	assert.Regexp(t, `(?s)ContainerDied.*exit 0 \(Completed\).*PodSync`, page)
+	assert.Regexp(t, `(?s)Incidents.*ListBlocked.*1m0s.*PID 7: runc update.*at /data.*&lt;hook&gt;`, page)
 	assert.Contains(t, page, "<dt>Runtime<dd>containerd v2.4.2\n")
 	assert.Contains(t, page, "<dd>3 watched through the kernel; 1 not (Denied: "+errBroken.Error()+")\n")
 	assert.NotRegexp(t, `<script|<link|src=|url\(|https?:`, page, "it must load nothing")

@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/utils/clock"
 
+	"github.com/plegkit/plegkit/internal/diagnose/evidence"
 	"github.com/plegkit/plegkit/internal/options/validate"
-	"github.com/plegkit/plegkit/internal/procfs"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -38,6 +38,12 @@ type DiagnoseOptions struct {
 	// without them it blames nobody, and [Diagnosis.Processes] says why.
 	Processes bool
 
+	// Host also looks through Linux's /proc, for every pod: at the runtime's threads, its
+	// helpers and the containers' processes. It finds what hangs in calls that are not sent,
+	// and fills in [pleg.Problem.Evidence]. It takes root and the host's PIDs, and may add a
+	// quarter to the timeout.
+	Host bool
+
 	// Clock is the source of all times and timers. The default is the real one.
 	Clock clock.Clock
 }
@@ -49,6 +55,12 @@ type Diagnosis struct {
 
 	// Problems is empty if all is well, and has the gravest first.
 	Problems []pleg.Problem
+	// Unchecked says what was asked for and could not be judged, and why.
+	Unchecked []string
+
+	// StockRelist is how long the kubelet's own PLEG would take over every pod, as after its
+	// start, going by these calls. At 3m its node turns NotReady. It is zero if a list did not answer.
+	StockRelist time.Duration
 
 	// RuntimeName and RuntimeVersion are empty if the runtime did not say.
 	RuntimeName    string
@@ -73,6 +85,8 @@ type Diagnosis struct {
 	// StreamErr is why the stream ended or was left closed. For one that
 	// AllowSharedStream would open, it matches [pleg.ErrStreamShared].
 	StreamErr error
+
+	lookedAtHost bool
 }
 
 // ListResult describes one list call.
@@ -91,7 +105,8 @@ type ListResult struct {
 // ignores its context, and has at most 128 calls of each kind out at a time.
 //
 // It also uses the other methods of package cri's client, if the runtime has them
-// or wraps such a client. Version names the runtime. On containerd,
+// or wraps such a client. Version names the runtime, and Status says whether
+// it is ready. On containerd,
 // ListContainerStats takes no container's lock, so when ListContainers hangs it
 // still yields the ids among which to find the culprit. It also shows which
 // sandbox's shim does not answer.
@@ -99,10 +114,10 @@ type ListResult struct {
 // A broken runtime is a result. The error is for a nil runtime, an option that
 // makes no sense, or a context that ended first.
 func Diagnose(ctx context.Context, runtime pleg.Runtime, options DiagnoseOptions) (Diagnosis, error) {
-	return diagnose(ctx, runtime, options, procfs.Default)
+	return diagnose(ctx, runtime, options, evidence.ThisHost(options.Clock))
 }
 
-func diagnose(ctx context.Context, runtime pleg.Runtime, options DiagnoseOptions, proc procfs.FS) (Diagnosis, error) {
+func diagnose(ctx context.Context, runtime pleg.Runtime, options DiagnoseOptions, host *evidence.Host) (Diagnosis, error) {
 	if err := cmp.Or(validate.Runtime(runtime), validate.Duration("Timeout", options.Timeout)); err != nil {
 		return Diagnosis{}, err
 	}
@@ -111,9 +126,12 @@ func diagnose(ctx context.Context, runtime pleg.Runtime, options DiagnoseOptions
 		options.Clock = clock.RealClock{}
 	}
 
-	d := newDiagnoser(runtime, options, proc)
+	host.Clock = options.Clock
+
+	d := newDiagnoser(runtime, options, host.Proc)
+	hostFindings := d.watchHost(ctx, host)
 	if err := d.run(ctx); err != nil {
 		return Diagnosis{}, err
 	}
-	return d.conclude(), nil
+	return d.conclude(hostFindings), nil
 }

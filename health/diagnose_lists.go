@@ -28,9 +28,11 @@ func (d *diagnoser) listSandboxes(ctx context.Context) listing {
 	})
 	return newListing(pleg.CallListPodSandbox, d.options.Clock.Since(start), sandboxes, err, func(sandbox *runtimeapi.PodSandbox) subject {
 		return subject{
-			pod:     reply.PodOfSandbox(sandbox),
-			ref:     pleg.ContainerRef{ID: sandbox.GetId(), Sandbox: true},
-			running: reply.SandboxState(sandbox.GetState()) == pleg.StateRunning,
+			pod:       reply.PodOfSandbox(sandbox),
+			ref:       pleg.ContainerRef{ID: sandbox.GetId(), Sandbox: true},
+			running:   reply.SandboxState(sandbox.GetState()) == pleg.StateRunning,
+			createdAt: time.Unix(0, sandbox.GetCreatedAt()),
+			handler:   sandbox.GetRuntimeHandler(),
 		}
 	})
 }
@@ -44,12 +46,14 @@ func (d *diagnoser) listContainers(ctx context.Context) listing {
 		listed := containerSubject(container)
 		listed.sandboxID = container.GetPodSandboxId()
 		listed.running = reply.ContainerState(container.GetState()) == pleg.StateRunning
+		listed.created = reply.ContainerState(container.GetState()) == pleg.StateCreated
+		listed.createdAt = time.Unix(0, container.GetCreatedAt())
 		return listed
 	})
 }
 
 func newListing[Item proto.Message](call pleg.Call, took time.Duration, items []Item, err error, describe func(Item) subject) listing {
-	answer := listing{ListResult: ListResult{Call: call, Duration: took, Items: len(items), Err: err}}
+	answer := listing{ListResult: ListResult{Call: call, Duration: took, Items: len(items), Err: reply.Shorten(err)}}
 	for _, item := range items {
 		answer.Bytes += protowire.SizeTag(1) + protowire.SizeBytes(proto.Size(item))
 		answer.subjects = append(answer.subjects, describe(item))
@@ -92,7 +96,7 @@ func (d *diagnoser) listBoth(ctx context.Context) {
 			for _, container := range answer.subjects {
 				d.statuses.add(container)
 				if container.running {
-					d.occupied[container.sandboxID] = true
+					d.occupant[container.sandboxID] = container.ref.ID
 				}
 			}
 		}

@@ -71,7 +71,9 @@ func TestDiagnoseListsAgainBeforeBlamingAStatus(t *testing.T) {
 		"listed":  {func(*fake.Runtime, *fake.Pod) {}, `default/pod-1: StatusFailing: .* fails \(\+1 more\)`},
 		"down":    {func(r *fake.Runtime, _ *fake.Pod) { r.Down() }, "ListFailing: .*"},
 		"no time": {
-			func(r *fake.Runtime, _ *fake.Pod) { r.Inject(fake.Match{}, fake.Fault{Delay: time.Minute}) },
+			func(r *fake.Runtime, _ *fake.Pod) {
+				r.Inject(fake.Match{Calls: []pleg.Call{pleg.CallListPodSandbox, pleg.CallListContainers}}, fake.Fault{Delay: time.Minute})
+			},
 			"Backlog: 2 of .*",
 		},
 	} {
@@ -117,7 +119,7 @@ func TestDiagnoseGivesUnlabelledPodsTheirOwnNames(t *testing.T) {
 	})
 }
 
-func TestDiagnoseCallsASlowRuntimeABacklog(t *testing.T) {
+func TestDiagnoseCallsASlowRuntimeOverloaded(t *testing.T) {
 	lists := fake.Match{Calls: []pleg.Call{pleg.CallListPodSandbox, pleg.CallListContainers}}
 	for _, test := range []struct{ list, status time.Duration }{
 		{time.Second, 900 * time.Millisecond},
@@ -133,7 +135,11 @@ func TestDiagnoseCallsASlowRuntimeABacklog(t *testing.T) {
 
 			d := diagnose(t, runtime, health.DiagnoseOptions{})
 
-			assert.Equal(t, []pleg.Reason{pleg.ReasonBacklog}, reasons(d.Problems), test)
+			want := []pleg.Reason{pleg.ReasonOverloaded, pleg.ReasonBacklog}
+			if test.list+test.status > d.Duration {
+				want = want[1:] // No status has answered, so there is nothing to project.
+			}
+			assert.Equal(t, want, reasons(d.Problems), test)
 		})
 	}
 }

@@ -2,6 +2,7 @@ package health
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -49,14 +50,16 @@ func (d *diagnoser) askShims(ctx context.Context) {
 	d.askedShims = true
 	timeout := d.timeLeft()
 	if timeout < d.options.Timeout/2 {
-		return // A shorter silence would prove nothing.
+		// A shorter silence would prove nothing.
+		d.result.Unchecked = append(d.result.Unchecked, "the shims: the runtime was too slow to leave time for them")
+		return
 	}
 	var sandboxes []shims.Sandbox
 	for _, sandbox := range d.sandboxes {
 		// Only a running container's statistics come from its shim.
-		occupied := d.occupied[sandbox.ref.ID]
-		if sandbox.running && (occupied || d.result.ContainerList.Err != nil) {
-			sandboxes = append(sandboxes, shims.Sandbox{ID: sandbox.ref.ID, Pod: sandbox.pod, HasContainers: occupied})
+		occupant := d.occupant[sandbox.ref.ID]
+		if sandbox.running && (occupant != "" || d.result.ContainerList.Err != nil) {
+			sandboxes = append(sandboxes, shims.Sandbox{ID: sandbox.ref.ID, Pod: sandbox.pod, Occupant: occupant, Handler: sandbox.handler})
 		}
 	}
 	d.result.Shims = len(sandboxes)
@@ -72,7 +75,12 @@ func (d *diagnoser) askShims(ctx context.Context) {
 	}
 	d.await(ctx, func() func() {
 		answers := shims.Ask(ctx, stats, sandboxes, shims.AskOptions{Timeout: timeout, Clock: d.options.Clock, Found: found})
-		return func() { d.stuckShims = answers.Problems }
+		return func() {
+			d.stuckShims = answers.Problems
+			if answers.Unjudged > 0 {
+				d.result.Unchecked = append(d.result.Unchecked, fmt.Sprintf("%d silent shims: they may be a VM's or gVisor's, which are slow by right", answers.Unjudged))
+			}
+		}
 	})
 }
 

@@ -26,7 +26,7 @@ func (d *diagnoser) openStream(ctx context.Context) {
 		state, err := d.drain(ctx, runtime)
 		d.report(ctx, func() {
 			d.result.Stream = state
-			d.result.StreamErr = err
+			d.result.StreamErr = reply.Shorten(err)
 		})
 	}()
 }

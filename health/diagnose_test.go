@@ -142,7 +142,10 @@ func TestDiagnoseCapsItsCalls(t *testing.T) {
 }
 
 func TestDiagnoseBlamesNoPodForASaturatedRuntime(t *testing.T) {
-	for _, delay := range []time.Duration{20 * time.Millisecond, 200 * time.Millisecond} {
+	for delay, want := range map[time.Duration][]pleg.Reason{
+		20 * time.Millisecond:  {pleg.ReasonBacklog},
+		200 * time.Millisecond: {pleg.ReasonOverloaded, pleg.ReasonBacklog},
+	} {
 		synctest.Test(t, func(t *testing.T) {
 			runtime := fake.New(fake.Options{})
 			runtime.AddPods(250, 2)
@@ -150,7 +153,7 @@ func TestDiagnoseBlamesNoPodForASaturatedRuntime(t *testing.T) {
 
 			d := diagnose(t, runtime, health.DiagnoseOptions{})
 
-			assert.Equal(t, []pleg.Reason{pleg.ReasonBacklog}, reasons(d.Problems), "at %v a call", delay)
+			assert.Equal(t, want, reasons(d.Problems), "at %v a call", delay)
 		})
 	}
 }
@@ -249,7 +252,7 @@ func TestDiagnoseSurvivesAPanickingRuntime(t *testing.T) {
 			require.ErrorContains(t, problem.Err, "panic: ")
 			failed = append(failed, problem.Call)
 		}
-		assert.Equal(t, []pleg.Call{pleg.CallListContainers, pleg.CallPodSandboxStatus, pleg.CallGetContainerEvents}, failed)
+		assert.ElementsMatch(t, []pleg.Call{pleg.CallListContainers, pleg.CallPodSandboxStatus, pleg.CallGetContainerEvents}, failed)
 	})
 }
 

@@ -20,6 +20,8 @@ const (
 	timeoutTicks = 30
 	// statsTick is when to stop waiting for ListContainers and take the ids from stats.
 	statsTick = 5
+	// aloneTicks is the longest that statuses go one at a time.
+	aloneTicks = 7
 	// processTick is when to check the processes with some statuses still out.
 	processTick = 8
 	// streamTick is when a stream that has stayed open counts as working.
@@ -39,9 +41,11 @@ type diagnoser struct {
 	result    Diagnosis
 	statuses  statusCalls
 	sandboxes []subject
-	// pods names the pod of each sandbox id, and occupied has those with a running container.
-	pods          map[string]pleg.PodRef
-	occupied      map[string]bool
+	// pods names the pod of each sandbox id, and occupant one of its running containers.
+	pods     map[string]pleg.PodRef
+	occupant map[string]string
+	// notReady is nil unless Status has yet to answer, has failed, or says so.
+	notReady      error
 	stuckShims    []pleg.Problem
 	goneProcesses []pleg.Problem
 	// relistFailure is of a list that was sent to confirm a status call's failure.
@@ -52,7 +56,7 @@ type diagnoser struct {
 	awaitingVersion bool
 
 	// Each of these steps is taken once.
-	askedVersion, listedStats, askedShims, checkedProcesses bool
+	askedVersion, askedReady, listedStats, askedShims, checkedProcesses bool
 
 	tick int
 	// delayed is how long the diagnosis was kept from running.
@@ -64,7 +68,7 @@ type diagnoser struct {
 func newDiagnoser(runtime pleg.Runtime, options DiagnoseOptions, proc procfs.FS) *diagnoser {
 	return &diagnoser{
 		runtime: runtime,
-		finder:  extras.NewFinder(runtime),
+		finder:  extras.NewFinder(runtime, nil),
 		options: options,
 		proc:    proc,
 		answers: make(chan func()),
@@ -73,10 +77,11 @@ func newDiagnoser(runtime pleg.Runtime, options DiagnoseOptions, proc procfs.FS)
 			SandboxList:   ListResult{Call: pleg.CallListPodSandbox, Err: errUnanswered},
 			ContainerList: ListResult{Call: pleg.CallListContainers, Err: errUnanswered},
 			Stream:        pleg.StreamOff,
+			lookedAtHost:  options.Host,
 		},
 		statuses: newStatusCalls(options.Clock, options.Timeout/timeoutTicks),
 		pods:     map[string]pleg.PodRef{},
-		occupied: map[string]bool{},
+		occupant: map[string]string{},
 		traits:   runtimes.Of(nil),
 	}
 }
@@ -128,7 +133,16 @@ func (d *diagnoser) run(ctx context.Context) error {
 // advance begins each step whose time has come.
 func (d *diagnoser) advance(ctx context.Context) {
 	d.askVersion(ctx)
-	d.sendStatusCalls(ctx)
+	d.askReady(ctx)
+	if d.doneTimingAlone() {
+		d.statuses.goSideBySide()
+	}
+	if d.statuses.sideBySide || d.result.ContainerList.Err == nil && d.result.SandboxList.Err == nil {
+		d.sendStatusCalls(ctx)
+	}
+	if !d.statuses.sideBySide {
+		return
+	}
 	if d.statuses.settled() {
 		d.confirmFailures(ctx)
 	}
@@ -144,6 +158,24 @@ func (d *diagnoser) advance(ctx context.Context) {
 	if listed && !d.statuses.busy() || (listed || blocked) && d.statuses.settled() && d.tick >= processTick {
 		d.checkProcesses(ctx)
 	}
+}
+
+// doneTimingAlone ends the first phase, in which statuses go one at a time and nothing else is
+// asked, so that their times are the ones that a kubelet would see.
+func (d *diagnoser) doneTimingAlone() bool {
+	sandboxes := d.result.SandboxList.Err
+	containers := d.result.ContainerList.Err
+	if sandboxes == nil && containers == nil {
+		return d.statuses.timedEnough(d.tickLength(), aloneTicks*d.tickLength())
+	}
+	oneIsBack := !errors.Is(sandboxes, errUnanswered) || !errors.Is(containers, errUnanswered)
+	if !oneIsBack {
+		return false
+	}
+	// The other list is worth waiting for only if it comes soon.
+	first := max(d.result.SandboxList.Duration, d.result.ContainerList.Duration)
+	bothAreBack := !errors.Is(sandboxes, errUnanswered) && !errors.Is(containers, errUnanswered)
+	return bothAreBack || d.options.Clock.Since(d.result.Start) >= first+d.tickLength()
 }
 
 // report hands record to the goroutine in run, unless that has left.
@@ -199,7 +231,7 @@ func (d *diagnoser) sendStatusCalls(ctx context.Context) {
 				err = nil // It was removed after the list.
 			}
 			took := d.options.Clock.Since(start)
-			d.report(ctx, func() { d.statuses.answered(call, took, state, err) })
+			d.report(ctx, func() { d.statuses.answered(call, took, state, reply.Shorten(err)) })
 		}()
 	}
 }

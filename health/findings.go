@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/internal/calls/limiter"
+	"github.com/plegkit/plegkit/internal/diagnose/blame"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/internal/view/printable"
 	"github.com/plegkit/plegkit/pleg"
@@ -24,8 +25,8 @@ const (
 	outlierFactor = 4
 )
 
-// conclude turns the answers into problems.
-func (d *diagnoser) conclude() Diagnosis {
+// conclude turns the answers and the host's findings into problems.
+func (d *diagnoser) conclude(examineHost func([]pleg.Problem) *blame.Findings) Diagnosis {
 	found := d.result
 	found.Duration = d.options.Clock.Since(found.Start)
 	found.Backlog = d.statuses.status().Backlog
@@ -55,20 +56,48 @@ func (d *diagnoser) conclude() Diagnosis {
 	if pods := podsIfNoneAnswered(calls, ofContainers); pods >= severalPods {
 		err := fmt.Errorf("no ContainerStatus call succeeded, in %d pods", pods)
 		ofNode = slices.Insert(ofNode, 0, pleg.Problem{Reason: pleg.ReasonNoStatusAnswers, Since: found.Start, Call: pleg.CallContainerStatus, Err: err})
-	} else {
-		nameCulprit(ofNode, ofContainers)
 	}
-	found.Problems = slices.Concat(ofNode, ofContainers, d.goneProcesses, stuckShims)
+	var ofRuntime []pleg.Problem
+	if len(ofNode) == 0 {
+		ofRuntime = d.readyProblems()
+	}
+	found.StockRelist = projectRelist(found, calls)
+	ofRuntime = append(ofRuntime, overloadProblems(found)...)
 	late += found.Backlog
 	if late > 0 {
 		err := fmt.Errorf("%d of %d status calls were not answered in time", late, len(found.Inspections)+found.Backlog)
-		found.Problems = append(found.Problems, pleg.Problem{Reason: pleg.ReasonBacklog, Since: found.Start, Err: err})
+		ofRuntime = append(ofRuntime, pleg.Problem{Reason: pleg.ReasonBacklog, Since: found.Start, Err: err})
 	}
 	if found.Stream == pleg.StreamLost {
-		found.Problems = append(found.Problems, pleg.Problem{Reason: pleg.ReasonStreamLost, Since: found.Start, Call: pleg.CallGetContainerEvents, Err: found.StreamErr})
+		ofRuntime = append(ofRuntime, pleg.Problem{Reason: pleg.ReasonStreamLost, Since: found.Start, Call: pleg.CallGetContainerEvents, Err: found.StreamErr})
 	}
+	ofPods := slices.Concat(ofContainers, d.goneProcesses, stuckShims)
+
+	host := examineHost(slices.Concat(ofNode, ofPods, ofRuntime))
+	d.nameCulprit(ofNode, ofContainers, host)
+	found.Unchecked = slices.Concat(found.Unchecked, host.Unchecked)
+	found.Problems = arrange(host, ofNode, ofPods, ofRuntime)
 	found.Problems = d.excuseIfStarved(found)
 	return found
+}
+
+// arrange puts causes ahead of what follows from them: the node's faults, what holds up the
+// lists, what the host shows of single pods, their calls, and the runtime's slowness.
+func arrange(host *blame.Findings, ofNode, ofPods, ofRuntime []pleg.Problem) []pleg.Problem {
+	podFaults := slices.DeleteFunc(slices.Clone(host.PodFaults), func(fault pleg.Problem) bool {
+		// These only say again what is told of that pod.
+		return slices.ContainsFunc(ofPods, func(p pleg.Problem) bool { return p.Reason == fault.Reason && p.Pod == fault.Pod }) ||
+			slices.ContainsFunc(ofNode, func(p pleg.Problem) bool { return p.Container == fault.Container })
+	})
+	nodeFaults := slices.DeleteFunc(slices.Clone(host.NodeFaults), func(fault pleg.Problem) bool {
+		// The projection says more.
+		return fault.Reason == pleg.ReasonOverloaded && slices.ContainsFunc(ofRuntime, func(p pleg.Problem) bool { return p.Reason == fault.Reason })
+	})
+	problems := slices.Concat(nodeFaults, ofNode, podFaults, ofPods, ofRuntime)
+	blame.Explain(problems, host)
+	causes := slices.DeleteFunc(slices.Clone(problems), func(p pleg.Problem) bool { return p.Cause != "" })
+	victims := slices.DeleteFunc(problems, func(p pleg.Problem) bool { return p.Cause == "" })
+	return append(causes, victims...)
 }
 
 // finishedCalls returns the status calls as they stand at the end, the slowest first.
@@ -199,16 +228,13 @@ func podsIfNoneAnswered(calls []*statusCall, problems []pleg.Problem) int {
 	return len(pods)
 }
 
-// nameCulprit blames a blocked container list on the container stuck longest.
-func nameCulprit(ofNode, ofContainers []pleg.Problem) {
-	list := slices.IndexFunc(ofNode, func(p pleg.Problem) bool {
-		return p.Reason == pleg.ReasonListBlocked && p.Call == pleg.CallListContainers
-	})
-	culprit := slices.IndexFunc(ofContainers, func(p pleg.Problem) bool {
-		return p.Reason == pleg.ReasonStatusStuck && p.Call == pleg.CallContainerStatus
-	})
-	if list >= 0 && culprit >= 0 {
-		ofNode[list].Pod = ofContainers[culprit].Pod
-		ofNode[list].Container = ofContainers[culprit].Container
+// nameCulprit blames a blocked container list on a container, if that can be done.
+func (d *diagnoser) nameCulprit(ofNode, ofContainers []pleg.Problem, host *blame.Findings) {
+	if len(ofNode) == 0 || ofNode[0].Reason != pleg.ReasonListBlocked || ofNode[0].Call != pleg.CallListContainers {
+		return
+	}
+	if culprit, found := blame.Culprit(blame.Stall{Traits: d.traits, NodeFaults: host.NodeFaults}, ofContainers); found {
+		ofNode[0].Pod = culprit.Pod
+		ofNode[0].Container = culprit.Container
 	}
 }

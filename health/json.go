@@ -15,6 +15,7 @@ type reportJSON struct {
 	Healthy        bool             `json:"healthy"`
 	Error          string           `json:"error,omitempty"`
 	Problems       []view.Problem   `json:"problems"`
+	Incidents      []view.Incident  `json:"incidents"`
 	RuntimeName    string           `json:"runtimeName,omitempty"`
 	RuntimeVersion string           `json:"runtimeVersion,omitempty"`
 	Census         censusJSON       `json:"census"`
@@ -84,6 +85,7 @@ func newReportJSON(report pleg.Report) reportJSON {
 		Healthy:        report.Err == nil,
 		Error:          view.Message(report.Err),
 		Problems:       view.NewProblems(report.Problems, report.Time),
+		Incidents:      view.Map(report.Incidents, view.NewIncident),
 		RuntimeName:    report.RuntimeName,
 		RuntimeVersion: report.RuntimeVersion,
 		Census:         censusJSON(report.Census),

@@ -25,13 +25,14 @@ const (
 
 type page struct {
 	pleg.Report
-	ShownProblems []pleg.Problem
-	MoreProblems  int
-	Advice        []string
-	Plot          plot
-	Slowest       []pleg.InspectTiming
-	LatestEvents  []pleg.Event
-	Lag           time.Duration
+	ShownProblems   []pleg.Problem
+	MoreProblems    int
+	Advice          []string
+	LatestIncidents []pleg.Incident
+	Plot            plot
+	Slowest         []pleg.InspectTiming
+	LatestEvents    []pleg.Event
+	Lag             time.Duration
 }
 
 func writePage(w io.Writer, report pleg.Report) error {
@@ -45,6 +46,8 @@ func writePage(w io.Writer, report pleg.Report) error {
 		"details":   view.EventDetails,
 		"runtime":   view.RuntimeName,
 		"unwatched": view.Unwatched,
+		"clues":     view.Clues,
+		"date":      func(t time.Time) string { return t.UTC().Format(time.DateTime) },
 		"text":      printable.Text,
 		"short":     printable.ShortID,
 	}).Parse(pageSource)
@@ -57,15 +60,18 @@ func writePage(w io.Writer, report pleg.Report) error {
 func newPage(report pleg.Report) page {
 	newestFirst := slices.Clone(report.Events.Recent)
 	slices.Reverse(newestFirst)
+	incidents := slices.Clone(report.Incidents)
+	slices.Reverse(incidents)
 	return page{
-		Report:        report,
-		ShownProblems: head(report.Problems, pageProblems),
-		MoreProblems:  max(len(report.Problems)-pageProblems, 0),
-		Advice:        view.Advice(report.Problems),
-		Plot:          newPlot(report.Lists, report.Time),
-		Slowest:       head(report.Inspections.Slowest, pageSlowest),
-		LatestEvents:  head(newestFirst, pageEvents),
-		Lag:           view.LongestLag(report.Events),
+		LatestIncidents: incidents,
+		Report:          report,
+		ShownProblems:   head(report.Problems, pageProblems),
+		MoreProblems:    max(len(report.Problems)-pageProblems, 0),
+		Advice:          view.Advice(report.Problems),
+		Plot:            newPlot(report.Lists, report.Time),
+		Slowest:         head(report.Inspections.Slowest, pageSlowest),
+		LatestEvents:    head(newestFirst, pageEvents),
+		Lag:             view.LongestLag(report.Events),
 	}
 }
 

@@ -37,5 +37,6 @@ func (d *diagnoser) excuseIfStarved(found Diagnosis) []pleg.Problem {
 }
 
 func restsOnTime(problem pleg.Problem) bool {
-	return errors.Is(problem.Err, pleg.ErrStuck) || problem.Reason == pleg.ReasonBacklog || problem.Reason == pleg.ReasonNoStatusAnswers
+	slowness := []pleg.Reason{pleg.ReasonBacklog, pleg.ReasonOverloaded, pleg.ReasonNoStatusAnswers}
+	return errors.Is(problem.Err, pleg.ErrStuck) || slices.Contains(slowness, problem.Reason)
 }

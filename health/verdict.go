@@ -25,7 +25,7 @@ func (d Diagnosis) Verdict() string {
 		return "no diagnosis was made"
 	}
 	if len(d.Problems) == 0 {
-		return fmt.Sprintf("OK: both lists and %d status calls answered", len(d.Inspections))
+		return d.allIsWell()
 	}
 	lead := d.Problems[0]
 	line := string(lead.Reason)
@@ -42,6 +42,23 @@ func (d Diagnosis) Verdict() string {
 		line += printable.Truncate(detail, room)
 	}
 	return line
+}
+
+// allIsWell says what was checked, and what could not be.
+func (d Diagnosis) allIsWell() string {
+	line := fmt.Sprintf("OK: both lists and %d status calls answered", len(d.Inspections))
+	var subjects []string
+	for _, unchecked := range d.Unchecked {
+		subject, _, _ := strings.Cut(unchecked, ":")
+		subjects = append(subjects, subject)
+	}
+	switch {
+	case len(subjects) > 0:
+		line += "; not checked: " + strings.Join(subjects, ", ")
+	case d.lookedAtHost:
+		line += ", and nothing on the host is stuck"
+	}
+	return printable.Truncate(printable.ASCII(line), view.VerdictBytes)
 }
 
 func culpritName(problem pleg.Problem) string {
@@ -73,6 +90,16 @@ func symptom(problem pleg.Problem) string {
 			return fmt.Sprintf("%s exited %d, but is called running", problem.Container.Name, gone.Exit.Code)
 		}
 		return problem.Container.Name + " exited, but is called running"
+	case pleg.ReasonOverloaded:
+		if evidence := problem.Evidence; evidence != nil && evidence.Shortage != nil && !strings.Contains(problem.Err.Error(), "short of") {
+			return problem.Err.Error() + "; short of " + string(evidence.Shortage.Resource)
+		}
+		return problem.Err.Error()
+	case pleg.ReasonRuntimeStuck:
+		if errors.Is(problem.Err, pleg.ErrStuck) {
+			return call + " hangs"
+		}
+		return shortMessage(problem.Err)
 	case pleg.ReasonShimStuck:
 		if view.HasSubject(problem) {
 			return "its shim does not answer"
@@ -100,6 +127,6 @@ func shortMessage(err error) string {
 // otherCulprits counts the containers named, besides that of the first problem.
 func otherCulprits(problems []pleg.Problem) int {
 	return len(slices.DeleteFunc(slices.Clone(problems), func(p pleg.Problem) bool {
-		return p.Container.ID == "" || p.Container == problems[0].Container
+		return p.Container.ID == "" || p.Container == problems[0].Container || p.Cause != ""
 	}))
 }

@@ -26,7 +26,8 @@ type Observer struct {
 	// StreamChanged is called when the event stream connects, and each time it
 	// ends or fails to open.
 	StreamChanged func(StreamReport)
-	// HealthChanged is called when the state changes or a problem begins or ends.
+	// HealthChanged is called when the state changes or a problem begins or ends,
+	// and when the host has been looked at for them.
 	// With many containers failing, their changes are gathered for about a
 	// millisecond per container.
 	HealthChanged func(state HealthState)

@@ -26,8 +26,8 @@ type Options struct {
 	// its late answer is used. The default is 2s.
 	InspectTimeout time.Duration
 
-	// CallTimeout is when a list or status call is cancelled, unless that status waits
-	// in a queue that still moves. The default is 2m, as in the kubelet.
+	// CallTimeout is when a list or status call is cancelled, unless that status may
+	// wait in a queue. The default is 2m, as in the kubelet.
 	CallTimeout time.Duration
 
 	// HealthThreshold is how long the runtime may fail as a whole before
@@ -75,6 +75,15 @@ type Options struct {
 	// An exit then has the status read at once, whatever the stream or the lists
 	// do, and one that the runtime misses becomes a [ReasonProcessGone] problem.
 	ProcessWatcher ProcessWatcher
+
+	// DisableEvidence keeps the generator from reading /proc while a call hangs. By
+	// default it does so, on Linux and with a client of package cri or criservice, to
+	// fill in [Problem.Evidence]. It sees nothing there without the host's PIDs.
+	DisableEvidence bool
+
+	// Client is the client that the runtime wraps, for its calls beyond [Runtime], such
+	// as Version. It is needed only if the wrapper does not pass its context on.
+	Client Runtime
 
 	// Clock is the source of all times and timers, but for the stream's lease, which
 	// the runtime ends in real time. The default is the real one.

@@ -14,6 +14,9 @@ type Process struct {
 	// CgroupPath is spelled as in the container's OCI spec: a path, or
 	// slice:prefix:id under systemd. It is empty if the runtime does not tell.
 	CgroupPath string
+	// RuntimeType is containerd's name for the shim, such as "io.containerd.runc.v2". Under
+	// any but runc's, PID may be a hypervisor's or a guest's. Other runtimes leave it empty.
+	RuntimeType string
 }
 
 // ProcessWatcher hears of exits from the kernel. Package procwatch makes one.

@@ -57,6 +57,14 @@ const (
 	ReasonProcessGone Reason = "ProcessGone"
 	// ReasonShimStuck: the statistics of one sandbox hang, so its shim does not answer.
 	ReasonShimStuck Reason = "ShimStuck"
+	// ReasonDiskStuck: a thread of the runtime waits for a disk or a mount.
+	ReasonDiskStuck Reason = "DiskStuck"
+	// ReasonRuntimeStuck: the runtime's process is stopped, or waits in the kernel for
+	// something other than a disk. In a diagnosis, also: its Status call hangs or fails.
+	ReasonRuntimeStuck Reason = "RuntimeStuck"
+	// ReasonOverloaded: the runtime is slow for want of CPU. In a diagnosis, also: it is
+	// so slow that the kubelet's own PLEG would take half of its threshold for a relist.
+	ReasonOverloaded Reason = "Overloaded"
 )
 
 // Report is a snapshot of a generator's health. The caller owns its slices.
@@ -72,6 +80,8 @@ type Report struct {
 	// Problems holds those of the whole node first, the gravest leading, and
 	// then those of single containers, the oldest leading.
 	Problems []Problem
+	// Incidents holds the latest problems that have ended, the oldest first.
+	Incidents []Incident
 
 	// RuntimeName and RuntimeVersion are empty until the runtime has told them.
 	RuntimeName    string
@@ -101,6 +111,11 @@ type Problem struct {
 	Call Call
 	// Err is the last error. It is never nil.
 	Err error
+	// Cause is set if this only follows from a fault of the node, and is that fault's
+	// reason. Pod is then a victim, and not to blame.
+	Cause Reason
+	// Evidence is nil unless the host has been looked at for this problem.
+	Evidence *Evidence
 }
 
 // ListReport describes the lists.

@@ -50,5 +50,8 @@ const (
 // CallListContainerStats is how containerd's shims are asked, while its first list is blocked.
 const CallListContainerStats Call = "ListContainerStats"
 
+// CallStatus is how a diagnosis asks whether the runtime is ready.
+const CallStatus Call = "Status"
+
 // CallUpdateContainerResources is the call that an update guard watches.
 const CallUpdateContainerResources Call = "UpdateContainerResources"

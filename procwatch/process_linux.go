@@ -58,32 +58,29 @@ func checkHeadroom(fd int) error {
 }
 
 func (p *process) identify(containerID string) error {
-	stat, statErr := proc.Stat(p.pid)
-	cgroups, cgroupsErr := proc.Cgroups(p.pid)
+	stat, statErr := proc.FirstProcess(containerID, p.pid)
 	// Asked last, this shows that those reads were of the process behind the pidfd.
 	shownAs, err := proc.PIDOf(p.pidfd)
 	switch {
 	case err != nil:
 		return failed("find a pidfd in /proc", err)
 	case shownAs < 0:
-		return unwatched(pleg.UnwatchedNotVisible, "PID %d has just exited", p.pid)
+		return unwatched(pleg.UnwatchedNotVisible, "PID %d has just exited: %w", p.pid, unix.ESRCH)
 	case shownAs != p.pid:
 		return unwatched(pleg.UnwatchedNotVisible, "/proc is that of another PID namespace")
 	case errors.Is(statErr, fs.ErrNotExist):
 		return unwatched(pleg.UnwatchedDenied, "/proc hides PID %d from this user: %w", p.pid, statErr)
 	case statErr != nil:
-		return failed("read a process's state", statErr)
-	case cgroupsErr != nil:
-		return failed("read a process's cgroups", cgroupsErr)
-	case !cgroups.InContainer(containerID):
-		return unwatched(pleg.UnwatchedNotVisible, "PID %d is not in the cgroup of container %q", p.pid, containerID)
-	}
-	// A PID from another namespace may by chance name a child within the container.
-	if parent, err := proc.Cgroups(stat.ParentPID); err == nil && parent.InContainer(containerID) {
-		return unwatched(pleg.UnwatchedNotVisible, "PID %d is not the first process of container %q", p.pid, containerID)
+		return failed("identify a process", statErr)
 	}
 	p.startTicks = stat.StartTicks
 	return nil
+}
+
+// waitsToExit reports an exit that the pidfd does not, as the process has yet to become a zombie.
+func (p *process) waitsToExit() bool {
+	stat, err := proc.Stat(p.pid)
+	return err == nil && stat.StartTicks == p.startTicks && proc.WaitsToExit(stat)
 }
 
 // exit returns what the kernel tells of a process that has exited. /proc knows

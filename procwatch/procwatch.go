@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -42,7 +43,10 @@ func (w *watcher) Watch(ctx context.Context, containerID string, process pleg.Pr
 	if exited == nil {
 		return errors.New("procwatch: the function to call on an exit is nil")
 	}
-	return w.processes.watch(ctx, containerID, process.PID, exited)
+	if reply.UnderAnotherShim(process) {
+		return unwatched(pleg.UnwatchedNotVisible, "its PID is told by %q, which may run a VM", process.RuntimeType)
+	}
+	return w.processes.watch(ctx, containerID, process, exited)
 }
 
 func unwatched(reason pleg.UnwatchedReason, format string, args ...any) error {

@@ -2,10 +2,19 @@ package procwatch
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"sync"
+	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
+
+// checkEvery is how often the processes are read, for the exits that no pidfd tells.
+const checkEvery = 15 * time.Second
 
 // processSet owns the watched processes, and a poller for as long as there are any.
 type processSet struct {
@@ -14,6 +23,8 @@ type processSet struct {
 	mu      sync.Mutex
 	poller  *poller
 	watches map[token]*watch
+	// nextCheck runs checkExiting, for as long as there is a poller.
+	nextCheck *time.Timer
 	// lastToken only grows. A descriptor's number would not do, as news of it may
 	// arrive after it has been closed and reused.
 	lastToken token
@@ -27,8 +38,16 @@ type watch struct {
 	detach func() bool
 }
 
-func (s *processSet) watch(ctx context.Context, containerID string, pid int, exited func(pleg.ProcessExit)) error {
-	process, err := openProcess(containerID, pid)
+func (s *processSet) watch(ctx context.Context, containerID string, told pleg.Process, exited func(pleg.ProcessExit)) error {
+	process, err := openProcess(containerID, told.PID)
+	if errors.Is(err, unix.ESRCH) && s.sharesRuntimePIDs(told) {
+		go func() {
+			if ctx.Err() == nil {
+				exited(pleg.ProcessExit{})
+			}
+		}()
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -37,6 +56,15 @@ func (s *processSet) watch(ctx context.Context, containerID string, pid int, exi
 		return err
 	}
 	return nil
+}
+
+// sharesRuntimePIDs reports whether a PID that is free here has been reaped, and is not just
+// of another namespace.
+func (s *processSet) sharesRuntimePIDs(told pleg.Process) bool {
+	s.mu.Lock()
+	proven := s.lastToken > 0
+	s.mu.Unlock()
+	return proven || reply.UnderRunc(told) && proc.ShowsRuntime()
 }
 
 func (s *processSet) add(w *watch) error {
@@ -52,6 +80,7 @@ func (s *processSet) add(w *watch) error {
 		}
 		s.poller = poller
 		s.watches = map[token]*watch{}
+		s.nextCheck = time.AfterFunc(checkEvery, func() { s.checkExiting(poller) })
 	}
 	s.lastToken++
 	key := s.lastToken
@@ -82,8 +111,28 @@ func (s *processSet) take(key token) (*watch, bool) {
 func (s *processSet) stopIfEmpty() {
 	if len(s.watches) == 0 {
 		s.poller.stop()
+		s.nextCheck.Stop()
 		s.poller = nil
 		s.watches = nil
+	}
+}
+
+// checkExiting reports each process that waits to exit. A read can wait on a process, so the
+// next check is booked only at the end of this one.
+func (s *processSet) checkExiting(during *poller) {
+	s.mu.Lock()
+	watches := maps.Clone(s.watches)
+	s.mu.Unlock()
+	for key, w := range watches {
+		if w.process.waitsToExit() {
+			go s.report(key)
+		}
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.poller == during {
+		s.nextCheck.Reset(checkEvery)
 	}
 }
 

@@ -13,6 +13,6 @@ type processSet struct {
 	limit int
 }
 
-func (*processSet) watch(context.Context, string, int, func(pleg.ProcessExit)) error {
+func (*processSet) watch(context.Context, string, pleg.Process, func(pleg.ProcessExit)) error {
 	return unwatched(pleg.UnwatchedUnsupported, "processes can be watched on linux, but not on %s", runtime.GOOS)
 }

@@ -1,10 +1,10 @@
 package main
 
 import (
+	"slices"
 	"time"
 
 	"github.com/plegkit/plegkit/health"
-	"github.com/plegkit/plegkit/internal/diagnose/evidence"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -12,47 +12,30 @@ import (
 // The keys in this file are public: add to them, but never rename or drop one.
 
 type findingsJSON struct {
-	Verdict         string            `json:"verdict"`
-	OK              bool              `json:"ok"`
-	Time            time.Time         `json:"time"`
-	DurationSeconds float64           `json:"durationSeconds"`
-	Endpoint        string            `json:"endpoint,omitempty"`
-	RuntimeName     string            `json:"runtimeName,omitempty"`
-	RuntimeVersion  string            `json:"runtimeVersion,omitempty"`
-	Problems        []view.Problem    `json:"problems"`
-	Advice          []string          `json:"advice"`
-	Lists           []listJSON        `json:"lists"`
-	Stream          pleg.StreamState  `json:"stream"`
-	StreamError     string            `json:"streamError,omitempty"`
-	Backlog         int               `json:"backlog"`
-	Inspections     []view.Inspection `json:"inspections"`
-	Shims           int               `json:"shims"`
-	Processes       *view.Processes   `json:"processes,omitempty"`
-	Evidence        []evidenceJSON    `json:"evidence"`
+	Verdict            string            `json:"verdict"`
+	OK                 bool              `json:"ok"`
+	Time               time.Time         `json:"time"`
+	DurationSeconds    float64           `json:"durationSeconds"`
+	Endpoint           string            `json:"endpoint,omitempty"`
+	RuntimeName        string            `json:"runtimeName,omitempty"`
+	RuntimeVersion     string            `json:"runtimeVersion,omitempty"`
+	Problems           []view.Problem    `json:"problems"`
+	Advice             []string          `json:"advice"`
+	Lists              []listJSON        `json:"lists"`
+	Stream             pleg.StreamState  `json:"stream"`
+	StreamError        string            `json:"streamError,omitempty"`
+	Backlog            int               `json:"backlog"`
+	Inspections        []view.Inspection `json:"inspections"`
+	Shims              int               `json:"shims"`
+	Processes          *view.Processes   `json:"processes,omitempty"`
+	Evidence           []evidenceJSON    `json:"evidence"`
+	Unchecked          []string          `json:"unchecked"`
+	StockRelistSeconds float64           `json:"stockRelistSeconds,omitempty"`
 }
 
 type evidenceJSON struct {
 	view.Pod
-	Visible    bool          `json:"visible"`
-	Incomplete bool          `json:"incomplete"`
-	Processes  []processJSON `json:"processes"`
-	Mounts     []mountJSON   `json:"mounts"`
-}
-
-type processJSON struct {
-	PID        int            `json:"pid"`
-	Name       string         `json:"name"`
-	Role       evidence.Role  `json:"role"`
-	Verb       string         `json:"verb,omitempty"`
-	AgeSeconds float64        `json:"ageSeconds"`
-	State      evidence.State `json:"state,omitempty"`
-	WaitsIn    string         `json:"waitsIn,omitempty"`
-}
-
-type mountJSON struct {
-	Type   string `json:"type"`
-	Source string `json:"source"`
-	Path   string `json:"path"`
+	*view.Evidence
 }
 
 type listJSON struct {
@@ -83,28 +66,23 @@ func newFindingsJSON(found findings) findingsJSON {
 				LimitBytes: health.ListSizeLimit,
 			}
 		}),
-		Stream:      found.Stream,
-		StreamError: view.Message(found.StreamErr),
-		Backlog:     found.Backlog,
-		Inspections: view.Map(found.Inspections, view.NewInspection),
-		Shims:       found.Shims,
-		Processes:   view.NewProcesses(found.Processes),
-		Evidence:    view.Map(found.evidence, newEvidenceJSON),
+		Stream:             found.Stream,
+		StreamError:        view.Message(found.StreamErr),
+		Backlog:            found.Backlog,
+		Inspections:        view.Map(found.Inspections, view.NewInspection),
+		Shims:              found.Shims,
+		Processes:          view.NewProcesses(found.Processes),
+		Evidence:           newEvidenceJSON(found.Problems),
+		Unchecked:          append([]string{}, found.Unchecked...),
+		StockRelistSeconds: found.StockRelist.Seconds(),
 	}
 }
 
-func newEvidenceJSON(found evidence.Findings) evidenceJSON {
-	return evidenceJSON{
-		Pod:        view.Pod(found.Pod),
-		Visible:    found.Visible,
-		Incomplete: found.Incomplete,
-		Processes: view.Map(found.Processes, func(p evidence.Process) processJSON {
-			return processJSON{PID: p.PID, Name: p.Name, Role: p.Role, Verb: p.Verb, AgeSeconds: p.Age.Seconds(), State: p.State, WaitsIn: p.WaitsIn}
-		}),
-		Mounts: view.Map(found.Mounts, func(m evidence.Mount) mountJSON {
-			return mountJSON{Type: m.Type, Source: m.Source, Path: m.Path}
-		}),
-	}
+func newEvidenceJSON(problems []pleg.Problem) []evidenceJSON {
+	ofPods := slices.DeleteFunc(withEvidence(problems), func(problem pleg.Problem) bool { return !view.HasSubject(problem) })
+	return view.Map(ofPods, func(problem pleg.Problem) evidenceJSON {
+		return evidenceJSON{Pod: view.Pod(problem.Pod), Evidence: view.NewEvidence(problem.Evidence)}
+	})
 }
 
 func (f findings) lists() []health.ListResult {

@@ -7,6 +7,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/plegkit/plegkit/health"
+	"github.com/plegkit/plegkit/internal/options/defaults"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/internal/view/printable"
 	"github.com/plegkit/plegkit/pleg"
@@ -20,7 +21,7 @@ const (
 
 // findingsText lays the findings out for a person.
 func findingsText(found findings) string {
-	sections := [][]string{{found.verdict()}, problemLines(found.Problems), evidenceLines(found.evidence)}
+	sections := [][]string{{found.verdict()}, problemLines(found.Problems), evidenceLines(found.Problems)}
 	if found.reached {
 		sections = append(sections, runtimeLines(found), listLines(found), callLines(found))
 	}
@@ -90,6 +91,13 @@ func runtimeLines(found findings) []string {
 	if processes := found.Processes; processes.Enabled {
 		counts := append([]string{fmt.Sprintf("%d checked", processes.Watched)}, view.Map(processes.Unwatched, view.Unwatched)...)
 		lines = append(lines, "Processes:\t"+strings.Join(counts, "; "))
+	}
+	if took := found.StockRelist; took > 0 {
+		percent := 100 * took.Seconds() / defaults.HealthThreshold.Seconds()
+		lines = append(lines, fmt.Sprintf("Stock relist:\tabout %s, %.1f%% of the 3 min after which the node is NotReady", view.Duration(took), percent))
+	}
+	for _, unchecked := range found.Unchecked {
+		lines = append(lines, "Not checked:\t"+printable.Text(unchecked))
 	}
 	return lines
 }

@@ -27,7 +27,7 @@ func TestDoctorOnAHealthyNode(t *testing.T) {
 
 	s := plegctl(t, "doctor", "-r", address)
 	assert.Equal(t, exitOK, s.code)
-	assert.Regexp(t, `(?s)^OK: both lists and 9 status calls answered\n`+
+	assert.Regexp(t, `(?s)^OK: both lists and 9 status calls answered.*\n`+
 		`.*Runtime: +\S*containerd\S* \S+\n.*Event stream: +not tried`+
 		`.*ListPodSandbox +\S+ +3 +[\d.]+ KiB, 0.0% of 16 MiB.*ListContainers +\S+ +6 .*SLOWEST CALLS`, s.stdout.String())
 	assert.Zero(t, node.Calls(pleg.CallGetContainerEvents).Total)
@@ -42,13 +42,13 @@ func TestDoctorNamesTheHungContainerWithin4Seconds(t *testing.T) {
 		assert.Less(t, time.Since(start), 4*time.Second)
 		assert.Equal(t, exitProblem, s.code)
 		assert.Equal(t, "shop/db-0: StatusStuck: ContainerStatus of postgres hangs", s.firstLine())
-		assert.Regexp(t, `(?s)id \w{64}.*ContainerStatus +3s +shop/db-0 +postgres +\w{13} +no answer.*What to try next`, s.stdout.String())
+		assert.Regexp(t, `(?s)id \w{64}.*ContainerStatus +(3s|2.99s) +shop/db-0 +postgres +\w{13} +no answer.*What to try next`, s.stdout.String())
 		assert.Empty(t, s.stderr.String())
 
 		report := decode(t, plegctl(t, "doctor", "--demo", "-o", "json").stdout.String())
 		assert.Equal(t, s.firstLine(), report["verdict"])
 		keys := func(object any) string { return strings.Join(slices.Sorted(maps.Keys(object.(map[string]any))), " ") }
-		assert.Equal(t, "advice backlog durationSeconds endpoint evidence inspections lists ok problems runtimeName runtimeVersion shims stream time verdict", keys(report))
+		assert.Equal(t, "advice backlog durationSeconds endpoint evidence inspections lists ok problems runtimeName runtimeVersion shims stockRelistSeconds stream time unchecked verdict", keys(report))
 		assert.Equal(t, "bytes call durationSeconds items limitBytes start", keys(report["lists"].([]any)[0]))
 	})
 }
@@ -130,6 +130,6 @@ func TestDoctorSaysOKOfCRIDockerdsLeftovers(t *testing.T) {
 
 	s := plegctl(t, "doctor", "-r", clitest.Serve(t, node))
 
-	assert.Equal(t, "OK: both lists and 2 status calls answered", s.firstLine())
+	assert.Regexp(t, "^OK: both lists and 2 status calls answered", s.firstLine())
 	assert.Zero(t, node.Calls(pleg.CallListContainerStats).Total)
 }

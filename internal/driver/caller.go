@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/plegkit/plegkit/internal/diagnose/blame"
+	"github.com/plegkit/plegkit/internal/diagnose/evidence"
 	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/runtimes/extras"
@@ -25,6 +27,9 @@ type caller struct {
 	pidClients *pidClients
 	config     engine.Config
 	mailbox    *mailbox
+	host       *evidence.Host
+	// subjects is the machine's method, under the generator's lock.
+	subjects func() ([]blame.Container, []pleg.Problem)
 
 	// ctx is Run's, from which every call descends.
 	ctx       context.Context
@@ -41,13 +46,14 @@ type caller struct {
 }
 
 func newCaller(runtime pleg.Runtime, events pleg.EventRuntime, config engine.Config, mailbox *mailbox) *caller {
-	finder := extras.NewFinder(runtime)
+	finder := extras.NewFinder(runtime, config.Client)
 	c := &caller{
 		runtime:    runtime,
 		finder:     finder,
 		pidClients: &pidClients{finder: finder, mailbox: mailbox},
 		config:     config,
 		mailbox:    mailbox,
+		host:       evidence.ThisHost(config.Clock),
 		cancels:    map[step.CallID]context.CancelFunc{},
 		returned:   make(chan struct{}),
 	}
@@ -99,6 +105,8 @@ func (c *caller) do(call step.Call) {
 	case step.OpenStream:
 		c.streamCall = call.ID
 		c.spawn(func() { c.holdStream(ctx) })
+	case step.Examine:
+		c.spawn(func() { c.examine(ctx, call) })
 	case step.Watch:
 		c.spawn(func() { c.watch(ctx, call) })
 	default:
@@ -120,6 +128,9 @@ func (c *caller) release(inputs *engine.Inputs) {
 	}
 	for i := range inputs.Lists {
 		c.cancel(inputs.Lists[i].ID)
+	}
+	if inputs.Examination != nil {
+		c.cancel(inputs.Examination.ID)
 	}
 	if inputs.News.Ended != nil {
 		c.cancel(c.streamCall)

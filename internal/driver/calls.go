@@ -22,6 +22,7 @@ import (
 func (c *caller) list(ctx context.Context, call step.Call) {
 	result := lists.Result{ID: call.ID}
 	result.Err = safely.Call(func() error { return c.listBoth(ctx, call.Pod.UID, &result) })
+	result.Err = reply.Shorten(result.Err)
 	c.mailbox.post(func(in *engine.Inputs) { in.Lists = append(in.Lists, result) })
 }
 
@@ -60,6 +61,7 @@ func (c *caller) ask(ctx context.Context, call step.Call) {
 			return c.inspect(ctx, call, &answer)
 		}
 	})
+	answer.Err = reply.Shorten(answer.Err)
 	c.mailbox.post(func(in *engine.Inputs) { in.Answers = append(in.Answers, answer) })
 }
 

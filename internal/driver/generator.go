@@ -14,6 +14,7 @@ import (
 
 	"github.com/plegkit/plegkit/cache"
 	"github.com/plegkit/plegkit/internal/calls/safely"
+	"github.com/plegkit/plegkit/internal/diagnose/blame"
 	"github.com/plegkit/plegkit/internal/engine"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
@@ -52,6 +53,7 @@ func New(runtime pleg.Runtime, events pleg.EventRuntime, options pleg.Options) (
 
 	g := &generator{clock: config.Clock, critical: config.Critical, mailbox: newMailbox(), observers: &observers{}}
 	g.caller = newCaller(runtime, events, config, g.mailbox)
+	g.caller.subjects = g.subjects
 	g.cache, g.cacheWriter = cache.New(cache.Options{
 		Clock: config.Clock,
 		OnWait: func(podUID string, t time.Time) {
@@ -100,6 +102,7 @@ func (g *generator) step(ctx context.Context) time.Time {
 	}
 	g.caller.release(inputs)
 	inputs.InformerWantsPIDs = g.caller.pidClients.anyAsksRuntime()
+	inputs.OnThisHost = g.caller.finder.OnThisHost()
 	ready := g.advance(inputs)
 	// The rest is the embedder's code. If it blocks, health still answers.
 	logger := klog.FromContext(ctx)
@@ -135,6 +138,12 @@ func (g *generator) advance(inputs *engine.Inputs) *step.Ready {
 		g.caller.do(call)
 	}
 	return ready
+}
+
+func (g *generator) subjects() ([]blame.Container, []pleg.Problem) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.machine.Subjects(g.clock.Now())
 }
 
 func (g *generator) stop() {

@@ -23,7 +23,7 @@ func (c *caller) holdStream(ctx context.Context) {
 			c.mailbox.signal(signalOf(event, c.config.Clock.Now()))
 		},
 	})
-	c.mailbox.post(func(in *engine.Inputs) { in.News.Ended = err })
+	c.mailbox.post(func(in *engine.Inputs) { in.News.Ended = reply.Shorten(err) })
 }
 
 func signalOf(event *runtimeapi.ContainerEventResponse, now time.Time) signals.Signal {

@@ -31,6 +31,9 @@ func NewConfig(o pleg.Options, evented bool) (Config, error) {
 	); err != nil {
 		return Config{}, err
 	}
+	if o.Client != nil && validate.NilPointer(o.Client) {
+		return Config{}, invalid("Client", "it is a nil %T", o.Client)
+	}
 	o.Period = cmp.Or(o.Period, defaults.Period)
 	o.InspectTimeout = cmp.Or(o.InspectTimeout, defaults.InspectTimeout)
 	o.CallTimeout = cmp.Or(o.CallTimeout, defaults.CallTimeout)

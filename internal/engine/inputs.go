@@ -6,6 +6,7 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/engine/host"
 	"github.com/plegkit/plegkit/internal/engine/lists"
 	"github.com/plegkit/plegkit/internal/engine/pids"
 	"github.com/plegkit/plegkit/internal/engine/processes"
@@ -32,6 +33,9 @@ type Inputs struct {
 	PIDRequests []pids.Request
 	// InformerWantsPIDs is set in every step while one asks the runtime itself for them.
 	InformerWantsPIDs bool
+	// OnThisHost is set in every step once the runtime is known to be a real one.
+	OnThisHost  bool
+	Examination *host.Result
 }
 
 // Request is what users have asked of one pod.
@@ -77,6 +81,9 @@ func (m *Machine) take(in *Inputs) {
 	}
 	for _, request := range in.PIDRequests {
 		m.pids.Request(request)
+	}
+	if in.Examination != nil {
+		m.host.Take(in.Examination)
 	}
 }
 
@@ -144,9 +151,7 @@ func (m *Machine) takeList(result *lists.Result) {
 	runtimeWasDown := m.lists.Status().Failure.Reason == pleg.ReasonListFailing
 	m.lists.Applied(changes)
 	if runtimeWasDown {
-		// Whatever backs off from it need not wait.
 		m.inspections.RetryFailures()
-		m.signals.ReopenNow()
 	}
 }
 

@@ -9,9 +9,12 @@ package engine
 import (
 	"time"
 
+	"github.com/plegkit/plegkit/internal/diagnose/blame"
 	"github.com/plegkit/plegkit/internal/engine/canary"
 	"github.com/plegkit/plegkit/internal/engine/chase"
 	"github.com/plegkit/plegkit/internal/engine/dispatch"
+	"github.com/plegkit/plegkit/internal/engine/host"
+	"github.com/plegkit/plegkit/internal/engine/incidents"
 	"github.com/plegkit/plegkit/internal/engine/inspections"
 	"github.com/plegkit/plegkit/internal/engine/lists"
 	"github.com/plegkit/plegkit/internal/engine/pids"
@@ -45,7 +48,9 @@ type Machine struct {
 	sweep       *sweep.Sweep
 	survey      *survey.Survey
 	canaries    []*canary.Canaries
+	host        *host.Host
 	verdict     *verdict.Verdict
+	incidents   *incidents.Incidents
 
 	// stoppedAt is zero until Stop.
 	stoppedAt time.Time
@@ -68,7 +73,9 @@ func New(config Config) *Machine {
 	for _, call := range []pleg.Call{pleg.CallContainerStatus, pleg.CallPodSandboxStatus} {
 		m.canaries = append(m.canaries, canary.New(m.step, options, m.records, m.inspections, call))
 	}
+	m.host = host.New(m.step)
 	m.verdict = verdict.New(options)
+	m.incidents = incidents.New(m.step)
 	return m
 }
 
@@ -114,7 +121,11 @@ func (m *Machine) Step(now time.Time, in *Inputs) *step.Ready {
 	m.lists.StartIfDue(m.signals.Period())
 
 	snapshot := m.snapshot(now)
-	m.verdict.Announce(m.step, &snapshot)
+	problemsChanged := m.verdict.Announce(m.step, &snapshot)
+	if m.step.Health != "" {
+		m.incidents.Follow(m.verdict.Problems(&snapshot))
+	}
+	m.host.Tend(in.OnThisHost && !m.config.DisableEvidence && m.verdict.AnyProblem(), problemsChanged)
 	return &m.step.Ready
 }
 
@@ -133,6 +144,8 @@ func (m *Machine) snapshot(now time.Time) verdict.Snapshot {
 		Failures:    m.inspections.Problems,
 		MissedExits: m.processes.Problems(),
 		Surveyed:    m.survey.Problems(),
+		Traits:      m.version.Traits(),
+		Host:        m.host.Findings(),
 	}
 }
 
@@ -141,6 +154,19 @@ func (m *Machine) snapshot(now time.Time) verdict.Snapshot {
 func (m *Machine) Verdict(now time.Time) (pleg.HealthState, error) {
 	snapshot := m.snapshot(now)
 	return m.verdict.State(&snapshot)
+}
+
+// Subjects returns what an examination of the host needs: every container and sandbox, and
+// the problems that the runtime's own answers show.
+func (m *Machine) Subjects(now time.Time) (containers []blame.Container, problems []pleg.Problem) {
+	for _, pod := range m.records.Pods() {
+		for _, record := range pod.Containers {
+			containers = append(containers, blame.Container{Pod: pod.Ref, Ref: record.Ref})
+		}
+	}
+	snapshot := m.snapshot(now)
+	snapshot.Host = &blame.Findings{}
+	return containers, m.verdict.Problems(&snapshot)
 }
 
 // Report describes the machine at the given time. Its history and subscribers are the caller's.
@@ -156,6 +182,7 @@ func (m *Machine) Report(now time.Time) pleg.Report {
 		Inspections:    pleg.InspectReport{Window: s.Calls.Window},
 	}
 	report.State, report.Err = m.verdict.State(&s)
+	report.Incidents = m.incidents.Ended()
 	if s.Stopped {
 		report.Stream.State = pleg.StreamOff
 		report.Stream.Since = m.stoppedAt
@@ -163,6 +190,11 @@ func (m *Machine) Report(now time.Time) pleg.Report {
 		return report
 	}
 	report.Problems = m.verdict.Problems(&s)
+	for i, problem := range report.Problems {
+		if problem.Evidence == nil && problem.Cause == "" && m.host.Awaited() {
+			report.Problems[i].Evidence = &pleg.Evidence{}
+		}
+	}
 	report.Processes = m.processes.Report()
 	report.Lists.RunningSince = s.Lists.RunningSince
 	report.Lists.RunningCall = s.Lists.RunningCall

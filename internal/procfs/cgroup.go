@@ -66,6 +66,44 @@ func (c Cgroups) InContainer(id string) bool {
 	return false
 }
 
+// idLength is that of the ids which every known runtime gives.
+const idLength = 64
+
+// IsID reports whether a word has the form of a container's id.
+func IsID(word string) bool {
+	return len(word) == idLength && strings.Trim(word, "0123456789abcdef") == ""
+}
+
+// Container returns the id of the outermost container or sandbox that the process is in, or "".
+func (c Cgroups) Container() string {
+	for _, cgroup := range c {
+		for name := range strings.SplitSeq(cgroup.Path, "/") {
+			bare := strings.TrimSuffix(name, ".scope")
+			if id := bare[max(0, len(bare)-idLength):]; IsID(id) && NamesContainer(name, id) {
+				return id
+			}
+		}
+	}
+	return ""
+}
+
+// PodUID returns the UID in the kubelet's name for the process's pod cgroup, under either
+// cgroup driver, or "".
+func (c Cgroups) PodUID() string {
+	for _, cgroup := range c {
+		for name := range strings.SplitSeq(cgroup.Path, "/") {
+			if uid, found := strings.CutPrefix(name, "pod"); found && len(uid) > len("s") {
+				return uid
+			}
+			if _, rest, found := strings.Cut(name, "-pod"); found {
+				uid, _, _ := strings.Cut(rest, ".slice")
+				return strings.ReplaceAll(uid, "_", "-")
+			}
+		}
+	}
+	return ""
+}
+
 // NamesContainer reports whether one name in a cgroup's path is the container's. It knows
 // ID, RUNTIME-ID, RUNTIME-ID.scope and SLICE:RUNTIME:ID.
 func NamesContainer(name, id string) bool {

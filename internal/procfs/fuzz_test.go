@@ -17,6 +17,16 @@ func formatStat(s Stat) string {
 	var fields []any
 	for number := 5; number <= 51; number++ {
 		switch number {
+		case 9:
+			fields = append(fields, 0x400100|bitIf(s.Exiting, 2))
+		case 14:
+			fields = append(fields, s.CPUTicks)
+		case 15, 16, 17:
+			fields = append(fields, 0)
+		case 24:
+			fields = append(fields, s.ResidentPages)
+		case 31:
+			fields = append(fields, 0x4001|bitIf(s.Killed, 8))
 		case 20:
 			fields = append(fields, s.Threads)
 		case 22:
@@ -29,14 +39,22 @@ func formatStat(s Stat) string {
 	return head + fmt.Sprintln(append(fields, s.waitStatus)...)
 }
 
+func bitIf(set bool, bit int) int {
+	if set {
+		return 1 << bit
+	}
+	return 0
+}
+
 func FuzzStatRoundTrip(f *testing.F) {
 	const states = "RSDTtXZPI"
 	f.Add(7, "sleep", uint8(1), 1, 1, uint64(4200), 0)
-	f.Add(4194304, "a) Z 1 (b\n", uint8(6), 0, 12, uint64(1)<<40, 3<<8)
+	f.Add(4194304, "a) Z 1 (b\n", uint8(0x33), 0, 12, uint64(1)<<40, 3<<8)
 	f.Fuzz(func(t *testing.T, pid int, name string, state uint8, parent, threads int, start uint64, waitStatus int) {
 		want := Stat{
 			PID: pid, Name: name, State: State(states[int(state)%len(states)]), ParentPID: parent,
 			Threads: threads, StartTicks: start, waitStatus: waitStatus,
+			CPUTicks: start / 3, ResidentPages: start / 5, Exiting: state&0x10 != 0, Killed: state&0x20 != 0,
 		}
 		text := formatStat(want)
 		got, err := ParseStat(text)

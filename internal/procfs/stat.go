@@ -14,6 +14,7 @@ type State byte
 
 // The states that matter to a stuck container.
 const (
+	StateRunning   State = 'R'
 	StateDiskSleep State = 'D'
 	StateStopped   State = 'T'
 	StateTraced    State = 't'
@@ -33,6 +34,13 @@ type Stat struct {
 	// StartTicks is the time from boot to the start, in hundredths of a second.
 	// It tells a process from a later one with the same PID.
 	StartTicks uint64
+	// CPUTicks is the CPU time that it and its reaped children have used, in the same unit.
+	CPUTicks      uint64
+	ResidentPages uint64
+	// Exiting is set from the moment that the thread begins to exit.
+	Exiting bool
+	// Killed is set while a SIGKILL waits for the thread.
+	Killed bool
 
 	waitStatus int
 }
@@ -59,9 +67,20 @@ func (p FS) Stat(pid int) (Stat, error) {
 const (
 	fieldState     = 3
 	fieldParent    = 4
+	fieldFlags     = 9
+	fieldFirstTime = 14
+	fieldLastTime  = 17
 	fieldThreads   = 20
 	fieldStartTime = 22
+	fieldResident  = 24
+	fieldPending   = 31
 	fieldExitCode  = 52
+)
+
+const (
+	// flagExiting is the kernel's PF_EXITING.
+	flagExiting = 0x4
+	pendingKill = 1 << (9 - 1)
 )
 
 // ParseStat parses the stat file of a process or of a thread.
@@ -92,6 +111,17 @@ func ParseStat(text string) (Stat, error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		return Stat{}, err
 	}
+	// Nothing is judged by the absence of these, so one that makes no sense counts as zero.
+	count := func(number int) uint64 {
+		value, _ := strconv.ParseUint(field(number), 10, 64)
+		return value
+	}
+	for number := fieldFirstTime; number <= fieldLastTime; number++ {
+		stat.CPUTicks += count(number)
+	}
+	stat.ResidentPages = count(fieldResident)
+	stat.Exiting = count(fieldFlags)&flagExiting != 0
+	stat.Killed = count(fieldPending)&pendingKill != 0
 	return stat, nil
 }
 

@@ -1,17 +1,19 @@
 package view
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// Advice says what to try first, each thing once. docs/troubleshooting.md has
+// Advice says what to try first, each thing once, and nothing for a victim. docs/troubleshooting.md has
 // the long form.
 func Advice(problems []pleg.Problem) []string {
 	lines := []string{}
 	for _, problem := range problems {
-		if line := adviceFor(problem); line != "" && !slices.Contains(lines, line) {
+		line := cmp.Or(hostAdvice(problem), adviceFor(problem))
+		if line != "" && problem.Cause == "" && !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}
@@ -23,7 +25,11 @@ func adviceFor(problem pleg.Problem) string {
 	case pleg.ReasonListFailing:
 		return "Check that the runtime is running and serves CRI on this endpoint, and read its log."
 	case pleg.ReasonNoStatusAnswers:
-		return "The runtime as a whole is stuck. Check the disk under its state, save its goroutine dump, then restart it."
+		return "The runtime as a whole is stuck. Unless it waits for a disk, save its goroutine dump and restart it."
+	case pleg.ReasonDiskStuck:
+		return "Bring the runtime's disk back. Do not restart the runtime: it cannot end while it waits."
+	case pleg.ReasonRuntimeStuck:
+		return "A kubelet takes the runtime for down. Look for a CNI plugin that does not finish, and read the runtime's log."
 	case pleg.ReasonListBlocked:
 		if problem.Call == pleg.CallListPodSandbox {
 			return "Check that the runtime's process is not stopped or starved of CPU, and that the disk under its state answers."
@@ -33,7 +39,7 @@ func adviceFor(problem pleg.Problem) string {
 		return "Remove exited containers and stopped sandboxes, or use a runtime and a kubelet that stream their lists (CRIListStreaming)."
 	case pleg.ReasonListSlow:
 		return "The runtime takes very long to list. Check its CPU and disk, and remove exited containers."
-	case pleg.ReasonBacklog:
+	case pleg.ReasonBacklog, pleg.ReasonOverloaded:
 		return "The runtime is slow for every pod. Check its CPU and disk, and start fewer pods at once."
 	case pleg.ReasonStreamLost:
 		return "Polling covers for the stream. If it stays down, read the runtime's log."

@@ -46,7 +46,22 @@ type Problem struct {
 	Call  pleg.Call `json:"call,omitempty"`
 	Error string    `json:"error"`
 	// ExitCode is that of a process that has gone, where the kernel tells.
-	ExitCode *int32 `json:"exitCode,omitempty"`
+	ExitCode *int32      `json:"exitCode,omitempty"`
+	Cause    pleg.Reason `json:"cause,omitempty"`
+	Evidence *Evidence   `json:"evidence,omitempty"`
+}
+
+// Incident is a [pleg.Incident]. Its ageSeconds is that at its end.
+type Incident struct {
+	Problem
+	Ended           time.Time `json:"ended"`
+	DurationSeconds float64   `json:"durationSeconds"`
+}
+
+// NewIncident converts an incident.
+func NewIncident(incident pleg.Incident) Incident {
+	ended := incident.Since.Add(incident.Duration)
+	return Incident{Problem: NewProblems([]pleg.Problem{incident.Problem}, ended)[0], Ended: ended.UTC(), DurationSeconds: incident.Duration.Seconds()}
 }
 
 // NewProblems converts problems as they stand at now.
@@ -59,6 +74,8 @@ func NewProblems(problems []pleg.Problem, now time.Time) []Problem {
 			Container:  newContainer(problem.Container),
 			Call:       problem.Call,
 			Error:      Message(problem.Err),
+			Cause:      problem.Cause,
+			Evidence:   NewEvidence(problem.Evidence),
 		}
 		var gone *pleg.ProcessGoneError
 		if errors.As(problem.Err, &gone) && gone.Exit.CodeKnown {

@@ -6,8 +6,14 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// ReasonStarved is exported by package health. No generator gives it.
-const ReasonStarved pleg.Reason = "Starved"
+// These are exported by package health. No generator gives them.
+const (
+	ReasonStarved       pleg.Reason = "Starved"
+	ReasonHelperStuck   pleg.Reason = "HelperStuck"
+	ReasonProcessStuck  pleg.Reason = "ProcessStuck"
+	ReasonFrozen        pleg.Reason = "Frozen"
+	ReasonClientStopped pleg.Reason = "ClientStopped"
+)
 
 // Reasons returns every reason code of a generator, the gravest first.
 func Reasons() []pleg.Reason { return slices.Concat(nodeReasons(), containerReasons()) }
@@ -21,6 +27,7 @@ func OfOneContainer(problem pleg.Problem) bool {
 func nodeReasons() []pleg.Reason {
 	return []pleg.Reason{
 		pleg.ReasonListStale, pleg.ReasonNoStatusAnswers,
+		pleg.ReasonDiskStuck, pleg.ReasonRuntimeStuck, pleg.ReasonOverloaded,
 		pleg.ReasonListBlocked, pleg.ReasonListFailing, pleg.ReasonListTooLarge, pleg.ReasonListSlow,
 		pleg.ReasonBacklog, pleg.ReasonStreamLost,
 	}

@@ -109,11 +109,19 @@ func LongestLag(events pleg.EventReport) (lag time.Duration) {
 	return lag
 }
 
-// Line is [Summary] followed by the pod, the container and its whole id.
+// Line is [Summary] followed by the pod, the container and its whole id, and by any cause.
 func Line(problem pleg.Problem) string {
-	if !HasSubject(problem) {
-		return Summary(problem)
+	line := Summary(problem)
+	if HasSubject(problem) {
+		line += " " + Subject(problem)
 	}
-	return fmt.Sprintf("%s (pod %s, container %s, id %s)",
-		Summary(problem), PodName(problem.Pod), ContainerName(problem.Container), printable.Text(problem.Container.ID))
+	if problem.Cause != "" {
+		line += ", because of " + string(problem.Cause)
+	}
+	return line
+}
+
+// Subject names the pod, the container and its whole id, in parentheses.
+func Subject(problem pleg.Problem) string {
+	return fmt.Sprintf("(pod %s, container %s, id %s)", PodName(problem.Pod), ContainerName(problem.Container), printable.Text(problem.Container.ID))
 }

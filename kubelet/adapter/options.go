@@ -80,9 +80,10 @@ type Options struct {
 	DisableUpdateGuard bool
 
 	// Recorder, if set, gets a warning when a container has a problem, and another
-	// event when that is over. They go on its pod, unless Pods lacks that.
+	// event when that is over. They go on its pod, unless Pods lacks that. A pod that is
+	// only the victim of a fault of the node gets none.
 	Recorder record.EventRecorder
-	// Node, if set, returns the node, which then gets those events too.
+	// Node, if set, returns the node, which then gets those events too, and those of its own faults.
 	Node func() *v1.ObjectReference
 	// Registerer, if set, has the plegkit_ metrics while the adapter runs.
 	Registerer prometheus.Registerer

@@ -165,6 +165,38 @@ func TestALongQueueDrainsAfterAGapInItsAnswers(t *testing.T) {
 	})
 }
 
+func TestALongQueueIsKeptShortForOtherClients(t *testing.T) {
+	const perCall = 5 * time.Second
+	onContainerd(t, func(t *testing.T, n *node) {
+		n.settle()
+		n.inject(statusCalls, fake.Fault{Delay: perCall, Queue: true})
+		n.AddPods(100, 2)
+		n.pass(10 * time.Minute)
+
+		sent := time.Now()
+		_, _ = n.ContainerStatus(t.Context(), "foreign")
+		assert.LessOrEqual(t, time.Since(sent), (window/4+1)*perCall, "a whole window would outlast a kubelet's timeout")
+	})
+}
+
+func TestARestartOfTheRuntimeEndsEveryBackOff(t *testing.T) {
+	onBoth(t, func(t *testing.T, n *node) {
+		app := n.addLoneContainer()
+		n.settle()
+		lift := n.inject(fake.Match{ID: app.ID()}, fake.Fault{Err: errBroken})
+		app.Exit(1)
+		n.pass(2 * time.Minute)
+		calls := n.Count(fake.Match{ID: app.ID()})
+		n.until(time.Minute, "a retry", func() bool { return calls().Total > 0 })
+
+		up := n.Down()
+		lift()
+		n.pass(n.nextList() + period)
+		up()
+		assert.Equal(t, types{died}, n.after(2*period).of(app))
+	})
+}
+
 func TestAQueueStillDrainsWhenCallsInItAreNoLongerWanted(t *testing.T) {
 	const perCall = 10 * time.Second
 	onContainerd(t, func(t *testing.T, n *node) {

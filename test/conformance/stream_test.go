@@ -152,7 +152,8 @@ func TestDroppedEventIsMadeGoodWithin10s(t *testing.T) {
 		lift := n.InjectStream(fake.StreamFault{Drop: 1})
 		app.Exit(1)
 		lift()
-		assert.Equal(t, types{died}, n.after(10*time.Second).of(app))
+		defer n.inject(statusCalls, fake.Fault{Delay: 100 * time.Millisecond})()
+		assert.Equal(t, types{died}, n.after(10*time.Second).of(app), "the status's own time counts")
 
 		n.pass(2*time.Second + slack)
 		n.requirePeriod(period)

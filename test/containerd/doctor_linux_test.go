@@ -4,9 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -20,10 +18,7 @@ import (
 func TestDoctor(t *testing.T) {
 	realnode.SkipUnlessOptedIn(t)
 	t.Parallel()
-	plegctl := filepath.Join(t.TempDir(), "plegctl")
-	output, err := exec.CommandContext(t.Context(), "go", "build", "-o", plegctl, "../../cmd/plegctl").CombinedOutput()
-	require.NoError(t, err, "%s", output)
-
+	plegctl := string(buildPlegctl(t))
 	for name, test := range map[string]func(*testing.T, doctorOnNode){
 		"a dead container behind a stopped shim": doctorNamesADeadContainer,
 		"ordinary exits":                         doctorIgnoresOrdinaryExits,
@@ -47,18 +42,9 @@ type doctorOnNode struct {
 // shell runs a script in the node, and returns its stdout and exit code.
 func (d doctorOnNode) shell(t *testing.T, script string, args ...string) (stdout string, code int) {
 	t.Helper()
-	path := filepath.Join(d.Dir(), "stdout")
-	process, err := d.Spawn("sh", append([]string{"-ec", `exec >"$0"; ` + script, path}, args...)...)
+	stdout, code, err := d.Output(patient(t), script, args...)
 	require.NoError(t, err)
-	var exit *exec.ExitError
-	if err := process.Wait(patient(t)); errors.As(err, &exit) {
-		code = exit.ExitCode()
-	} else {
-		require.NoError(t, err)
-	}
-	output, err := os.ReadFile(path)
-	require.NoError(t, err)
-	return string(output), code
+	return stdout, code
 }
 
 func (d doctorOnNode) command(flags ...string) []string {

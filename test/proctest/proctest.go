@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +17,10 @@ import (
 	"github.com/plegkit/plegkit/internal/procfs"
 )
 
-const uptime = 1000 * time.Second
+const (
+	uptime = 1000 * time.Second
+	tick   = 10 * time.Millisecond
+)
 
 // Process is a process with one thread. Its zero value sleeps, and is a child of PID 1.
 type Process struct {
@@ -28,6 +33,14 @@ type Process struct {
 	// ExitCode is that of a zombie.
 	ExitCode int
 	WaitsIn  string
+	// Killed has a SIGKILL pending, and Exiting has begun to exit.
+	Killed  bool
+	Exiting bool
+	CPU     time.Duration
+	// Pages is its resident memory.
+	Pages int
+	// Switches is how often it has stopped running.
+	Switches int
 	// Files holds further files by name, such as cmdline.
 	Files map[string]string
 }
@@ -44,9 +57,11 @@ func New(t testing.TB) procfs.FS {
 func Add(t testing.TB, proc procfs.FS, pid int, p Process) {
 	Write(t, proc.Path(pid, "stat"), p.stat(pid))
 	Write(t, proc.Path(pid, "cgroup"), "0::"+cmp.Or(p.Cgroup, "/")+"\n")
+	Write(t, proc.Path(pid, "comm"), p.Name+"\n")
 	AddThread(t, proc, pid, pid, p)
 	for name, text := range p.Files {
 		Write(t, proc.Path(pid, name), text)
+		Write(t, proc.Tasks(pid).Path(pid, name), text)
 	}
 }
 
@@ -54,12 +69,35 @@ func Add(t testing.TB, proc procfs.FS, pid int, p Process) {
 func AddThread(t testing.TB, proc procfs.FS, pid, threadID int, p Process) {
 	Write(t, proc.Path(pid, fmt.Sprintf("task/%d/stat", threadID)), p.stat(threadID))
 	Write(t, proc.Path(pid, fmt.Sprintf("task/%d/wchan", threadID)), cmp.Or(p.WaitsIn, "0"))
+	Write(t, proc.Path(pid, fmt.Sprintf("task/%d/status", threadID)), fmt.Sprintf("voluntary_ctxt_switches:\t%d\n", p.Switches))
 }
 
 func (p Process) stat(pid int) string {
-	zeros := func(n int) string { return strings.Repeat("0 ", n) }
-	return fmt.Sprintf("%d (%s) %c %d %s1 0 %d %s%d\n", pid, p.Name, cmp.Or(p.State, 'S'), cmp.Or(p.Parent, 1),
-		zeros(15), (uptime-p.Age).Milliseconds()/10, zeros(29), p.ExitCode<<8)
+	// The keys are the fields' numbers in proc_pid_stat(5).
+	values := map[int]int{
+		4:  cmp.Or(p.Parent, 1),
+		14: int(p.CPU / tick),
+		20: 1,
+		22: int((uptime - p.Age) / tick),
+		24: p.Pages,
+		52: p.ExitCode << 8,
+	}
+	if p.Exiting {
+		values[9] = 0x4
+	}
+	if p.Killed {
+		values[31] = 1 << 8
+	}
+	fields := slices.Repeat([]string{"0"}, 53)
+	for number, value := range values {
+		fields[number] = strconv.Itoa(value)
+	}
+	return fmt.Sprintf("%d (%s) %c %s\n", pid, p.Name, cmp.Or(p.State, 'S'), strings.Join(fields[4:], " "))
+}
+
+// Remove ends a process.
+func Remove(t testing.TB, proc procfs.FS, pid int) {
+	require.NoError(t, os.RemoveAll(proc.Path(pid, "")))
 }
 
 // Write writes a file and the folders above it.

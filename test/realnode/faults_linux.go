@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
 //go:embed cni.sh
@@ -88,58 +87,4 @@ func (n *Node) StarveContainerd() (Mend, error) {
 		return nil, fmt.Errorf("starve containerd: %w", err)
 	}
 	return func() error { return setQuota("-1") }, nil
-}
-
-const (
-	// Events this large fill gRPC's buffers at once, which leaves containerd's own 100 slots.
-	largeAnnotation = 64 << 10
-	// Each round makes two events.
-	roundsToHang = 60
-	// A call that takes this long is waiting for the subscriber.
-	hungCall = 5 * time.Second
-)
-
-// StopSubscriber opens an event stream that is never read, like that of a stopped
-// process, and makes more events than it has room for, in a sandbox that runs. That hangs
-// an unpatched containerd 2 until the fault is mended.
-func (n *Node) StopSubscriber(ctx context.Context, sandboxID string) (Mend, error) {
-	conn, err := Connect(n.Endpoint())
-	if err != nil {
-		return nil, err
-	}
-	mend := sync.OnceValue(conn.Close)
-	if _, err := runtimeapi.NewRuntimeServiceClient(conn).GetContainerEvents(ctx, &runtimeapi.GetEventsRequest{}); err != nil {
-		return nil, errors.Join(err, mend())
-	}
-	if err := n.makeEvents(ctx, sandboxID); err != nil {
-		return nil, errors.Join(err, mend())
-	}
-	return mend, nil
-}
-
-// makeEvents creates and removes containers until that hangs, or should have.
-func (n *Node) makeEvents(ctx context.Context, sandboxID string) error {
-	sandbox := &runtimeapi.PodSandboxConfig{Metadata: &runtimeapi.PodSandboxMetadata{Name: "events"}}
-	padding := map[string]string{"padding": strings.Repeat("x", largeAnnotation)}
-	for round := range roundsToHang {
-		callCtx, cancel := context.WithTimeout(ctx, hungCall)
-		config := &runtimeapi.ContainerConfig{
-			Metadata:    &runtimeapi.ContainerMetadata{Name: strconv.Itoa(round)},
-			Image:       &runtimeapi.ImageSpec{Image: Image},
-			Annotations: padding,
-		}
-		created, err := n.Runtime.CreateContainer(callCtx, &runtimeapi.CreateContainerRequest{PodSandboxId: sandboxID, Config: config, SandboxConfig: sandbox})
-		if err == nil {
-			err = n.RemoveContainer(callCtx, created.GetContainerId())
-		}
-		hung := callCtx.Err() != nil
-		cancel()
-		if hung {
-			return ctx.Err()
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -1,6 +1,9 @@
-// Package evidence looks on a Linux host for why a pod's calls hang. It reads /proc
-// and the state of the cgroup freezer. It never touches a mount, and keeps nothing of
-// an environment or a command line but a verb that it knows.
+// Package evidence looks on a Linux host for what holds up a runtime or a pod. It reads /proc
+// and the cgroup files, and changes nothing. It never touches a mount, and keeps nothing of an
+// environment or a command line but a verb that it knows, and the names of the pod.
+//
+// An examination begins with a look at every process. It follows the few that may be stuck,
+// since any process waits now and then, and ends with the evidence for each problem.
 package evidence
 
 import (
@@ -8,149 +11,153 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/utils/clock"
-
-	"github.com/plegkit/plegkit/internal/calls/sidebyside"
-	"github.com/plegkit/plegkit/internal/procfs"
+	"github.com/plegkit/plegkit/internal/diagnose/blame"
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// Host is where to look.
-type Host struct {
-	Proc procfs.FS
-	// Cgroups is where the cgroup file systems are mounted.
-	Cgroups string
-	Clock   clock.Clock
-}
-
-// ThisHost returns the machine that the program runs on.
-func ThisHost() Host {
-	return Host{Proc: procfs.Default, Cgroups: "/sys/fs/cgroup", Clock: clock.RealClock{}}
-}
-
-// Culprit is a pod to look into.
-type Culprit struct {
-	Pod pleg.PodRef
-	// IDs are those of its sandboxes and containers, as far as they are known.
-	IDs []string
-	// ShimSuspected has its shim reported even if that looks well.
-	ShimSuspected bool
-}
-
-// Findings is what the host shows of one culprit. Its strings are not yet printable.
-type Findings struct {
-	Pod pleg.PodRef
-	// Visible is false if no process of the pod could be seen, as without the host's PIDs.
-	Visible bool
-	// Incomplete is set if a read hung, or there was no time for it.
-	Incomplete bool
-	// Processes has the runtime's helpers first, and then the pod's own.
-	Processes []Process
-	Mounts    []Mount
-}
-
-// Role is what a process does for a pod.
-type Role string
-
-// The roles.
 const (
-	RoleShim       Role = "shim"
-	RoleOCIRuntime Role = "ociRuntime"
-	RoleCNI        Role = "cni"
-	RoleWorkload   Role = "workload"
+	// looksPerHold is how often the suspects are looked at within the hold.
+	looksPerHold = 10
+	// loadLook is the one at which the load is first read. A healthy diagnosis is over by then.
+	loadLook = 2
 )
 
-// State is what keeps a process from running, and empty if nothing does.
-type State string
+// Examination is one run. It is not safe for concurrent use.
+type Examination struct {
+	host *Host
+	// hold is how long a suspect must stay as it is to be blamed.
+	hold time.Duration
 
-// The states.
-const (
-	StateDiskSleep State = "D"
-	StateStopped   State = "stopped"
-	StateTraced    State = "traced"
-	StateFrozen    State = "frozen"
-)
-
-// Process is a process that is blocked, or a helper that should have ended by now.
-type Process struct {
-	PID  int
-	Name string
-	Role Role
-	// Verb is what a helper was told to do, such as "update" or "DEL".
-	Verb  string
-	Age   time.Duration
-	State State
-	// WaitsIn is the kernel function in which a blocked process sleeps, if that is told.
-	WaitsIn string
-	// Freezer is the file that thaws its cgroup, if that is known to be frozen or freezing.
-	Freezer string
+	first processTable
+	// suspects holds those that have not moved from first.time to followedTo.
+	suspects   []*suspect
+	followedTo time.Time
+	// looks counts those since the first, and runtimeRunnable those at which a thread of the runtime was runnable.
+	looks           int
+	runtimeRunnable int
+	// load is nil before loadLook.
+	load *load
 }
 
-// oldHelper is the age at which a call counts as hanging, and so its helper too.
-const oldHelper = 2 * time.Second
+// Begin takes the first look, within the hold.
+func (h *Host) Begin(ctx context.Context, hold time.Duration) *Examination {
+	e := &Examination{host: h, hold: hold, first: h.scan(ctx, hold/2)}
+	found, complete := readEach(ctx, h, hold/2, e.first.mayBeStuck(), func(p *hostProcess) []*suspect { return h.suspectsIn(e.first, p) })
+	e.first.complete = e.first.complete && complete
+	e.suspects = slices.Concat(found...)
+	e.followedTo = h.Clock.Now()
+	e.first.time = e.followedTo
+	return e
+}
 
-// Gather returns the findings for each culprit. It returns within the timeout, though
-// a read of /proc can wait for good on a process that is stuck.
-func (h Host) Gather(ctx context.Context, timeout time.Duration, culprits []Culprit) []Findings {
-	end := h.Clock.Now().Add(timeout)
-	table, complete := h.scan(ctx, timeout*2/3)
-
-	var reads []read
-	findings := make([]Findings, len(culprits))
-	for i, culprit := range culprits {
-		findings[i] = Findings{Pod: culprit.Pod, Incomplete: !complete}
-		reads = append(reads, h.readsFor(table, culprit, &findings[i])...)
-	}
-	for _, outcome := range sidebyside.Call(ctx, h.Clock, end.Sub(h.Clock.Now()), reads, func(_ context.Context, r read) (clues, error) {
-		return r.do(), nil
-	}) {
-		found := outcome.Item.into
-		clues := outcome.Result
-		if outcome.Err != nil {
-			found.Incomplete = true
-			clues = outcome.Item.otherwise
+// Follow looks again and again until the deadline. It stops sooner once no suspect is left
+// and callsEnded is closed.
+func (e *Examination) Follow(ctx context.Context, deadline time.Time, callsEnded <-chan struct{}) {
+	clock := e.host.Clock
+	pause := e.hold / looksPerHold
+	for deadline.Sub(clock.Now()) > pause {
+		var enough <-chan struct{}
+		if len(e.suspects) == 0 {
+			enough = callsEnded
 		}
-		found.Processes = append(found.Processes, clues.processes...)
-		found.Mounts = appendNewMounts(found.Mounts, clues.mounts)
+		timer := clock.NewTimer(pause)
+		select {
+		case <-timer.C():
+			e.look(ctx, min(e.hold/2, deadline.Sub(clock.Now())))
+			continue
+		case <-enough:
+		case <-ctx.Done():
+		}
+		timer.Stop()
+		return
+	}
+}
+
+func (e *Examination) look(ctx context.Context, timeout time.Duration) {
+	e.looks++
+	if e.looks == loadLook {
+		e.load = e.host.readLoad(ctx, timeout, e.first)
+	}
+	runnable, _ := readEach(ctx, e.host, timeout, e.first.runtimes, e.host.isRunnable)
+	if slices.Contains(runnable, true) {
+		e.runtimeRunnable++
+	}
+	e.suspects = e.host.follow(ctx, timeout, e.suspects)
+	e.followedTo = e.host.Clock.Now()
+}
+
+// Known is what the runtime's own answers have shown.
+type Known struct {
+	Containers []blame.Container
+	Problems   []pleg.Problem
+	// SubscriberCanHang is that trait of the runtime.
+	SubscriberCanHang bool
+	// HalfStarted is set if a container or a pod was made a while ago, and has yet to start.
+	HalfStarted bool
+}
+
+// Conclude returns the findings within the timeout, though a read of /proc can wait for good
+// on a process that is stuck.
+func (e *Examination) Conclude(ctx context.Context, timeout time.Duration, known Known) *blame.Findings {
+	h := e.host
+	end := h.Clock.Now().Add(timeout)
+	// Each of the steps below may use half of what is left.
+	share := func() time.Duration { return end.Sub(h.Clock.Now()) / 2 }
+	names := newNames(known.Containers)
+	findings := &blame.Findings{Unchecked: e.unchecked()}
+	stuck := e.stuck(names)
+	if len(stuck) == 0 && len(known.Problems) == 0 {
+		return findings
+	}
+
+	last := h.scan(ctx, share())
+	e.addFaults(ctx, share(), findings, stuck, names, known)
+	findings.Node = &pleg.Evidence{Time: last.time, Visible: len(e.first.runtimes) > 0, Incomplete: !e.first.complete}
+	if slices.ContainsFunc(known.Problems, func(p pleg.Problem) bool { return blame.Hangs(p.Reason) }) {
+		e.addShortage(ctx, share(), findings, last, names)
+	}
+	findings.Pods = h.gather(ctx, end.Sub(h.Clock.Now()), last, names, slices.Concat(findings.PodFaults, known.Problems))
+	for i := range findings.PodFaults {
+		findings.PodFaults[i].Evidence = findings.Pods[findings.PodFaults[i].Container.ID]
 	}
 	return findings
 }
 
-// clues is what one read adds to the findings.
-type clues struct {
-	processes []Process
-	mounts    []Mount
+// FollowForHold is Follow for a caller that has no calls of its own to wait for.
+func (e *Examination) FollowForHold(ctx context.Context) {
+	// Two more pauses cover the looks' own time, and the one that Follow leaves unused.
+	e.Follow(ctx, e.first.time.Add(e.hold+2*e.hold/looksPerHold), nil)
 }
 
-// read is a step that may hang.
-type read struct {
-	into *Findings
-	do   func() clues
-	// otherwise is what is known already, for a read that does not end.
-	otherwise clues
-}
-
-// readsFor returns the reads for one culprit, in the order of its findings.
-func (h Host) readsFor(table processTable, culprit Culprit, into *Findings) []read {
-	helpers := []read{{into: into, do: func() clues { return clues{mounts: h.volumesOf(culprit.Pod)} }}}
-	var workloads []read
-	mountsRead := map[string]bool{}
-	for _, p := range table.processes {
-		container := slices.IndexFunc(culprit.IDs, p.cgroups.InContainer)
-		inPod := container >= 0 || p.inPodCgroup(culprit.Pod)
-		into.Visible = into.Visible || inPod
-		if role := table.helperRole(p); role != "" && container < 0 {
-			helpers = append(helpers, read{into: into, do: func() clues { return h.helperClues(p, role, culprit) }})
-			continue
-		}
-		if !inPod {
-			continue
-		}
-		workloads = append(workloads, read{into: into, do: func() clues { return h.workloadClues(p) }, otherwise: p.cluesOfStat()})
-		if container >= 0 && !mountsRead[culprit.IDs[container]] && !p.Exited() {
-			mountsRead[culprit.IDs[container]] = true
-			workloads = append(workloads, read{into: into, do: func() clues { return clues{mounts: h.mountsOf(p.PID)} }})
-		}
+// stuck returns the suspects that have been followed for long enough, and are this runtime's.
+func (e *Examination) stuck(names names) []*suspect {
+	if !e.held() {
+		return nil
 	}
-	return append(helpers, workloads...)
+	return slices.DeleteFunc(slices.Clone(e.suspects), func(s *suspect) bool { return !e.isOurs(s, names) || s.isOnlySlow(e.looks) })
+}
+
+func (e *Examination) held() bool { return e.followedTo.Sub(e.first.time) >= e.hold }
+
+// isOurs leaves out what belongs to another runtime on the same host, such as Docker.
+func (e *Examination) isOurs(s *suspect, names names) bool {
+	if _, listed := names.byID[s.containerID]; listed {
+		return true
+	}
+	return len(e.first.runtimes) > 0 && (s.containerID == "" || s.process.helper.forKubernetes || names.hasPod(s.process.podUID))
+}
+
+func (e *Examination) unchecked() (lines []string) {
+	switch {
+	case !e.first.complete:
+		lines = append(lines, "some of the host's processes: not all of /proc could be read in time")
+	case len(e.first.runtimes) == 0:
+		lines = append(lines, "the host: no runtime's process is in sight, which takes Linux and the host's PIDs")
+	case e.first.denied:
+		lines = append(lines, "CNI plugins, and what a process waits for: that takes root, with CAP_SYS_PTRACE")
+	}
+	if len(e.suspects) > 0 && !e.held() {
+		lines = append(lines, "some of the host's processes: there was no time to see whether they move")
+	}
+	return lines
 }

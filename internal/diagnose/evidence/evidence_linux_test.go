@@ -2,6 +2,8 @@ package evidence_test
 
 import (
 	"os"
+	"runtime"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -10,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/plegkit/plegkit/internal/diagnose/evidence"
-	"github.com/plegkit/plegkit/test/proctest"
+	"github.com/plegkit/plegkit/pleg"
 )
 
 // hang makes a file a FIFO, whose reading blocks in the kernel until the test ends.
@@ -23,14 +25,22 @@ func hang(t *testing.T, path string) {
 	t.Cleanup(func() { assert.NoError(t, writer.Close()) })
 }
 
-func TestGatherEndsThoughReadsHang(t *testing.T) {
-	host := newHost(t)
-	proctest.Add(t, host.Proc, 10, proctest.Process{Name: "postgres", State: 'D', Cgroup: inContainer})
-	hang(t, host.Proc.Path(10, "task/10/wchan"))
-	hang(t, host.Proc.Path(2, "stat"))
+func TestAnExaminationEndsThoughReadsHang(t *testing.T) {
+	n := newNode(t)
+	n.add(10, process{Name: "postgres", State: 'D', Cgroup: inContainer})
+	hang(t, n.Proc.Path(10, "task/10/wchan"))
+	hang(t, n.Proc.Path(2, "stat"))
+	examine := func() *pleg.Evidence {
+		known := evidence.Known{Containers: containers, Problems: []pleg.Problem{stuckStatus}}
+		return n.Begin(t.Context(), 2*time.Second).Conclude(t.Context(), 2*time.Second, known).Pods[containerID]
+	}
 
-	found := host.Gather(t.Context(), 2*time.Second, []evidence.Culprit{culprit})[0]
+	found := examine()
 
 	assert.True(t, found.Incomplete)
-	assert.Equal(t, []evidence.Process{{PID: 10, Name: "postgres", Role: evidence.RoleWorkload, State: evidence.StateDiskSleep}}, found.Processes)
+	assert.Equal(t, []pleg.HostProcess{{PID: 10, Name: "postgres", Role: pleg.RoleWorkload, State: pleg.ProcessDiskSleep}}, found.Processes)
+
+	examine()
+	stacks := make([]byte, 1<<20)
+	assert.Equal(t, 2, strings.Count(string(stacks[:runtime.Stack(stacks, true)]), "os.ReadFile("), "no read joins one that hangs")
 }

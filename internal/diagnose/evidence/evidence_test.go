@@ -3,48 +3,18 @@ package evidence_test
 import (
 	"fmt"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/utils/clock"
 
-	"github.com/plegkit/plegkit/internal/diagnose/evidence"
+	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/test/proctest"
 )
 
-const (
-	sandboxID   = "5a4db0"
-	containerID = "c0ffee"
-	inContainer = "/kubepods/poduid-1/" + containerID
-	secret      = "hunter2"
-)
-
-var culprit = evidence.Culprit{Pod: pleg.PodRef{UID: "uid-1", Namespace: "shop", Name: "db-0"}, IDs: []string{sandboxID, containerID}}
-
-func newHost(t *testing.T) evidence.Host {
-	host := evidence.Host{Proc: proctest.New(t), Cgroups: t.TempDir(), Clock: clock.RealClock{}}
-	proctest.Add(t, host.Proc, 2, proctest.Process{Name: "containerd", Age: 10 * time.Minute})
-	return host
-}
-
-func gather(t *testing.T, host evidence.Host, culprit evidence.Culprit) evidence.Findings {
-	found := host.Gather(t.Context(), time.Minute, []evidence.Culprit{culprit})[0]
-	assert.False(t, found.Incomplete)
-	assert.NotContains(t, fmt.Sprint(found, found.Advice()), secret)
-	return found
-}
-
-func words(file, text string) map[string]string {
-	return map[string]string{file: strings.ReplaceAll(text, " ", "\x00") + "\x00"}
-}
-
-func TestProcesses(t *testing.T) {
-	const old = 40 * time.Second
-	type process = proctest.Process
+func TestAPodsProcesses(t *testing.T) {
 	update := words("cmdline", "runc --root /run/runc update --resources - "+containerID)
 	shim := words("cmdline", "containerd-shim-runc-v2 -namespace k8s.io -id "+sandboxID+" -address /run/c.sock")
 	cni := words("environ", "TOKEN="+secret+" CNI_COMMAND=DEL CNI_CONTAINERID="+sandboxID)
@@ -62,55 +32,61 @@ func TestProcesses(t *testing.T) {
 		"a traced workload":         {process{State: 't', Cgroup: inContainer}, "workload,,traced,", "debugger"},
 		"frozen under cgroup v1":    {process{State: 'D', WaitsIn: "__refrigerator", Cgroup: inContainer}, "workload,,frozen,", "thaw"},
 		"a container not yet known": {process{State: 'D', Cgroup: "/kubepods.slice/kubepods-poduid_1.slice/cri-containerd-ab.scope"}, "workload,,D,", "kernel"},
-		"another pod's, in D":       {process: process{State: 'D', Cgroup: "/kubepods/poduid-12/beef"}},
+		"another pod's, in D":       {process: process{State: 'D', Cgroup: "/kubepods/poduid-12/" + unlistedID}},
 		"a workload named runc":     {process: process{Name: "runc", Age: old, Cgroup: inContainer, Files: update}},
-		"an old runc":               {process{Name: "runc", Age: old, Files: update}, "ociRuntime,update,,", "runc update (PID 10) has run for 40s"},
+		"an old runc":               {process{Name: "runc", Age: old, Files: update}, "ociRuntime,update,,", "runc update (PID 10) has run for 40s. Do not kill it"},
+		"a slow runc":               {process{Name: "runc", Age: 3 * time.Second, Files: update}, "ociRuntime,update,,", "Do not kill it"},
 		"a young runc":              {process: process{Name: "runc", Age: time.Second, Files: update}},
 		"a young runc, stopped":     {process{Name: "runc", State: 'T', Files: update}, "ociRuntime,update,stopped,", "kill -CONT 10"},
-		"another container's runc":  {process: process{Name: "runc", Age: old, Files: words("cmdline", "runc update beef")}},
+		"another container's runc":  {process: process{Name: "runc", Age: old, Files: words("cmdline", "runc update "+unlistedID)}},
 		"a user's exec":             {process: process{Name: "crun", Age: old, Files: words("cmdline", "crun exec "+containerID+" mysql -d "+secret)}},
 		"an exec that should detach": {
-			process{Name: "runc", Age: old, Files: words("cmdline", "runc exec --detach "+containerID+" mysql "+secret)}, "ociRuntime,exec,,", "kill 10",
+			process{Name: "runc", Age: old, Files: words("cmdline", "runc exec --detach "+containerID+" mysql "+secret)}, "ociRuntime,exec,,", "kill -KILL 10",
 		},
-		"an old runc init":     {process{Name: "runc:[2:INIT]", Age: old, Cgroup: inContainer}, "ociRuntime,init,,", "kill 10"},
+		"an old runc init":     {process{Name: "runc:[2:INIT]", Age: old, Cgroup: inContainer}, "ociRuntime,init,,", "kill -KILL 10"},
 		"a shim that serves":   {process: process{Name: "containerd-shim", Age: old, Files: shim}},
 		"a stopped shim":       {process{Name: "containerd-shim", State: 'T', Age: old, Files: shim}, "shim,,stopped,", "kill -CONT 10"},
-		"an old shim delete":   {process{Name: "containerd-shim", Parent: 2, Age: old, Files: words("cmdline", "shim -id "+sandboxID+" delete")}, "shim,delete,,", "kill 10"},
+		"an old shim delete":   {process{Name: "containerd-shim", Parent: 2, Age: old, Files: words("cmdline", "shim -id "+sandboxID+" delete")}, "shim,delete,,", "kill -KILL 10"},
 		"an old CNI plugin":    {process{Name: "calico", Parent: 2, Age: old, Files: cni}, "cni,DEL,,", "network plugin"},
-		"another pod's plugin": {process: process{Name: "calico", Parent: 2, Age: old, Files: words("environ", "CNI_CONTAINERID=beef")}},
+		"another pod's plugin": {process: process{Name: "calico", Parent: 2, Age: old, Files: words("environ", "CNI_CONTAINERID="+unlistedID)}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			host := newHost(t)
-			proctest.Add(t, host.Proc, 10, test.process)
+			onNode(t, func(t *testing.T, n node) {
+				n.add(10, test.process)
 
-			found := gather(t, host, culprit)
+				found, advice := n.evidence()
 
-			if test.want == "" {
-				assert.Empty(t, found.Processes)
-				return
-			}
-			require.Len(t, found.Processes, 1)
-			p := found.Processes[0]
-			assert.Equal(t, test.want, fmt.Sprintf("%s,%s,%s,%s", p.Role, p.Verb, p.State, p.WaitsIn))
-			assert.Equal(t, test.process.Age, p.Age)
-			assert.Contains(t, found.Advice()[0], test.advice)
+				if test.want == "" {
+					assert.Empty(t, found.Processes)
+					return
+				}
+				require.Len(t, found.Processes, 1)
+				p := found.Processes[0]
+				assert.Equal(t, test.want, fmt.Sprintf("%s,%s,%s,%s", p.Role, p.Verb, p.State, p.WaitsIn))
+				assert.Equal(t, test.process.Age, p.Age)
+				assert.Contains(t, advice, test.advice)
+			})
 		})
 	}
 }
 
 func TestASuspectedShimIsShownThoughItLooksWell(t *testing.T) {
-	host, suspected := newHost(t), culprit
-	suspected.ShimSuspected = true
-	proctest.Add(t, host.Proc, 10, proctest.Process{Name: "containerd-shim", Files: words("cmdline", "shim -id "+sandboxID)})
-	assert.Contains(t, gather(t, host, suspected).Advice()[0], "kill -KILL 10")
+	onNode(t, func(t *testing.T, n node) {
+		n.add(10, process{Name: "containerd-shim", Files: words("cmdline", "shim -id "+sandboxID)})
+		problem := pleg.Problem{Reason: pleg.ReasonShimStuck, Pod: database, Container: containers[0].Ref}
+		problem.Evidence = n.examine(problem).Pods[sandboxID]
+		assert.Contains(t, view.Advice([]pleg.Problem{problem})[0], "kill -KILL 10")
+	})
 }
 
 func TestAThreadInDCounts(t *testing.T) {
-	host := newHost(t)
-	proctest.Add(t, host.Proc, 10, proctest.Process{Name: "java", Cgroup: inContainer})
-	proctest.AddThread(t, host.Proc, 10, 11, proctest.Process{State: 'D', WaitsIn: "rpc_wait_bit_killable"})
-	want := evidence.Process{PID: 10, Name: "java", Role: evidence.RoleWorkload, State: evidence.StateDiskSleep, WaitsIn: "rpc_wait_bit_killable"}
-	assert.Equal(t, []evidence.Process{want}, gather(t, host, culprit).Processes)
+	onNode(t, func(t *testing.T, n node) {
+		n.add(10, process{Name: "java", Cgroup: inContainer})
+		proctest.AddThread(t, n.Proc, 10, 11, process{State: 'D', WaitsIn: "rpc_wait_bit_killable"})
+		found, _ := n.evidence()
+		want := pleg.HostProcess{PID: 10, Name: "java", Role: pleg.RoleWorkload, State: pleg.ProcessDiskSleep, WaitsIn: "rpc_wait_bit_killable"}
+		assert.Equal(t, []pleg.HostProcess{want}, found.Processes)
+	})
 }
 
 func TestAFrozenCgroup(t *testing.T) {
@@ -119,40 +95,60 @@ func TestAFrozenCgroup(t *testing.T) {
 		{"7:freezer:" + inContainer, "freezer" + inContainer + "/freezer.state", "FROZEN\n", "is frozen.*write THAWED to .*freezer.state$"},
 		{"7:freezer:" + inContainer, "freezer" + inContainer + "/freezer.state", "FREEZING\n", "freezing does not end.*write THAWED"},
 	} {
-		host := newHost(t)
-		proctest.Add(t, host.Proc, 10, proctest.Process{State: 'D', WaitsIn: "hrtimer_nanosleep", Files: map[string]string{"cgroup": test.cgroup}})
-		assert.Equal(t, evidence.StateDiskSleep, gather(t, host, culprit).Processes[0].State)
-		proctest.Write(t, filepath.Join(host.Cgroups, test.file), test.text)
-		assert.Regexp(t, test.advice, gather(t, host, culprit).Advice()[0])
+		onNode(t, func(t *testing.T, n node) {
+			n.add(10, process{State: 'D', WaitsIn: "hrtimer_nanosleep", Files: map[string]string{"cgroup": test.cgroup}})
+			assert.Empty(t, faults(n.examine()))
+
+			proctest.Write(t, filepath.Join(n.Cgroups, test.file), test.text)
+			_, advice := n.evidence()
+			assert.Regexp(t, test.advice, advice)
+			assert.Regexp(t, `^\[shop/db-0: Frozen: `, fmt.Sprint(faults(n.examine())))
+
+			n.midway(func() { proctest.Write(t, filepath.Join(n.Cgroups, test.file), "") })
+			assert.Empty(t, faults(n.examine()), "runc freezes a container for a moment")
+		})
 	}
 }
 
 func TestMounts(t *testing.T) {
-	host := newHost(t)
-	proctest.Write(t, host.Proc.Path(1, "mountinfo"), `20 1 8:1 / / rw - ext4 /dev/sda1 rw
+	onNode(t, func(t *testing.T, n node) {
+		proctest.Write(t, n.Proc.Path(1, "mountinfo"), `20 1 8:1 / / rw - ext4 /dev/sda1 rw
 21 20 0:51 / /var/lib/kubelet/pods/uid-1/volumes/my\040data rw shared:1 - nfs4 10.0.0.5:/export rw
 22 20 0:52 / /var/lib/kubelet/pods/uid-2/volumes/data rw - nfs4 10.0.0.6:/export rw
 `)
-	proctest.Add(t, host.Proc, 10, proctest.Process{Name: "postgres", State: 'D', Cgroup: inContainer, Files: map[string]string{
-		"mountinfo": `30 1 0:51 / /data rw - nfs4 10.0.0.5:/export rw
+		n.add(10, process{Name: "postgres", State: 'D', Cgroup: inContainer, Files: map[string]string{
+			"mountinfo": `30 1 0:51 / /data rw - nfs4 10.0.0.5:/export rw
 31 1 0:53 / /dav rw - fuse.davfs https://me:` + secret + `@files.example/ rw,password=` + secret + `
 32 1 0:54 / /sys/fs/fuse/connections rw - fusectl fusectl rw
 short
 `}})
 
-	found := gather(t, host, culprit)
+		found, advice := n.evidence()
 
-	var mounts []string
-	for _, m := range found.Mounts {
-		mounts = append(mounts, m.Type+" "+m.Source+" "+m.Path)
-	}
-	assert.Equal(t, []string{"nfs4 10.0.0.5:/export /var/lib/kubelet/pods/uid-1/volumes/my data", "fuse.davfs https://files.example/ /dav"}, mounts)
-	assert.Contains(t, found.Advice()[0], "Bring back what serves 10.0.0.5:/export")
+		assert.Equal(t, []pleg.Mount{
+			{Type: "nfs4", Source: "10.0.0.5:/export", Path: "/var/lib/kubelet/pods/uid-1/volumes/my data"},
+			{Type: "fuse.davfs", Source: "https://files.example/", Path: "/dav"},
+		}, found.Mounts)
+		assert.Contains(t, advice, "Bring back what serves 10.0.0.5:/export")
+	})
 }
 
 func TestAPodIsNotVisibleWithoutTheHostsPIDs(t *testing.T) {
-	host := newHost(t)
-	assert.False(t, gather(t, host, culprit).Visible)
-	proctest.Add(t, host.Proc, 10, proctest.Process{Cgroup: inContainer})
-	assert.True(t, gather(t, host, culprit).Visible)
+	onNode(t, func(t *testing.T, n node) {
+		found, _ := n.evidence()
+		assert.False(t, found.Visible)
+		n.add(10, process{Cgroup: inContainer})
+		found, _ = n.evidence()
+		assert.True(t, found.Visible)
+	})
+}
+
+func TestEvidenceIsBounded(t *testing.T) {
+	onNode(t, func(t *testing.T, n node) {
+		for pid := 10; pid < 50; pid++ {
+			n.add(pid, process{State: 'D', Cgroup: inContainer})
+		}
+		found, _ := n.evidence()
+		assert.Len(t, found.Processes, 16)
+	})
 }

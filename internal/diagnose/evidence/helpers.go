@@ -1,88 +1,143 @@
 package evidence
 
 import (
+	"path"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/plegkit/plegkit/internal/procfs"
+	"github.com/plegkit/plegkit/pleg"
 )
 
-// helperRole guesses from the process table whether a process works for the runtime.
-// The kernel cuts a name to 15 bytes.
-func (t processTable) helperRole(p hostProcess) Role {
-	switch p.Name {
-	case "containerd-shim", "conmon", "conmonrs":
-		return RoleShim
-	case "runc", "crun", "youki", "runsc", "kata-runtime", "nvidia-containe":
-		return RoleOCIRuntime
-	}
-	// A CNI plugin can have any name, and can call further ones.
-	const deepestPlugin = 4
-	for range deepestPlugin {
-		parent, ok := t.byPID[p.ParentPID]
-		if !ok || parent.Name == "containerd-shim" {
-			return ""
-		}
-		if slices.Contains([]string{"containerd", "crio", "cri-dockerd"}, parent.Name) {
-			return RoleCNI
-		}
-		p = parent
-	}
-	return ""
-}
+// A helper of these ages has had all the time that a busy node needs.
+const (
+	lateHelper = 10 * time.Second
+	// containerd itself ends a delete at 10 s, and tries again.
+	lateDelete = 4 * time.Second
+	// A plugin may wait for its agent, and that for an API server or a cloud.
+	latePlugin = 20 * time.Second
+)
 
-// helperClues reports a helper that works for the culprit, and is old or blocked.
-func (h Host) helperClues(p hostProcess, role Role, culprit Culprit) clues {
-	read := h.commandOf
-	if role == RoleCNI {
-		read = h.cniCommandOf
-	}
-	command, ours := read(p.PID, role, culprit.IDs)
-	if !ours {
-		return clues{}
-	}
-	found := h.describe(p, role)
-	found.Verb = command.verb
-	if found.State == "" && (command.lasts || p.age < oldHelper) && (role != RoleShim || !culprit.ShimSuspected) {
-		return clues{}
-	}
-	return clues{processes: []Process{found}}
-}
-
-type command struct {
-	verb string
+// helper is what a process was told to do for the runtime.
+type helper struct {
+	role pleg.ProcessRole
+	// program is set where the process has renamed itself.
+	program string
+	verb    string
+	// id is that of the container or the sandbox.
+	id string
+	// pod is known only of a CNI plugin, whose sandbox may be in no list yet.
+	pod pleg.PodRef
 	// lasts is set if the process is meant to run for long.
 	lasts bool
+	// forKubernetes is set if its orders show that, whether or not its id is listed.
+	forKubernetes bool
 }
 
-func (h Host) commandOf(pid int, role Role, ids []string) (c command, ours bool) {
-	args := strings.Split(readText(h.Proc.Path(pid, "cmdline")), "\x00")
-	id := slices.IndexFunc(args, func(arg string) bool { return slices.Contains(ids, arg) })
-	if id < 0 {
-		return command{}, false
+func (c helper) lateAt() time.Duration {
+	switch {
+	case c.role == pleg.RoleCNI:
+		return latePlugin
+	case c.verb == "delete":
+		return lateDelete
+	default:
+		return lateHelper
 	}
-	if role == RoleShim {
+}
+
+// The kernel cuts a name to 15 bytes.
+func isShim(name string) bool {
+	return slices.Contains([]string{"containerd-shim", "conmon", "conmonrs"}, name)
+}
+
+func isOCIRuntime(name string) bool {
+	return slices.Contains([]string{"runc", "crun", "youki", "runsc", "kata-runtime", "nvidia-containe"}, name)
+}
+
+// mayBeHelper goes by the parents too, as a plugin can have any name, and crun calls itself "3".
+func (t *processTable) mayBeHelper(p *hostProcess) bool {
+	if t.inWorkload(p) || p.Exited() {
+		return false
+	}
+	parent := t.byPID[p.ParentPID]
+	return isShim(p.Name) || isOCIRuntime(p.Name) || parent != nil && isShim(parent.Name) || t.isChildOfRuntime(p)
+}
+
+func (t *processTable) isChildOfRuntime(p *hostProcess) bool {
+	parent := t.byPID[p.ParentPID]
+	return parent != nil && parent.isRuntime
+}
+
+func (h *Host) readHelper(stat procfs.Stat, childOfRuntime bool) helper {
+	args := strings.Split(h.Proc.Text(stat.PID, "cmdline"), "\x00")
+	switch {
+	case isShim(stat.Name):
+		return commandOf(pleg.RoleShim, args)
+	case isOCIRuntime(stat.Name):
+		return commandOf(pleg.RoleOCIRuntime, args)
+	case isOCIRuntime(path.Base(args[0])):
+		renamed := commandOf(pleg.RoleOCIRuntime, args)
+		renamed.program = path.Base(args[0])
+		return renamed
+	case childOfRuntime:
+		return pluginOf(h.Proc.Text(stat.PID, "environ"))
+	default:
+		return helper{}
+	}
+}
+
+func commandOf(role pleg.ProcessRole, args []string) helper {
+	id := slices.IndexFunc(args, procfs.IsID)
+	if id < 0 {
+		return helper{}
+	}
+	c := helper{role: role, id: args[id]}
+	// What follows the id may be a workload's own command.
+	before := args[:id]
+	c.forKubernetes = slices.ContainsFunc(before, func(arg string) bool {
+		return strings.Contains(arg, "k8s.io") || strings.Contains(arg, "overlay-containers")
+	})
+	if role == pleg.RoleShim {
 		// With neither verb it serves the pod.
 		c.verb = firstOf(args[id:], "start", "delete")
-		return command{verb: c.verb, lasts: c.verb == ""}, true
+		c.lasts = c.verb == ""
+		return c
 	}
-	// What follows the id may be a workload's own command.
-	c.verb = firstOf(args[:id], "checkpoint", "create", "delete", "events", "exec", "kill", "pause", "ps",
+	c.verb = firstOf(before, "checkpoint", "create", "delete", "events", "exec", "kill", "pause", "ps",
 		"restore", "resume", "run", "start", "state", "update", "wait")
-	attached := firstOf(args[:id], "--detach", "-d") == ""
-	c.lasts = c.verb == "events" || c.verb == "wait" || attached && (c.verb == "exec" || c.verb == "run")
-	return c, true
+	attached := firstOf(before, "--detach", "-d") == ""
+	switch c.verb {
+	case "exec", "run":
+		c.lasts = attached
+	case "", "events", "wait", "checkpoint", "restore":
+		c.lasts = true
+	}
+	return c
 }
 
-// cniCommandOf reads the environment, as that is how a plugin gets its orders.
-func (h Host) cniCommandOf(pid int, _ Role, ids []string) (c command, ours bool) {
-	for variable := range strings.SplitSeq(readText(h.Proc.Path(pid, "environ")), "\x00") {
+// pluginOf reads an environment, as that is how a CNI plugin gets its orders.
+func pluginOf(environment string) helper {
+	c := helper{role: pleg.RoleCNI, forKubernetes: true}
+	for variable := range strings.SplitSeq(environment, "\x00") {
 		switch name, value, _ := strings.Cut(variable, "="); name {
 		case "CNI_CONTAINERID":
-			ours = slices.Contains(ids, value)
+			c.id = value
 		case "CNI_COMMAND":
 			c.verb = firstOf([]string{value}, "ADD", "DEL", "CHECK")
+		case "CNI_ARGS":
+			lines := strings.ReplaceAll(value, ";", "\n")
+			c.pod = pleg.PodRef{
+				UID:       procfs.Value(lines, "K8S_POD_UID="),
+				Namespace: procfs.Value(lines, "K8S_POD_NAMESPACE="),
+				Name:      procfs.Value(lines, "K8S_POD_NAME="),
+			}
 		}
 	}
-	return c, ours
+	if !procfs.IsID(c.id) {
+		return helper{}
+	}
+	return c
 }
 
 // firstOf returns the first word that is a known one.

@@ -7,44 +7,45 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// Mount is a network or FUSE mount of the pod's. Whether it answers is not known, as
-// asking could hang.
-type Mount struct {
-	Type   string
-	Source string
-	// Path is the host's for one of the kubelet's volumes, and otherwise a container's.
-	Path string
-
+// mount is one line of a process's table of mounts.
+type mount struct {
+	pleg.Mount
+	id     string
 	device string
 }
 
-// volumesOf returns the pod's mounts below the kubelet's folder for it.
-func (h Host) volumesOf(pod pleg.PodRef) []Mount {
-	return slices.DeleteFunc(h.mountsOf(1), func(m Mount) bool {
-		return pod.UID == "" || !strings.Contains(m.Path, "/pods/"+pod.UID+"/")
-	})
-}
-
-// mountsOf reads the kernel's table of a process's mounts, which asks no file system's server.
-func (h Host) mountsOf(pid int) (mounts []Mount) {
+// parseMounts reads a mountinfo file, for which the kernel asks no file system's server.
+func parseMounts(text string) (mounts []mount) {
 	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\043`, "#", `\134`, `\`).Replace
-	for line := range strings.Lines(readText(h.Proc.Path(pid, "mountinfo"))) {
+	for line := range strings.Lines(text) {
 		// ID PARENT DEVICE ROOT PATH OPTIONS [TAGS] - TYPE SOURCE OPTIONS
 		before, after, _ := strings.Cut(line, " - ")
 		place := strings.Split(before, " ")
 		origin := strings.Split(after, " ")
-		if len(place) >= 5 && len(origin) >= 2 && canHang(origin[0]) {
-			mount := Mount{Type: unescape(origin[0]), Source: unescape(origin[1]), Path: unescape(place[4]), device: place[2]}
-			if mayNameUser(mount.Type) {
-				mount.Source = withoutUser(mount.Source)
-			}
-			mounts = append(mounts, mount)
+		if len(place) < 5 || len(origin) < 2 {
+			continue
 		}
+		m := mount{Mount: pleg.Mount{Type: unescape(origin[0]), Source: unescape(origin[1]), Path: unescape(place[4])}, id: place[0], device: place[2]}
+		if mayNameUser(m.Type) {
+			m.Source = withoutUser(m.Source)
+		}
+		mounts = append(mounts, m)
 	}
 	return mounts
 }
 
-func canHang(fsType string) bool {
+// remoteMountsOf returns a process's network and FUSE mounts. Whether they answer is not known,
+// as asking could hang.
+func (h *Host) remoteMountsOf(pid int) []mount {
+	return slices.DeleteFunc(parseMounts(h.Proc.Text(pid, "mountinfo")), func(m mount) bool { return !isRemote(m.Type) })
+}
+
+// canBlock is false for the file systems that the kernel serves from memory.
+func (m mount) canBlock() bool {
+	return isRemote(m.Type) || strings.HasPrefix(m.Source, "/dev/") || m.Type == "overlay" || m.Type == "zfs"
+}
+
+func isRemote(fsType string) bool {
 	switch base, _, _ := strings.Cut(fsType, "."); base {
 	case "fuse", "fuseblk", "virtiofs", "nfs", "nfs4", "cifs", "smb3", "ceph", "lustre", "9p", "afs", "gpfs", "beegfs", "wekafs", "gfs2", "ocfs2":
 		return true
@@ -72,10 +73,10 @@ func withoutUser(source string) string {
 }
 
 // appendNewMounts leaves out the further places at which a file system is mounted.
-func appendNewMounts(mounts, more []Mount) []Mount {
-	for _, mount := range more {
-		if !slices.ContainsFunc(mounts, func(m Mount) bool { return m.device == mount.device }) {
-			mounts = append(mounts, mount)
+func appendNewMounts(mounts, more []mount) []mount {
+	for _, another := range more {
+		if !slices.ContainsFunc(mounts, func(m mount) bool { return m.device == another.device }) {
+			mounts = append(mounts, another)
 		}
 	}
 	return mounts

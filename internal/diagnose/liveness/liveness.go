@@ -88,7 +88,7 @@ type state int
 
 const (
 	alive state = iota
-	// unreaped is a zombie in the container's cgroup.
+	// unreaped is a zombie in the container's cgroup, or a process there that waits to become one.
 	unreaped
 	// absent means that nothing has the PID, which proves an exit only if these are
 	// the runtime's PIDs.
@@ -113,6 +113,9 @@ func (c Checker) find(ctx context.Context, container shims.Container) (sighting,
 	if err != nil {
 		return sighting{}, err
 	}
+	if reply.UnderAnotherShim(process) {
+		return sighting{}, unwatched(pleg.UnwatchedNotVisible, "its PID is told by %q, which may run a VM", process.RuntimeType)
+	}
 	return c.look(container.Ref.ID, process.PID)
 }
 
@@ -120,23 +123,15 @@ func (c Checker) look(id string, pid int) (sighting, error) {
 	if pid <= 0 {
 		return sighting{}, errors.New("the runtime tells no PID")
 	}
-	stat, statErr := c.Proc.Stat(pid)
-	cgroups, cgroupsErr := c.Proc.Cgroups(pid)
-	switch err := cmp.Or(statErr, cgroupsErr); {
+	stat, err := c.Proc.FirstProcess(id, pid)
+	switch {
 	case procfs.IsGone(err):
 		return sighting{pid: pid, state: absent}, nil
 	case errors.Is(err, fs.ErrPermission):
 		return sighting{}, unwatched(pleg.UnwatchedDenied, "%w", err)
 	case err != nil:
 		return sighting{}, unwatched(pleg.UnwatchedNotVisible, "%w", err)
-	case !cgroups.InContainer(id):
-		return sighting{}, unwatched(pleg.UnwatchedNotVisible, "PID %d is not in its container's cgroup", pid)
-	}
-	// A PID from another namespace may by chance name a child within the container.
-	if parent, err := c.Proc.Cgroups(stat.ParentPID); err == nil && parent.InContainer(id) {
-		return sighting{}, unwatched(pleg.UnwatchedNotVisible, "PID %d is not its container's first process", pid)
-	}
-	if !stat.Exited() {
+	case !stat.Exited() && !c.Proc.WaitsToExit(stat):
 		return sighting{pid: pid, state: alive}, nil
 	}
 	code, known := c.Proc.ExitCode(stat)

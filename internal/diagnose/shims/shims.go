@@ -26,9 +26,13 @@ import (
 type Sandbox struct {
 	ID  string
 	Pod pleg.PodRef
-	// HasContainers is false if it has none, or if that is not known.
-	HasContainers bool
+	// Occupant is one of its running containers. It is empty if it has none, or if that is not known.
+	Occupant string
+	// Handler is its runtime handler, and empty for the default.
+	Handler string
 }
+
+func (s Sandbox) mayBeEmpty() bool { return s.Occupant == "" }
 
 // Container is a container, in any state, that the statistics named.
 type Container struct {
@@ -53,6 +57,8 @@ type Answers struct {
 	// Problems has a ShimStuck problem for each sandbox whose shim does not answer,
 	// or one with no subject if statistics hang and no shim can be named.
 	Problems []pleg.Problem
+	// Unjudged counts the silent sandboxes that another shim than runc's may run.
+	Unjudged int
 }
 
 // severalSandboxes is how many it takes to blame the runtime and not their shims.
@@ -69,10 +75,13 @@ func Ask(ctx context.Context, stats extras.StatsLister, sandboxes []Sandbox, opt
 	clk := clockOr(options.Clock)
 	var witnessTimeout time.Duration
 	witness, hasWitness := stats.(extras.SandboxProcessReader)
-	if hasWitness && slices.ContainsFunc(sandboxes, func(s Sandbox) bool { return !s.HasContainers }) {
+	if hasWitness && slices.ContainsFunc(sandboxes, Sandbox.mayBeEmpty) {
 		witnessTimeout = timeout / 3
 	}
+	kinds := newShimKinds(stats, clk)
 	outcomes := sidebyside.Call(ctx, clk, timeout-witnessTimeout, sandboxes, func(ctx context.Context, sandbox Sandbox) ([]Container, error) {
+		answered := kinds.learnIfSilent(ctx, sandbox, timeout/learnShare)
+		defer answered()
 		containers, err := containersOf(ctx, stats, sandbox)
 		if len(containers) > 0 && options.Found != nil {
 			options.Found(containers)
@@ -91,13 +100,18 @@ func Ask(ctx context.Context, stats extras.StatsLister, sandboxes []Sandbox, opt
 			answered = true
 			everyShim += outcome.Took
 		}
-		if outcome.Hung {
+		switch {
+		case !outcome.Hung:
+		case kinds.mayBeAnother(outcome.Item):
+			answers.Unjudged++
+		default:
 			silent = append(silent, outcome)
 		}
 	}
 	var stuck []statsOutcome
 	switch {
-	case len(silent) == 0:
+	// An empty sandbox may only be waiting for one of those.
+	case len(silent) == 0, answers.Unjudged > 0 && !slices.ContainsFunc(silent, isOccupied):
 		return answers
 	case hasWitness:
 		stuck = confirmed(ctx, clk, witnessTimeout, witness, silent)
@@ -108,7 +122,7 @@ func Ask(ctx context.Context, stats extras.StatsLister, sandboxes []Sandbox, opt
 	case len(silent) == 1:
 		stuck = silent
 	default:
-		stuck = slices.DeleteFunc(slices.Clone(silent), func(o statsOutcome) bool { return !o.Item.HasContainers })
+		stuck = slices.DeleteFunc(slices.Clone(silent), func(o statsOutcome) bool { return o.Item.mayBeEmpty() })
 	}
 	if len(stuck) == 0 || !answered && len(stuck) >= severalSandboxes {
 		answers.Problems = []pleg.Problem{unnamedProblem(silent)}
@@ -121,6 +135,8 @@ func Ask(ctx context.Context, stats extras.StatsLister, sandboxes []Sandbox, opt
 }
 
 type statsOutcome = sidebyside.Outcome[Sandbox, []Container]
+
+func isOccupied(outcome statsOutcome) bool { return !outcome.Item.mayBeEmpty() }
 
 func clockOr(clk clock.Clock) clock.Clock {
 	if clk == nil {
@@ -147,7 +163,7 @@ func containersOf(ctx context.Context, stats extras.StatsLister, sandbox Sandbox
 func confirmed(ctx context.Context, clk clock.Clock, timeout time.Duration, witness extras.SandboxProcessReader, silent []statsOutcome) (stuck []statsOutcome) {
 	var unsure []statsOutcome
 	for _, outcome := range silent {
-		if outcome.Item.HasContainers {
+		if !outcome.Item.mayBeEmpty() {
 			stuck = append(stuck, outcome)
 		} else {
 			unsure = append(unsure, outcome)

@@ -91,7 +91,7 @@ func TestAskBlamesNoShimWhenNoneAnswers(t *testing.T) {
 		node := fake.New(fake.Options{})
 		var sandboxes []shims.Sandbox
 		for _, pod := range node.AddPods(250, 1) {
-			sandboxes = append(sandboxes, shims.Sandbox{ID: pod.Sandbox().ID(), HasContainers: true})
+			sandboxes = append(sandboxes, shims.Sandbox{ID: pod.Sandbox().ID(), Occupant: "app"})
 		}
 		defer node.Inject(statsCalls, fake.Fault{Hang: true, IgnoreContext: true})()
 
@@ -119,7 +119,7 @@ func TestAskBlamesNobodyWhenItIsCancelled(t *testing.T) {
 		stopped.StopShim()
 		ctx, cancel := context.WithTimeout(t.Context(), 1500*time.Millisecond)
 		defer cancel()
-		sandboxes := []shims.Sandbox{{ID: stopped.ID(), HasContainers: true}}
+		sandboxes := []shims.Sandbox{{ID: stopped.ID(), Occupant: "app"}}
 		assert.Empty(t, shims.Ask(ctx, node, sandboxes, shims.AskOptions{}).Problems)
 	})
 }

@@ -68,7 +68,9 @@ func (c *call) Answered(answer *step.Answer) {
 	container := c.container
 	i.becomeIdle(container)
 	i.markUnpublished(container.pod, i.byTimeout(c.sentAt()))
-	if answer.RuntimeAnswered() {
+	// A container that is never found must not hide that all the others fail.
+	hidesFailures := answer.NotFound() && container.notFound() && i.failures.anyButNotFound(container.kind())
+	if answer.RuntimeAnswered() && !hidesFailures {
 		i.failures.noteAnswer(container.kind(), i.step.Now)
 	}
 	switch {
@@ -208,15 +210,11 @@ func (i *Inspections) satisfyRequests(answered *call) {
 	} else {
 		c.freshAsOf = answered.listedAt
 	}
-	switch {
-	case answered.id() >= c.wantedFrom:
-		c.wantedFrom = 0
-		c.noticedAt = time.Time{}
-		i.planRecheck(c)
-	case i.Dispatcher.WasSlow(answered.ticket):
-		// Slow calls that are repeated must not crowd new changes out of the reserve.
-		i.becomeQueued(c, limiter.Routine)
-	default:
+	if answered.id() < c.wantedFrom {
 		i.requeue(c)
+		return
 	}
+	c.wantedFrom = 0
+	c.noticedAt = time.Time{}
+	i.planRecheck(c)
 }

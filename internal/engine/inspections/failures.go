@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/internal/engine/step"
-	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -70,6 +69,15 @@ func (f *failures) remove(c *container) {
 
 func (f *failures) noteAnswer(answered kind, now time.Time) { f.silences[answered].Since = now }
 
+func (f *failures) anyButNotFound(of kind) bool {
+	for c := range f.containers {
+		if c.kind() == of && !c.failure.notFound {
+			return true
+		}
+	}
+	return false
+}
+
 func (f *failures) oldestFirst() []*container {
 	return slices.SortedFunc(maps.Keys(f.containers), func(a, b *container) int { return cmp.Compare(a.failure.first, b.failure.first) })
 }
@@ -94,8 +102,6 @@ func (i *Inspections) endFailure(c *container) {
 	if c.failure == nil {
 		return
 	}
-	keys := c.logKeys("reason", c.failure.reason, "duration", i.step.Now.Sub(c.failure.since), "removed", c.record.State == fanout.Absent)
-	i.step.Log(step.Log{Message: "Status is no longer a problem", Keys: keys})
 	i.failures.remove(c)
 	c.failure = nil
 	c.backoff = 0

@@ -107,7 +107,6 @@ func (p *Processes) forget(id string) {
 	if process.state == gone {
 		p.problems = slices.DeleteFunc(p.problems, func(problem pleg.Problem) bool { return problem.Container.ID == id })
 		p.step.ProblemsChanged = true
-		p.step.Log(step.Log{Message: "The runtime has caught up with an exit", Keys: []any{"containerID", id, "duration", p.step.Now.Sub(process.exitedAt)}})
 	}
 	p.endWatch(process, forgotten)
 	delete(p.running, id)

@@ -142,15 +142,12 @@ func (s *Signals) SetTraits(traits runtimes.Traits) {
 	s.period.alwaysOn = traits.StreamAlwaysOn
 	wasRuledOut := s.reopenAt.Sub(s.step.Now) > maxBackoff
 	if wasRuledOut && extras.RuledOut(traits) == nil {
-		s.ReopenNow()
+		s.reopenAt = s.step.Now
 	}
 	if !traits.SubscriberCanHang {
 		s.idle = false
 	}
 }
-
-// ReopenNow ends the stream's back-off.
-func (s *Signals) ReopenNow() { s.reopenAt = s.step.Now }
 
 // connect notes that the stream works.
 func (s *Signals) connect() {

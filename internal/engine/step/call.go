@@ -21,6 +21,8 @@ const (
 	OpenStream
 	// Watch has the kernel watch a container's Process, until it is cancelled.
 	Watch
+	// Examine looks on the host for the causes of the problems.
+	Examine
 	// Cancel cancels the call that has its ID.
 	Cancel
 )

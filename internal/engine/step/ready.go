@@ -34,7 +34,9 @@ type Ready struct {
 	Listed        []pleg.ListTiming
 	// ProblemsChanged is set by an owner whose problems have begun or ended.
 	ProblemsChanged bool
-	// Health is empty unless the state has changed, or a problem has begun or ended.
+	// EvidenceChanged is set when an examination of the host has ended.
+	EvidenceChanged bool
+	// Health is empty unless the state has changed, or a problem has begun, ended or gained evidence.
 	Health pleg.HealthState
 
 	// Wake is when to step again if nothing else happens. Zero means never.

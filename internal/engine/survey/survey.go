@@ -28,6 +28,8 @@ type Survey struct {
 	// sandboxes is from the latest list, while none has been good.
 	sandboxes []*runtimeapi.PodSandbox
 	nextAt    time.Time
+	// otherHandlers holds the ids of those that may be a VM's or gVisor's, whose shims are slow by right.
+	otherHandlers map[string]bool
 	// probes holds those of this stall, in the order made, and byQuestion the same.
 	probes     []*probe
 	byQuestion map[question]*probe
@@ -72,7 +74,9 @@ func (s *Survey) Tend(blocked bool) {
 }
 
 func (s *Survey) beginRound() {
+	s.otherHandlers = map[string]bool{}
 	for _, sandbox := range s.sandboxes {
+		s.otherHandlers[sandbox.GetId()] = sandbox.GetRuntimeHandler() != ""
 		if sandbox.GetId() != "" && reply.SandboxState(sandbox.GetState()) == pleg.StateRunning {
 			s.ask(step.ReadStats, reply.PodOfSandbox(sandbox), pleg.ContainerRef{ID: sandbox.GetId(), Sandbox: true})
 		}
@@ -148,7 +152,7 @@ func (p *probe) Answered(answer *step.Answer) {
 }
 
 func (p *probe) beginProblem(reason pleg.Reason, call pleg.Call) {
-	if p.problem != nil {
+	if p.problem != nil || p.survey.otherHandlers[p.container.ID] {
 		return
 	}
 	s := p.survey.step

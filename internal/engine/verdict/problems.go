@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/plegkit/plegkit/internal/diagnose/blame"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -40,8 +41,10 @@ func (v *Verdict) describe(s *Snapshot, reason pleg.Reason) pleg.Problem {
 			"%d status calls wait to be sent, the oldest for %v; %d are out, of at most %d", s.Calls.Backlog, age(s.Calls.WaitingSince), s.Calls.Out, v.options.MaxCalls)}
 	case pleg.ReasonStreamLost:
 		return pleg.Problem{Reason: reason, Since: s.Stream.Since, Call: pleg.CallGetContainerEvents, Err: s.Stream.Err}
-	default:
+	case s.Lists.Failure.Reason:
 		return listProblem(s)
+	default:
+		return s.Host.NodeFaults[0]
 	}
 }
 
@@ -61,6 +64,8 @@ func listProblem(s *Snapshot) pleg.Problem {
 		problem.Err = errors.New("it has not been started")
 	case problem.Err == nil:
 		problem.Err = lastList(s)
+	case len(s.Host.NodeFaults) > 0 && problem.Reason == pleg.ReasonListBlocked:
+		problem.Err = fmt.Errorf("%w; %w", problem.Err, s.Host.NodeFaults[0].Err)
 	default:
 		if culprit, found := culpritOf(s); found {
 			problem.Pod = culprit.Pod
@@ -76,19 +81,6 @@ func culpritOf(s *Snapshot) (culprit pleg.Problem, found bool) {
 	if !s.Lists.ContainersBlocked {
 		return culprit, false
 	}
-	for _, problem := range s.ofContainers() {
-		// In a runtime that is starved of CPU any status hangs. So a newer call must have answered,
-		// or before the first list the statistics that named the container.
-		othersAnswer := s.Calls.NewestAnswered.After(problem.Since) || s.Lists.LastGood.IsZero()
-		switch {
-		case problem.Container.Sandbox || problem.Reason != pleg.ReasonStatusStuck || !othersAnswer:
-		case !problem.Since.Before(s.Lists.LastGood):
-			return problem, true
-		case !found:
-			// One that was stuck while lists still worked is the second choice.
-			culprit = problem
-			found = true
-		}
-	}
-	return culprit, found
+	stall := blame.Stall{Traits: s.Traits, NodeFaults: s.Host.NodeFaults, LastGoodList: s.Lists.LastGood, NewestAnswered: s.Calls.NewestAnswered}
+	return blame.Culprit(stall, s.ofContainers())
 }

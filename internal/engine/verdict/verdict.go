@@ -7,9 +7,11 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/internal/calls/limiter"
+	"github.com/plegkit/plegkit/internal/diagnose/blame"
 	"github.com/plegkit/plegkit/internal/engine/inspections"
 	"github.com/plegkit/plegkit/internal/engine/lists"
 	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -39,10 +41,12 @@ type Snapshot struct {
 	MissedExits []pleg.Problem
 	// Surveyed are those that the shims show.
 	Surveyed []pleg.Problem
+	Traits   runtimes.Traits
+	// Host is what the host last showed of their causes.
+	Host *blame.Findings
 }
 
-// Verdict is what was last announced, so that each problem is logged once as it
-// begins and once as it ends.
+// Verdict is what was last announced, so that each problem is logged once as it begins.
 type Verdict struct {
 	options *pleg.Options
 
@@ -52,6 +56,7 @@ type Verdict struct {
 	failureChanges uint64
 	culpritID      string
 	announcedAt    time.Time
+	anyProblem     bool
 	// backlogSince is zero while there is no Backlog problem.
 	backlogSince time.Time
 }
@@ -82,7 +87,9 @@ func (v *Verdict) Problems(s *Snapshot) (problems []pleg.Problem) {
 	for _, reason := range v.nodeReasons(s) {
 		problems = append(problems, v.describe(s, reason))
 	}
-	return append(problems, s.ofContainers()...)
+	problems = append(problems, s.ofContainers()...)
+	blame.Explain(problems, s.Host)
+	return problems
 }
 
 // ofContainers returns the problems of single containers and sandboxes, the oldest first.
@@ -90,6 +97,10 @@ func (s *Snapshot) ofContainers() []pleg.Problem {
 	problems := slices.Concat(s.Failures(s.Now), s.MissedExits, s.Surveyed)
 	slices.SortStableFunc(problems, func(a, b pleg.Problem) int { return a.Since.Compare(b.Since) })
 	return problems
+}
+
+func (s *Snapshot) anyOfContainers() bool {
+	return s.Statuses.Failures > 0 || len(s.MissedExits) > 0 || len(s.Surveyed) > 0
 }
 
 func stateOf(s *Snapshot, nodeReasons []pleg.Reason) pleg.HealthState {
@@ -100,7 +111,7 @@ func stateOf(s *Snapshot, nodeReasons []pleg.Reason) pleg.HealthState {
 		return pleg.HealthStarting
 	case slices.Contains(nodeReasons, pleg.ReasonListStale), slices.Contains(nodeReasons, pleg.ReasonNoStatusAnswers):
 		return pleg.HealthUnhealthy
-	case len(nodeReasons) > 0 || s.Statuses.Failures > 0 || len(s.MissedExits) > 0:
+	case len(nodeReasons) > 0 || s.anyOfContainers():
 		return pleg.HealthDegraded
 	default:
 		return pleg.HealthHealthy
@@ -135,34 +146,40 @@ func (v *Verdict) nodeReasons(s *Snapshot) (reasons []pleg.Reason) {
 	}
 	add(pleg.ReasonListStale, v.threshold(s.Lists.LastGood))
 	add(pleg.ReasonNoStatusAnswers, v.threshold(silence(s).Since))
+	faultsAt := len(reasons)
 	add(s.Lists.Failure.Reason, s.Lists.Failure.Since)
 	add(pleg.ReasonListSlow, s.Lists.SlowSince)
 	add(pleg.ReasonBacklog, v.backlogSince)
 	if s.Stream.State == pleg.StreamLost {
 		add(pleg.ReasonStreamLost, s.Stream.Since)
 	}
+	// What the host shows only explains the other problems, and ends with them.
+	if len(s.Host.NodeFaults) > 0 && (len(reasons) > 0 || s.anyOfContainers()) {
+		reasons = slices.Insert(reasons, faultsAt, s.Host.NodeFaults[0].Reason)
+	}
 	return reasons
 }
 
 // Announce logs and tells what has changed in this step, and books the steps at
-// which time alone changes the verdict.
-func (v *Verdict) Announce(to *step.Step, s *Snapshot) {
+// which time alone changes the verdict. It reports whether any problem has begun or ended.
+func (v *Verdict) Announce(to *step.Step, s *Snapshot) (changed bool) {
 	v.followBacklog(to, s.Calls.WaitingSince)
 	to.WakeAt(v.threshold(s.Lists.LastGood))
 	to.WakeAt(v.threshold(silence(s).Since))
 
 	reasons := v.nodeReasons(s)
-	v.logChanges(to, s, reasons)
+	v.logNew(to, s, reasons)
+	v.anyProblem = len(reasons) > 0 || s.anyOfContainers()
 
 	state := stateOf(s, reasons)
 	culprit, _ := culpritOf(s)
-	changed := state != v.state || !slices.Equal(reasons, v.reasons) || culprit.Container.ID != v.culpritID || to.ProblemsChanged
+	changed = state != v.state || !slices.Equal(reasons, v.reasons) || culprit.Container.ID != v.culpritID || to.ProblemsChanged
 	if s.Statuses.FailureChanges != v.failureChanges {
 		dueAt := v.announcedAt.Add(pauseFor(s.Statuses.Failures))
 		to.WakeAt(dueAt)
 		changed = changed || to.Reached(dueAt)
 	}
-	if changed {
+	if changed || to.EvidenceChanged {
 		to.Health = state
 		v.state = state
 		v.reasons = reasons
@@ -170,7 +187,11 @@ func (v *Verdict) Announce(to *step.Step, s *Snapshot) {
 		v.failureChanges = s.Statuses.FailureChanges
 		v.announcedAt = s.Now
 	}
+	return changed
 }
+
+// AnyProblem reports whether there was one at the last Announce.
+func (v *Verdict) AnyProblem() bool { return v.anyProblem }
 
 // followBacklog ends a backlog at half the wait that begins it, so that it does not flap.
 func (v *Verdict) followBacklog(to *step.Step, waitingSince time.Time) {
@@ -188,15 +209,10 @@ func (v *Verdict) followBacklog(to *step.Step, waitingSince time.Time) {
 	}
 }
 
-func (v *Verdict) logChanges(to *step.Step, s *Snapshot, reasons []pleg.Reason) {
+func (v *Verdict) logNew(to *step.Step, s *Snapshot, reasons []pleg.Reason) {
 	for _, reason := range reasons {
 		if !slices.Contains(v.reasons, reason) {
 			to.Log(step.Log{Err: v.describe(s, reason).Err, Message: "PLEG problem began", Keys: []any{"reason", reason}})
-		}
-	}
-	for _, reason := range v.reasons {
-		if !slices.Contains(reasons, reason) {
-			to.Log(step.Log{Message: "PLEG problem ended", Keys: []any{"reason", reason}})
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/plegkit/plegkit/internal/diagnose/blame"
 	"github.com/plegkit/plegkit/internal/engine/inspections"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/pleg"
@@ -18,6 +19,8 @@ const threshold = 3 * time.Minute
 func healthy() (*Verdict, *Snapshot) {
 	s := &Snapshot{Now: time.Unix(1000, 0), Started: true, Failures: func(time.Time) []pleg.Problem { return nil }}
 	s.Lists.LastGood = s.Now
+	s.Traits.LockBlocksLists = true
+	s.Host = &blame.Findings{}
 	return New(&pleg.Options{HealthThreshold: threshold, InspectTimeout: 2 * time.Second}), s
 }
 
@@ -123,7 +126,7 @@ func TestABacklogDoesNotFlap(t *testing.T) {
 		{2 * time.Second, pleg.HealthDegraded, 1},
 		{1100 * time.Millisecond, "", 0},
 		{2 * time.Second, "", 0},
-		{900 * time.Millisecond, pleg.HealthHealthy, 1},
+		{900 * time.Millisecond, pleg.HealthHealthy, 0},
 	} {
 		s.Calls.WaitingSince = s.Now.Add(-turn.waited)
 		to := announce(v, s, 0)

@@ -36,6 +36,16 @@ type SandboxProcessReader interface {
 	SandboxProcess(ctx context.Context, sandboxID string) (pleg.Process, error)
 }
 
+// StatusReader reads the runtime's own conditions.
+type StatusReader interface {
+	Status(ctx context.Context) (*runtimeapi.RuntimeStatus, error)
+}
+
+// OnThisHost is embedded by a client of a real runtime, whose processes /proc may show.
+type OnThisHost struct{}
+
+func (OnThisHost) isOnThisHost() {}
+
 // Finder knows a runtime, and the client behind it once that has offered itself.
 type Finder struct {
 	runtime pleg.Runtime
@@ -44,8 +54,21 @@ type Finder struct {
 
 type finderKey struct{}
 
-// NewFinder returns a finder that so far knows only the runtime's own methods.
-func NewFinder(runtime pleg.Runtime) *Finder { return &Finder{runtime: runtime} }
+// NewFinder returns a finder that so far knows the runtime's own methods, and those of the
+// client behind it unless that is nil.
+func NewFinder(runtime, client pleg.Runtime) *Finder {
+	f := &Finder{runtime: runtime}
+	if client != nil {
+		f.offered.Store(&client)
+	}
+	return f
+}
+
+// OnThisHost reports whether the runtime is a real one, and no fake in this process.
+func (f *Finder) OnThisHost() bool {
+	_, found := Find[interface{ isOnThisHost() }](f)
+	return found
+}
 
 // Context returns the context in which to call the runtime's ListPodSandbox.
 func (f *Finder) Context(ctx context.Context) context.Context {

@@ -1,11 +1,10 @@
 // Package announce turns a generator's problems into Kubernetes events on the
-// pod at fault and on its node. It imports nothing of k8s.io/kubernetes, so it
+// pod at fault and on its node, or on the node alone if the fault is its own. It imports nothing of k8s.io/kubernetes, so it
 // fits any release.
 package announce
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -26,13 +25,16 @@ const (
 	// A problem is announced once it is this old, so that a call that is merely
 	// slow makes no event.
 	warnAfter = 4 * time.Second
+	// One whose cause is still being looked for is announced at this age all the same.
+	warnWithoutCauseAfter = 15 * time.Second
 	// The API server drops an event after an hour.
 	remindEvery = 30 * time.Minute
 	// A container that is free of problems for this long has recovered.
 	overAfter = 5 * time.Second
 
 	// causeBytes keeps a runtime's long error from crowding out the container's name.
-	causeBytes = 512
+	causeBytes    = 512
+	evidenceBytes = 320
 
 	reasonPrefix    = "PLEG"
 	reasonRecovered = reasonPrefix + "Recovered"
@@ -49,7 +51,7 @@ type Options struct {
 	Clock  clock.Clock
 }
 
-// Run announces the problems that name a container until ctx ends. It polls,
+// Run announces the problems until ctx ends. It polls,
 // since most events are due to time passing and not to a change.
 func Run(ctx context.Context, health func() pleg.Report, options Options) {
 	a := announcer{Options: options, episodes: map[episodeKey]*episode{}, limiter: limiter{}}
@@ -73,6 +75,8 @@ type announcer struct {
 	Options
 	episodes map[episodeKey]*episode
 	limiter  limiter
+	// blamed holds the containers that the last poll blamed, and "" for the node.
+	blamed map[string]bool
 }
 
 type episodeKey struct {
@@ -83,7 +87,7 @@ type episodeKey struct {
 // objectKey leaves out the UID, which the node's reference gains late.
 type objectKey struct{ kind, namespace, name string }
 
-// episode is what one object has been told about one container.
+// episode is what one object has been told about one container, or about the node.
 type episode struct {
 	object   *v1.ObjectReference
 	subject  string
@@ -93,19 +97,28 @@ type episode struct {
 
 func (a *announcer) step(report pleg.Report) {
 	now := report.Time
+	// hasProblem holds container ids, and "" for the node.
 	hasProblem := map[string]bool{}
+	blamed := map[string]bool{}
 	for _, problem := range report.Problems {
+		id := problem.Container.ID
 		// A stale list repeats the blocked one's culprit, and shows in the node's condition.
-		if problem.Container.ID == "" || problem.Reason == pleg.ReasonListStale {
+		if problem.Reason == pleg.ReasonListStale || id == "" && !isFaultOfNode(problem.Reason) {
 			continue
 		}
-		hasProblem[problem.Container.ID] = true
-		if now.Sub(problem.Since) >= warnAfter {
+		hasProblem[id] = true
+		if problem.Cause != "" || id == "" && blamed[id] {
+			continue
+		}
+		blamed[id] = true
+		// The victims of a fault may take a moment longer than it to end.
+		if a.blamed[id] && isDue(problem, now) {
 			for _, object := range a.objects(problem.Pod) {
 				a.warn(object, problem, now)
 			}
 		}
 	}
+	a.blamed = blamed
 	for key, e := range a.episodes {
 		if hasProblem[key.containerID] {
 			e.seenAt = now
@@ -115,6 +128,23 @@ func (a *announcer) step(report pleg.Report) {
 		}
 	}
 	a.limiter.forget(now)
+}
+
+// isFaultOfNode leaves out what only makes events late.
+func isFaultOfNode(reason pleg.Reason) bool {
+	return reason != pleg.ReasonBacklog && reason != pleg.ReasonStreamLost
+}
+
+// isDue waits for the evidence, which may show that the pod is only a victim, and for the
+// search for a blocked list's culprit.
+func isDue(problem pleg.Problem, now time.Time) bool {
+	age := now.Sub(problem.Since)
+	evidenceIsComing := problem.Evidence != nil && !view.Gathered(problem.Evidence)
+	culpritMayBeFound := problem.Reason == pleg.ReasonListBlocked && problem.Container.ID == ""
+	if evidenceIsComing || culpritMayBeFound {
+		return age >= warnWithoutCauseAfter
+	}
+	return age >= warnAfter
 }
 
 func (a *announcer) objects(pod pleg.PodRef) (objects []*v1.ObjectReference) {
@@ -133,22 +163,36 @@ func (a *announcer) objects(pod pleg.PodRef) (objects []*v1.ObjectReference) {
 func (a *announcer) warn(object *v1.ObjectReference, problem pleg.Problem, now time.Time) {
 	key := episodeKey{objectKey{object.Kind, object.Namespace, object.Name}, problem.Container.ID}
 	e := a.episodes[key]
-	if e != nil && now.Sub(e.warnedAt[problem.Reason]) < remindEvery || !a.limiter.allow(key.object, now) {
+	if e != nil && e.covers(problem, now) || !a.limiter.allow(key.object, now) {
 		return
 	}
 	if e == nil {
-		e = &episode{subject: subject(problem), warnedAt: map[pleg.Reason]time.Time{}}
+		e = &episode{warnedAt: map[pleg.Reason]time.Time{}}
 		a.episodes[key] = e
 	}
 	e.object = object
 	e.warnedAt[problem.Reason] = now
-	message := printable.Truncate(view.Summary(problem), causeBytes) + " " + e.subject
+	if problem.Container.ID != "" {
+		e.subject = " " + view.Subject(problem)
+	}
+	message := printable.Truncate(view.Summary(problem), causeBytes) + e.subject
+	if clues := view.Clues(problem.Evidence); len(clues) > 0 {
+		message += ". On the host: " + printable.Truncate(strings.Join(clues, "; "), evidenceBytes)
+	}
 	a.Recorder.Event(object, v1.EventTypeWarning, reasonPrefix+string(problem.Reason), message)
 }
 
-func subject(problem pleg.Problem) string {
-	return fmt.Sprintf("(pod %s, container %s, id %s)",
-		view.PodName(problem.Pod), view.ContainerName(problem.Container), printable.Text(problem.Container.ID))
+// covers reports whether a recent warning has told of the problem. A fault of the node takes
+// many forms, and is told once, unless the host later shows its cause.
+func (e *episode) covers(problem pleg.Problem, now time.Time) bool {
+	showsCause := slices.Contains([]pleg.Reason{pleg.ReasonDiskStuck, pleg.ReasonRuntimeStuck, pleg.ReasonOverloaded}, problem.Reason)
+	anyReasonWillDo := problem.Container.ID == "" && !showsCause
+	for reason, at := range e.warnedAt {
+		if (reason == problem.Reason || anyReasonWillDo) && now.Sub(at) < remindEvery {
+			return true
+		}
+	}
+	return false
 }
 
 func (e *episode) overMessage() string {
@@ -156,5 +200,5 @@ func (e *episode) overMessage() string {
 	for _, reason := range slices.Sorted(maps.Keys(e.warnedAt)) {
 		reasons = append(reasons, string(reason))
 	}
-	return strings.Join(reasons, ", ") + " is over " + e.subject
+	return strings.Join(reasons, ", ") + " is over" + e.subject
 }

@@ -122,6 +122,48 @@ func TestWhatMakesNoEvent(t *testing.T) {
 	})
 }
 
+func victims(of pleg.Reason) (problems []pleg.Problem) {
+	for i := range 30 {
+		problem := stuck(fmt.Sprint("web-", i))
+		problem.Cause = of
+		problems = append(problems, problem)
+	}
+	return problems
+}
+
+func TestAFaultOfTheNodeIsOneWarningOnTheNode(t *testing.T) {
+	onNode(t, func(t *testing.T, n *node) {
+		ofNode := func(reason pleg.Reason) pleg.Problem {
+			return pleg.Problem{Reason: reason, Since: time.Now(), Err: errors.New("why")}
+		}
+		down := append(victims(pleg.ReasonListFailing), ofNode(pleg.ReasonListFailing), ofNode(pleg.ReasonStreamLost))
+		assert.Equal(t, []string{"Node/n Warning PLEGListFailing ListFailing: why"}, n.have(time.Minute, down...))
+		assert.Empty(t, n.have(time.Minute, ofNode(pleg.ReasonListBlocked)), "it is the same outage")
+
+		last := down[0]
+		last.Cause = ""
+		assert.Empty(t, n.have(time.Second, last), "a victim that ends a moment later")
+		assert.Equal(t, []string{"Node/n Normal PLEGRecovered ListFailing is over"}, n.have(time.Minute))
+	})
+}
+
+func TestAWarningWaitsForItsEvidence(t *testing.T) {
+	onNode(t, func(t *testing.T, n *node) {
+		problem := stuck("web")
+		problem.Evidence = &pleg.Evidence{}
+		assert.Empty(t, n.have(10*time.Second, problem))
+
+		problem.Evidence = &pleg.Evidence{Time: time.Now(), Processes: []pleg.HostProcess{{PID: 7, Name: "runc", Verb: "kill", Age: time.Minute}}}
+		events := n.have(time.Second, problem)
+		require.Len(t, events, 2)
+		assert.Contains(t, events[1], "id id-web). On the host: PID 7: runc kill, 1m0s old")
+
+		never := stuck("db")
+		never.Evidence = &pleg.Evidence{}
+		assert.Len(t, n.have(16*time.Second, problem, never), 2, "but not for ever")
+	})
+}
+
 func TestAPodThatIsNotTheKubeletsGetsNoEvent(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
 		unlabelled := stuck("none")

@@ -1,0 +1,105 @@
+// Package blame tells a cause from its victims, for a generator and a diagnosis alike. It does no I/O.
+package blame
+
+import (
+	"slices"
+	"time"
+
+	"github.com/plegkit/plegkit/internal/runtimes"
+	"github.com/plegkit/plegkit/pleg"
+)
+
+// Container is a container or a sandbox that the runtime has named.
+type Container struct {
+	Pod pleg.PodRef
+	Ref pleg.ContainerRef
+}
+
+// Findings is what one examination of the host has found. Its zero value is nothing.
+type Findings struct {
+	// NodeFaults can hold up any pod. The gravest is first.
+	NodeFaults []pleg.Problem
+	// PodFaults each hold up one pod.
+	PodFaults []pleg.Problem
+	// Node is the evidence for a problem that names no container.
+	Node *pleg.Evidence
+	// Pods holds the evidence for each pod that a problem names, by the ids of all its containers.
+	Pods map[string]*pleg.Evidence
+	// Unchecked says what could not be judged, and why.
+	Unchecked []string
+}
+
+// Stall is what is known of a container list that hangs while the sandbox list answers.
+type Stall struct {
+	Traits     runtimes.Traits
+	NodeFaults []pleg.Problem
+	// LastGoodList is when the last list that succeeded began, or zero.
+	LastGoodList time.Time
+	// NewestAnswered is when the newest call that has returned was sent.
+	NewestAnswered time.Time
+}
+
+// Culprit returns the problem of the container whose lock blocks the list, if that can be
+// told. The problems are in the order in which they began.
+func Culprit(stall Stall, problems []pleg.Problem) (culprit pleg.Problem, found bool) {
+	if !stall.Traits.LockBlocksLists || len(stall.NodeFaults) > 0 {
+		return culprit, false
+	}
+	for _, problem := range problems {
+		// In a runtime that is starved of CPU any status hangs. So a newer call must have answered,
+		// or with no list yet the statistics that named the container.
+		othersAnswer := stall.NewestAnswered.After(problem.Since) || stall.LastGoodList.IsZero()
+		switch {
+		case problem.Container.Sandbox || problem.Reason != pleg.ReasonStatusStuck || !othersAnswer:
+		case !problem.Since.Before(stall.LastGoodList):
+			return problem, true
+		case !found:
+			// One that was stuck while lists still worked is the second choice.
+			culprit = problem
+			found = true
+		}
+	}
+	return culprit, found
+}
+
+// Hangs reports whether a problem is one of waiting, of which the host may show the cause.
+func Hangs(reason pleg.Reason) bool {
+	switch reason {
+	case pleg.ReasonListFailing, pleg.ReasonListTooLarge, pleg.ReasonStatusFailing, pleg.ReasonStreamLost:
+		return false
+	default:
+		return true
+	}
+}
+
+// Explain gives each problem its evidence, and marks those that only follow from a fault of the node.
+func Explain(problems []pleg.Problem, host *Findings) {
+	runtimeFault := faultOfRuntime(problems)
+	for i := range problems {
+		problem := &problems[i]
+		isNodeFault := slices.ContainsFunc(host.NodeFaults, func(fault pleg.Problem) bool { return fault.Reason == problem.Reason })
+		ofStatus := problem.Reason == pleg.ReasonStatusStuck || problem.Reason == pleg.ReasonStatusFailing
+		switch {
+		case len(host.NodeFaults) > 0 && Hangs(problem.Reason) && !isNodeFault:
+			problem.Cause = host.NodeFaults[0].Reason
+		case ofStatus && runtimeFault != "":
+			problem.Cause = runtimeFault
+		case problem.Evidence != nil:
+		case problem.Container.ID != "":
+			problem.Evidence = host.Pods[problem.Container.ID]
+		case Hangs(problem.Reason):
+			problem.Evidence = host.Node
+		}
+	}
+}
+
+// faultOfRuntime returns the reason of a problem under which no status can be expected, or "".
+func faultOfRuntime(problems []pleg.Problem) pleg.Reason {
+	for _, problem := range problems {
+		sandboxesHang := problem.Reason == pleg.ReasonListBlocked && problem.Call == pleg.CallListPodSandbox
+		if sandboxesHang || problem.Reason == pleg.ReasonListFailing || problem.Reason == pleg.ReasonNoStatusAnswers {
+			return problem.Reason
+		}
+	}
+	return ""
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package evidence
+
+func (*Host) leavesRepliesUnread(processTable, *hostProcess) bool { return false }

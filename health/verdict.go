@@ -34,12 +34,13 @@ func (d Diagnosis) Verdict() string {
 		line = printable.Truncate(printable.ASCII(culpritName(lead)), view.VerdictBytes-len(": "+line)) + ": " + line
 	}
 	detail := ": " + printable.ASCII(symptom(lead))
+	var more string
 	if others := otherCulprits(d.Problems); others > 0 && view.HasSubject(lead) {
-		detail += fmt.Sprintf(" (+%d more)", others)
+		more = fmt.Sprintf(" (+%d more)", others)
 	}
 	const shortestUsefulDetail = 12
-	if room := view.VerdictBytes - len(line); room >= shortestUsefulDetail {
-		line += printable.Truncate(detail, room)
+	if room := view.VerdictBytes - len(line) - len(more); room >= shortestUsefulDetail {
+		line += printable.Truncate(detail, room) + more
 	}
 	return line
 }

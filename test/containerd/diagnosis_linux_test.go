@@ -33,7 +33,7 @@ func TestDoctorNamesTheCauseAndItsAdviceWorks(t *testing.T) {
 		"the disk hangs":                   hungDisk,
 		"a frozen container":               frozenContainer,
 		"a child that nobody reaps":        unreapedChild,
-		"an exit that containerd has lost": shimKilledOnAdvice,
+		"an exit that containerd has lost": lostExit,
 		"containerd is throttled":          throttledContainerd,
 		"containerd is stopped":            stoppedContainerd,
 		"a stopped subscriber":             stoppedSubscriber,
@@ -187,8 +187,8 @@ func hungPlugin(t *testing.T, d doctorOnNode) {
 	assert.Regexp(t, `HelperStuck: ptp DEL .*pod default/culprit-old`, output)
 
 	// containerd#4666: the reload waits for the plugins, and Status for the reload.
-	require.NoError(t, os.WriteFile(filepath.Join(d.Dir(), "cni", "note"), nil, 0o600))
-	require.Eventually(t, func() bool { return strings.Contains(d.text(t, 1), "RuntimeStuck: Status: no answer") }, patience, tick)
+	require.NoError(t, os.WriteFile(filepath.Join(d.Dir(), "cni", "note"), []byte("a change"), 0o600))
+	assert.Contains(t, d.text(t, 1), "RuntimeStuck: Status: no answer")
 
 	// The plugin's agent is back, but the plugins that wait do not notice.
 	require.NoError(t, os.Remove(filepath.Join(d.Dir(), "hold", "pods.cni")))
@@ -221,7 +221,7 @@ func hungDisk(t *testing.T, d doctorOnNode) {
 
 	require.NoError(t, thaw())
 	require.NoError(t, started())
-	report = agent(`"problems": \[\], "incidents": \[ { "reason": "DiskStuck"`)
+	report = agent(`"problems": \[\], "incidents": .*"reason": "DiskStuck".*"source": "/dev/loop\d+"`)
 	assert.NotContains(t, report, "bystander")
 }
 
@@ -257,8 +257,8 @@ func unreapedChild(t *testing.T, d doctorOnNode) {
 	d.awaitExit(t, app.ID)
 }
 
-// The shim reaps the process, and then waits for runc for good, as in containerd#12678.
-func shimKilledOnAdvice(t *testing.T, d doctorOnNode) {
+// The shim reaps the process, and then waits for runc. That leaves what containerd#12678 does.
+func lostExit(t *testing.T, d doctorOnNode) {
 	pod := runPod(t, d.Pods, "culprit")
 	app := runExitable(t, d.Node, pod, "app")
 	mend, err := d.HangRunc("delete", "culprit")

@@ -27,32 +27,44 @@ type fault struct {
 	slowsEachUpdate bool
 	// rationsCPU is set if chance decides which calls are served, and which time out, while it lasts.
 	rationsCPU bool
+	// verdict matches the start of doctor's first line.
+	verdict string
+	// curedByPatch is set if the patched containerd is not held up at all.
+	curedByPatch bool
 	// begin makes the fault, and has the node run into it.
 	begin func(ctx context.Context, t *trial) (realnode.Mend, error)
 }
 
 func faults() []fault {
 	both := []time.Duration{brief, lasting}
+	// Between two attempts at an update, the lists answer and runc is what is left.
+	const update = aCulprit + `(ListBlocked: ListContainers hangs|HelperStuck: runc update)`
+	const disk = `DiskStuck: containerd waits for /dev/loop`
 	return []fault{
 		{
 			name: "slow update", lengths: []time.Duration{5 * time.Second, brief, 90 * time.Second},
-			holdsOwnUpdates: true, slowsEachUpdate: true, begin: slowUpdate,
+			holdsOwnUpdates: true, slowsEachUpdate: true, begin: slowUpdate, verdict: update,
 		},
-		{name: "hung update", lengths: both, holdsOwnUpdates: true, begin: hungUpdate},
-		{name: "another client's update", lengths: both, begin: anotherClientsUpdate},
-		{name: "hung kill", lengths: both, begin: hungVerb("kill")},
-		{name: "hung delete", lengths: both, begin: hungVerb("delete")},
-		{name: "hung status write", lengths: both, begin: hungStatusWrite},
-		{name: "hung disk", lengths: both, wholeNode: true, ownDisk: true, begin: hungDisk},
-		{name: "dead mount", lengths: both, deadMount: true, begin: deadMount},
-		{name: "hung CNI plugin", lengths: both, begin: func(ctx context.Context, t *trial) (realnode.Mend, error) {
-			return t.node.HangCNI(ctx, string(culprit))
-		}},
-		{name: "starved containerd", lengths: both, wholeNode: true, rationsCPU: true, begin: func(_ context.Context, t *trial) (realnode.Mend, error) {
-			return t.node.StarveContainerd()
-		}},
-		{name: "stopped subscriber", lengths: both, wholeNode: true, begin: stoppedSubscriber},
+		{name: "hung update", lengths: both, holdsOwnUpdates: true, begin: hungUpdate, verdict: update},
+		{name: "another client's update", lengths: both, begin: anotherClientsUpdate, verdict: update},
+		{name: "hung kill", lengths: both, begin: hungVerb("kill"), verdict: aCulprit + `HelperStuck: runc kill`},
+		// containerd ends runc delete after 10 s, and pauses before it tries again.
+		{name: "hung delete", lengths: both, begin: hungVerb("delete"), verdict: aCulprit + `(HelperStuck: runc delete|ProcessGone)`},
+		{name: "hung status write", lengths: both, begin: hungStatusWrite, verdict: disk},
+		{name: "hung disk", lengths: both, wholeNode: true, ownDisk: true, begin: hungDisk, verdict: disk},
+		{name: "dead mount", lengths: both, deadMount: true, begin: deadMount, verdict: aCulprit + `ProcessStuck: cat waits for ` + deadMountPath},
+		{name: "hung CNI plugin", lengths: both, begin: hungPlugin, verdict: aCulprit + `HelperStuck: ptp (ADD|DEL)`},
+		{name: "starved containerd", lengths: both, wholeNode: true, rationsCPU: true, begin: starvedContainerd, verdict: `Overloaded: .*short of CPU`},
+		{name: "stopped subscriber", lengths: both, wholeNode: true, curedByPatch: true, begin: stoppedSubscriber, verdict: `ClientStopped: subscriber`},
 	}
+}
+
+func hungPlugin(ctx context.Context, t *trial) (realnode.Mend, error) {
+	return t.node.HangCNI(ctx, string(culprit))
+}
+
+func starvedContainerd(_ context.Context, t *trial) (realnode.Mend, error) {
+	return t.node.StarveContainerd()
 }
 
 func slowUpdate(ctx context.Context, t *trial) (realnode.Mend, error) {

@@ -3,7 +3,8 @@
 // Command fault-matrix shows that a plegkit kubelet is never worse than the stock one.
 // It has each real fault meet each thing that a node does, on a node for each side,
 // and fails if an outcome is wrong where stock's is right, or later by more than the
-// noise. It needs root, and the programs from "hack/tools.sh node cluster
+// noise. It also checks that doctor names each lasting fault, and that nobody blames
+// an innocent pod. It needs root, and the programs from "hack/tools.sh node cluster
 // patched-containerd". Run it in the kubelet folder of a plegkit checkout:
 //
 //	go run ./cmd/fault-matrix
@@ -124,6 +125,10 @@ func buildAndRun(ctx context.Context, opts options, stdout io.Writer, progress p
 	if err != nil {
 		return err
 	}
+	plegctl, err := cluster.BuildPlegctl(ctx, scratch)
+	if err != nil {
+		return err
+	}
 	// One API server for all nodes takes far less of the CPUs than one for each.
 	control, err := realnode.Start(ctx, realnode.Options{NoStatsCollection: true})
 	if err != nil {
@@ -134,7 +139,7 @@ func buildAndRun(ctx context.Context, opts options, stdout io.Writer, progress p
 	if err != nil {
 		return err
 	}
-	m := &matrix{options: opts, kubelets: kubelets, plane: plane, progress: progress}
+	m := &matrix{options: opts, kubelets: kubelets, plegctl: plegctl, plane: plane, progress: progress}
 	verdicts := m.run(ctx)
 	if err := ctx.Err(); err != nil {
 		return err

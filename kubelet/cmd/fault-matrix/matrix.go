@@ -43,6 +43,7 @@ func sides() []side {
 type matrix struct {
 	options
 	kubelets cluster.Kubelets
+	plegctl  string
 	plane    *cluster.ControlPlane
 	progress progressFunc
 	// trials counts those that have been made.
@@ -70,7 +71,7 @@ func (m *matrix) run(ctx context.Context) []verdict {
 func (m *matrix) judge(ctx context.Context, s scenario) verdict {
 	v := m.runOnce(ctx, s, "first")
 	for _, runName := range []string{"second", "third"} {
-		if v.passed() || v.hasWrong() && !s.isChancy() || ctx.Err() != nil {
+		if v.passed() || v.misdiagnosed() || v.hasWrong() && !s.isChancy() || ctx.Err() != nil {
 			break
 		}
 		v = m.runOnce(ctx, s, runName).confirming(v)
@@ -85,7 +86,7 @@ func (m *matrix) runOnce(ctx context.Context, s scenario, runName string) verdic
 	var trials []*trial
 	for i, side := range sides() {
 		trials = append(trials, &trial{
-			scenario: s, side: side, plane: m.plane, number: int(m.trials.Add(1)),
+			scenario: s, side: side, plane: m.plane, plegctl: m.plegctl, number: int(m.trials.Add(1)),
 			delay: time.Duration(i*len(s.cells())) * spacingPerCell,
 		})
 	}
@@ -102,6 +103,7 @@ func (m *matrix) runOnce(ctx context.Context, s scenario, runName string) verdic
 	if err == nil {
 		for _, t := range trials {
 			v.outcomes = append(v.outcomes, t.outcomes)
+			v.diagnoses = append(v.diagnoses, t.diagnosis)
 		}
 		v.judge()
 	}

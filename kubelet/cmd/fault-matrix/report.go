@@ -54,6 +54,14 @@ func (v verdict) table() string {
 	if v.err != nil {
 		lines = append(lines, "The run broke down: "+oneLine(v.err), "")
 	}
+	for i, d := range v.diagnoses {
+		if d.verdict != "" {
+			lines = append(lines, fmt.Sprintf("Doctor, beside %s: `%s`", sides()[i].name, d.verdict), "")
+		}
+		if len(d.nodeWarnings) > 0 {
+			lines = append(lines, fmt.Sprintf("Of the node's own, %s warns: %s", sides()[i].name, strings.Join(d.nodeWarnings, ", ")), "")
+		}
+	}
 	header := "| Activity |"
 	for _, side := range sides() {
 		header += " " + side.name + " |"

@@ -32,8 +32,9 @@ type trial struct {
 	scenario
 	side side
 	// plane is shared with all other trials, from which number sets this one apart.
-	plane  *cluster.ControlPlane
-	number int
+	plane   *cluster.ControlPlane
+	number  int
+	plegctl string
 	// delay is how long after the first side this one meets the fault.
 	delay time.Duration
 
@@ -48,8 +49,9 @@ type trial struct {
 	cleanUps []func() error
 
 	// pods and outcomes are in the order of the scenario's cells.
-	pods     []*pod
-	outcomes []outcome
+	pods      []*pod
+	outcomes  []outcome
+	diagnosis diagnosis
 	// trigger is a pod for the fault's own use, and is not judged.
 	trigger *pod
 }
@@ -188,6 +190,12 @@ func (t *trial) run(ctx context.Context) error {
 			restartErr = t.round.restart(ctx, t)
 		})
 	}
+	if t.asksDoctor() {
+		wg.Go(func() {
+			sleep(ctx, askDoctorAfter)
+			t.askDoctor(ctx)
+		})
+	}
 	t.outcomes = make([]outcome, len(t.pods))
 	for i, p := range t.pods {
 		wg.Go(func() { t.outcomes[i] = t.act(acting, p, began) })
@@ -200,7 +208,7 @@ func (t *trial) run(ctx context.Context) error {
 			t.outcomes[i].wrong = p.verify()
 		}
 	}
-	return errors.Join(mendErr, restartErr, ctx.Err())
+	return errors.Join(mendErr, restartErr, t.checkEvents(ctx), ctx.Err())
 }
 
 func (t *trial) act(ctx context.Context, p *pod, faultBegan time.Time) outcome {

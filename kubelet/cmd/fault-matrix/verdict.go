@@ -41,6 +41,8 @@ type verdict struct {
 	// outcomes and grades are by side and then by cell.
 	outcomes [][]outcome
 	grades   [][]grade
+	// diagnoses is by side.
+	diagnoses []diagnosis
 }
 
 // noise is how much later than stock's an outcome may be.
@@ -135,7 +137,13 @@ func (v verdict) count(g grade) (count int) {
 
 func (v verdict) hasWrong() bool { return v.count(wrong) > 0 }
 
-func (v verdict) passed() bool { return v.err == nil && v.count(late)+v.count(wrong) == 0 }
+func (v verdict) misdiagnosed() bool {
+	return slices.ContainsFunc(v.diagnoses, func(d diagnosis) bool { return len(d.wrong) > 0 })
+}
+
+func (v verdict) passed() bool {
+	return v.err == nil && v.count(late)+v.count(wrong) == 0 && !v.misdiagnosed()
+}
 
 // summary has a line for each failure.
 func (v verdict) summary() string {
@@ -145,6 +153,11 @@ func (v verdict) summary() string {
 	lines := []string{"FAILED"}
 	if v.err != nil {
 		lines = append(lines, v.err.Error())
+	}
+	for i, d := range v.diagnoses {
+		for _, fault := range d.wrong {
+			lines = append(lines, sides()[i].name+": "+fault)
+		}
 	}
 	for i, grades := range v.grades {
 		for j, c := range v.cells() {

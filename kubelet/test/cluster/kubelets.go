@@ -62,6 +62,15 @@ func BuildKubelets(ctx context.Context, dir string) (Kubelets, error) {
 	return k, nil
 }
 
+// BuildPlegctl builds plegctl into dir. Call it in this module's folder.
+func BuildPlegctl(ctx context.Context, dir string) (string, error) {
+	plegctl := filepath.Join(dir, "plegctl")
+	if err := runGo(ctx, "-C", "..", "build", "-o", plegctl, "./cmd/plegctl"); err != nil {
+		return "", fmt.Errorf("build plegctl: %w", err)
+	}
+	return plegctl, nil
+}
+
 func runGo(ctx context.Context, args ...string) error {
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Stderr = os.Stderr

@@ -1,0 +1,124 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/plegkit/plegkit/kubelet/test/cluster"
+)
+
+const (
+	// By then every activity has run into the fault, and its helpers are old enough to be blamed.
+	askDoctorAfter = 50 * time.Second
+	// doctorsTime is node-problem-detector's default timeout.
+	doctorsTime = 5 * time.Second
+
+	aCulprit = `\S+/` + string(culprit) + `-\d+: `
+)
+
+// diagnosis is what doctor and the kubelet's events made of a fault on one side.
+type diagnosis struct {
+	// verdict is doctor's first line, and empty if it was not asked.
+	verdict string
+	// nodeWarnings holds the reason of each warning that names no pod.
+	nodeWarnings []string
+	wrong        []string
+}
+
+func (s scenario) asksDoctor() bool { return s.round.meetsEveryFault && s.lasts > askDoctorAfter }
+
+// isOfNode reports whether the fault is no pod's, not even that of one which it is aimed at.
+func (f fault) isOfNode() bool { return !strings.HasPrefix(f.verdict, aCulprit) }
+
+func (t *trial) isInnocent(pod string) bool {
+	return t.fault.isOfNode() || !strings.HasPrefix(pod, string(culprit))
+}
+
+func (t *trial) misdiagnosed(format string, args ...any) {
+	t.diagnosis.wrong = append(t.diagnosis.wrong, fmt.Sprintf(format, args...))
+}
+
+// askDoctor asks once, with the default time.
+func (t *trial) askDoctor(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	output, _, err := t.node.Output(ctx, `exec "$@"`, t.plegctl, "doctor", "-r", t.node.Endpoint(), "-o", "json")
+	ended := time.Now()
+	var report struct {
+		Verdict  string
+		Time     time.Time
+		Problems []struct{ Pod, Reason, Cause string }
+	}
+	if err == nil {
+		err = json.Unmarshal([]byte(output), &report)
+	}
+	if err != nil {
+		t.misdiagnosed("doctor gave no verdict: %v", err)
+		return
+	}
+
+	t.diagnosis.verdict = report.Verdict
+	want := t.fault.verdict
+	if t.fault.curedByPatch && t.side.patched {
+		want = "OK"
+	}
+	if !regexp.MustCompile("^" + want).MatchString(report.Verdict) {
+		t.misdiagnosed("doctor says %q, not %q", report.Verdict, want)
+	}
+	if took := ended.Sub(report.Time); took > doctorsTime {
+		t.misdiagnosed("doctor took %v", took)
+	}
+	for _, problem := range report.Problems {
+		if problem.Pod != "" && problem.Cause == "" && t.isInnocent(problem.Pod) {
+			t.misdiagnosed("doctor blames %s for %s", problem.Pod, problem.Reason)
+		}
+	}
+}
+
+// checkEvents wants no warning on an innocent pod, and one on the node for a disk that stalls it.
+func (t *trial) checkEvents(ctx context.Context) error {
+	if t.side.variant == cluster.Stock {
+		return nil
+	}
+	ofPods, err := t.warnings(ctx, t.namespace(), "involvedObject.kind=Pod")
+	if err != nil {
+		return err
+	}
+	for _, event := range ofPods {
+		if t.isInnocent(event.InvolvedObject.Name) {
+			t.misdiagnosed("the kubelet blames %s: %s", event.InvolvedObject.Name, event.Message)
+		}
+	}
+	ofNode, err := t.warnings(ctx, metav1.NamespaceDefault, "involvedObject.name="+t.nodeName())
+	if err != nil {
+		return err
+	}
+	for _, event := range ofNode {
+		if !strings.Contains(event.Message, "(pod ") {
+			t.diagnosis.nodeWarnings = append(t.diagnosis.nodeWarnings, event.Reason)
+		}
+	}
+	stallsOnDisk := strings.HasPrefix(t.fault.verdict, "DiskStuck") && t.asksDoctor() && !t.side.patched
+	if want := []string{"PLEGDiskStuck"}; stallsOnDisk && !slices.Equal(t.diagnosis.nodeWarnings, want) {
+		t.misdiagnosed("the node's warnings are %v, not %v", t.diagnosis.nodeWarnings, want)
+	}
+	return nil
+}
+
+func (t *trial) warnings(ctx context.Context, namespace, selector string) ([]v1.Event, error) {
+	events, err := t.plane.Client.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: selector + ",type=Warning"})
+	if err != nil {
+		return nil, fmt.Errorf("list the events: %w", err)
+	}
+	return slices.DeleteFunc(events.Items, func(event v1.Event) bool { return !strings.HasPrefix(event.Reason, "PLEG") }), nil
+}

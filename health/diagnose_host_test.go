@@ -163,6 +163,16 @@ func TestAProcessThatWaitsToExitHasGone(t *testing.T) {
 	})
 }
 
+func TestABusyRuntimeMayBeLateWithAnExit(t *testing.T) {
+	onHost(t, func(t *testing.T, h host, diagnose func() health.Diagnosis) {
+		h.addBystander()
+		h.pod.Container("app").SetProcess(pleg.Process{PID: 100})
+		require.Regexp(t, "^default/pod-1: ProcessGone", diagnose().Verdict())
+		proctest.Write(t, filepath.Join(string(h.proc), "pressure", "cpu"), "some avg10=95.00 total=1\n")
+		assert.Regexp(t, "^OK: .*; not checked: late exits$", diagnose().Verdict())
+	})
+}
+
 func TestNoContainerIsBlamedForAListThatItsLockCannotBlock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		runtime := fake.New(fake.Options{Profile: fake.CRIO})

@@ -23,6 +23,8 @@ const (
 	// outlierFactor is how many times the usual time a call must take to be
 	// blamed on its container.
 	outlierFactor = 4
+	// lateExit is how long a runtime on a busy host may take to hear of an exit.
+	lateExit = 20 * time.Second
 )
 
 // conclude turns the answers and the host's findings into problems.
@@ -76,9 +78,21 @@ func (d *diagnoser) conclude(examineHost func([]pleg.Problem) *blame.Findings) D
 	host := examineHost(slices.Concat(ofNode, ofPods, ofRuntime))
 	d.nameCulprit(ofNode, ofContainers, host)
 	found.Unchecked = slices.Concat(found.Unchecked, host.Unchecked)
+	if certain := slices.DeleteFunc(slices.Clone(ofPods), d.mayBeALateExit(host)); len(certain) < len(ofPods) {
+		found.Unchecked = append(found.Unchecked, fmt.Sprintf("late exits: the host is busy, and the runtime has yet to hear of %d; a timeout of %v tells whether they are lost", len(ofPods)-len(certain), lateExit))
+		ofPods = certain
+	}
 	found.Problems = arrange(host, ofNode, ofPods, ofRuntime)
 	found.Problems = d.excuseIfStarved(found)
 	return found
+}
+
+// mayBeALateExit picks out the exits that a busy runtime has not had the time to hear of.
+func (d *diagnoser) mayBeALateExit(host *blame.Findings) func(pleg.Problem) bool {
+	return func(problem pleg.Problem) bool {
+		explained := slices.ContainsFunc(host.PodFaults, func(fault pleg.Problem) bool { return fault.Pod == problem.Pod })
+		return problem.Reason == pleg.ReasonProcessGone && host.Busy && d.options.Timeout < lateExit && !explained
+	}
 }
 
 // arrange puts causes ahead of what follows from them: the node's faults, what holds up the

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/plegkit/plegkit/internal/diagnose/blame"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -31,7 +32,11 @@ func (g generator) Health() pleg.Report {
 	if report.State == pleg.HealthHealthy {
 		report.State = pleg.HealthDegraded
 	}
+	hostFault := slices.IndexFunc(report.Problems, func(p pleg.Problem) bool { return blame.IsHostFault(p.Reason) })
 	for _, problem := range problems {
+		if hostFault >= 0 {
+			problem.Cause = report.Problems[hostFault].Reason
+		}
 		// Those of single containers come last, the oldest leading.
 		at := len(report.Problems)
 		for at > 0 && view.OfOneContainer(report.Problems[at-1]) && report.Problems[at-1].Since.After(problem.Since) {

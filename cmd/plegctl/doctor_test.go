@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -33,6 +34,47 @@ func TestDoctorOnAHealthyNode(t *testing.T) {
 	assert.Zero(t, node.Calls(pleg.CallGetContainerEvents).Total)
 
 	assert.Regexp(t, "Event stream: +Connected", plegctl(t, "doctor", "--events", "-r", address).stdout.String())
+}
+
+func TestDoctorRepeatsUntilItCatchesAFault(t *testing.T) {
+	node := fake.New(fake.Options{})
+	app := node.AddPods(2, 1)[0].Container("app")
+	address := clitest.Serve(t, node)
+	ctx, interrupt := context.WithCancel(t.Context())
+	repeat := func() <-chan *session {
+		ended := make(chan *session)
+		runs := node.Count(fake.Match{Calls: []pleg.Call{pleg.CallStatus}})
+		go func() { ended <- new(session).run(ctx, "doctor", "-q", "--repeat", "1s", "-r", address) }()
+		clitest.Eventually(t, func() bool { return runs().Total >= 2 })
+		return ended
+	}
+
+	ended := repeat()
+	lift := node.Inject(fake.Match{ID: app.ID()}, fake.Fault{Err: errors.New("broken")})
+	s := <-ended
+	assert.Equal(t, exitProblem, s.code)
+	assert.Equal(t, "default/pod-1: StatusFailing: ContainerStatus of app fails\n", s.stdout.String())
+
+	lift()
+	ended = repeat()
+	interrupt()
+	s = <-ended
+	assert.Equal(t, exitOK, s.code)
+	assert.Regexp(t, "^OK", s.firstLine())
+}
+
+func TestDoctorsTimeCanBeSet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		assert.Equal(t, exitProblem, plegctl(t, "doctor", "--demo", "-t", "30s").code)
+		assert.Equal(t, 30*time.Second, time.Since(start))
+	})
+	for _, flag := range []string{"--timeout=0", "--timeout=2h", "--timeout=3", "--repeat=1ms", "--repeat=-1s"} {
+		s := plegctl(t, "doctor", "--demo", flag)
+		name, _, _ := strings.Cut(flag, "=")
+		assert.Equal(t, exitUsage, s.code, flag)
+		assert.Contains(t, s.stderr.String(), name)
+	}
 }
 
 func TestDoctorNamesTheHungContainerWithin4Seconds(t *testing.T) {

@@ -25,6 +25,8 @@ type Findings struct {
 	Node *pleg.Evidence
 	// Pods holds the evidence for each pod that a problem names, by the ids of all its containers.
 	Pods map[string]*pleg.Evidence
+	// Busy is set if tasks have lately waited for CPU or for disks most of the time.
+	Busy bool
 	// Unchecked says what could not be judged, and why.
 	Unchecked []string
 }
@@ -75,6 +77,7 @@ func Hangs(reason pleg.Reason) bool {
 // Explain gives each problem its evidence, and marks those that only follow from a fault of the node.
 func Explain(problems []pleg.Problem, host *Findings) {
 	runtimeFault := faultOfRuntime(problems)
+	listBlocked := slices.ContainsFunc(problems, func(p pleg.Problem) bool { return p.Reason == pleg.ReasonListBlocked })
 	for i := range problems {
 		problem := &problems[i]
 		isNodeFault := slices.ContainsFunc(host.NodeFaults, func(fault pleg.Problem) bool { return fault.Reason == problem.Reason })
@@ -84,6 +87,9 @@ func Explain(problems []pleg.Problem, host *Findings) {
 			problem.Cause = host.NodeFaults[0].Reason
 		case ofStatus && runtimeFault != "":
 			problem.Cause = runtimeFault
+		// containerd handles some exits of all containers in turn, so one's lock can hold up the others'.
+		case problem.Reason == pleg.ReasonProcessGone && listBlocked && !ShowsCause(host.Pods[problem.Container.ID]):
+			problem.Cause = pleg.ReasonListBlocked
 		case problem.Evidence != nil:
 		case problem.Container.ID != "":
 			problem.Evidence = host.Pods[problem.Container.ID]
@@ -91,6 +97,16 @@ func Explain(problems []pleg.Problem, host *Findings) {
 			problem.Evidence = host.Node
 		}
 	}
+}
+
+// ShowsCause reports whether the evidence has a process or a shortage that explains its problem.
+func ShowsCause(evidence *pleg.Evidence) bool {
+	return evidence != nil && (len(evidence.Processes) > 0 || evidence.Shortage != nil)
+}
+
+// IsHostFault reports whether a generator's problem is a cause that only the host shows.
+func IsHostFault(reason pleg.Reason) bool {
+	return reason == pleg.ReasonDiskStuck || reason == pleg.ReasonRuntimeStuck || reason == pleg.ReasonOverloaded
 }
 
 // faultOfRuntime returns the reason of a problem under which no status can be expected, or "".

@@ -20,6 +20,8 @@ const (
 	looksPerHold = 10
 	// loadLook is the one at which the load is first read. A healthy diagnosis is over by then.
 	loadLook = 2
+	// describeLook is the first at which a suspect is described. Most have moved by then.
+	describeLook = 2
 )
 
 // Examination is one run. It is not safe for concurrent use.
@@ -82,7 +84,7 @@ func (e *Examination) look(ctx context.Context, timeout time.Duration) {
 	if slices.Contains(runnable, true) {
 		e.runtimeRunnable++
 	}
-	e.suspects = e.host.follow(ctx, timeout, e.suspects)
+	e.suspects = e.host.follow(ctx, timeout, e.first, e.suspects, e.looks >= describeLook)
 	e.followedTo = e.host.Clock.Now()
 }
 
@@ -104,14 +106,14 @@ func (e *Examination) Conclude(ctx context.Context, timeout time.Duration, known
 	// Each of the steps below may use half of what is left.
 	share := func() time.Duration { return end.Sub(h.Clock.Now()) / 2 }
 	names := newNames(known.Containers)
-	findings := &blame.Findings{Unchecked: e.unchecked()}
-	stuck := e.stuck(names)
+	findings := &blame.Findings{Unchecked: e.unchecked(), Busy: h.isBusy()}
+	stuck := e.stuck(names, findings.Busy)
 	if len(stuck) == 0 && len(known.Problems) == 0 {
 		return findings
 	}
 
+	e.addFaults(findings, stuck, names, known)
 	last := h.scan(ctx, share())
-	e.addFaults(ctx, share(), findings, stuck, names, known)
 	findings.Node = &pleg.Evidence{Time: last.time, Visible: len(e.first.runtimes) > 0, Incomplete: !e.first.complete}
 	if slices.ContainsFunc(known.Problems, func(p pleg.Problem) bool { return blame.Hangs(p.Reason) }) {
 		e.addShortage(ctx, share(), findings, last, names)
@@ -130,11 +132,11 @@ func (e *Examination) FollowForHold(ctx context.Context) {
 }
 
 // stuck returns the suspects that have been followed for long enough, and are this runtime's.
-func (e *Examination) stuck(names names) []*suspect {
+func (e *Examination) stuck(names names, busy bool) []*suspect {
 	if !e.held() {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(e.suspects), func(s *suspect) bool { return !e.isOurs(s, names) || s.isOnlySlow(e.looks) })
+	return slices.DeleteFunc(slices.Clone(e.suspects), func(s *suspect) bool { return !e.isOurs(s, names) || s.isOnlySlow(busy) })
 }
 
 func (e *Examination) held() bool { return e.followedTo.Sub(e.first.time) >= e.hold }

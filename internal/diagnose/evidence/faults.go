@@ -2,12 +2,10 @@ package evidence
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/plegkit/plegkit/internal/diagnose/blame"
 	"github.com/plegkit/plegkit/internal/procfs"
@@ -15,16 +13,17 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// stuckProcess is a suspect that has not moved, and what it waits for.
-type stuckProcess struct {
-	*suspect
-	found pleg.HostProcess
-}
-
 // addFaults words the stuck processes as problems: one for the runtime, and one for each container.
-func (e *Examination) addFaults(ctx context.Context, timeout time.Duration, findings *blame.Findings, suspects []*suspect, names names, known Known) {
+func (e *Examination) addFaults(findings *blame.Findings, stuck []*suspect, names names, known Known) {
+	for _, s := range stuck {
+		s.found = cmp.Or(s.found, s.outline())
+	}
+	// The likeliest causes go first: by kind, then those that wait on a mount, then the oldest.
+	slices.SortStableFunc(stuck, func(a, b *suspect) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(rank(a.found), rank(b.found)), cmp.Compare(b.found.Age, a.found.Age))
+	})
 	blamed := map[string]bool{}
-	for _, s := range e.describe(ctx, timeout, suspects) {
+	for _, s := range stuck {
 		switch {
 		case s.kind == blockedRuntime:
 			findings.NodeFaults = append(findings.NodeFaults, e.problemOf(s))
@@ -36,7 +35,7 @@ func (e *Examination) addFaults(ctx context.Context, timeout time.Duration, find
 		case !blamed[s.containerID]:
 			blamed[s.containerID] = true
 			problem := e.problemOf(s)
-			subject := names.subjectOf(s.suspect)
+			subject := names.subjectOf(s)
 			problem.Pod = subject.Pod
 			problem.Container = subject.Ref
 			findings.PodFaults = append(findings.PodFaults, problem)
@@ -44,38 +43,27 @@ func (e *Examination) addFaults(ctx context.Context, timeout time.Duration, find
 	}
 }
 
-// describe puts the likeliest causes first: by kind, then those that wait on a mount, then the oldest.
-func (e *Examination) describe(ctx context.Context, timeout time.Duration, suspects []*suspect) (stuck []stuckProcess) {
-	var processes []*hostProcess
-	byPID := map[int]*suspect{}
-	for _, s := range suspects {
-		processes = append(processes, s.process)
-		byPID[s.process.PID] = s
+// outline is all that can be said of a suspect that there was no time to describe.
+func (s *suspect) outline() pleg.HostProcess {
+	found := s.process.outline(s.role())
+	switch s.kind {
+	case blockedRuntime, unkillable:
+		found.State = cmp.Or(found.State, pleg.ProcessDiskSleep)
+	case frozenContainer:
+		found.State = pleg.ProcessFrozen
+	default:
 	}
-	described, _ := readEach(ctx, e.host, timeout, processes, func(p *hostProcess) pleg.HostProcess {
-		s := byPID[p.PID]
-		threads := e.host.Proc.LiveThreads(p.PID)
-		if s.kind == blockedRuntime {
-			threads = slices.DeleteFunc(threads, func(thread procfs.Stat) bool { return !s.hasMarkOf(thread.PID) })
-			return e.host.describeRuntime(e.first, p, threads)
-		}
-		return e.host.describeThreads(e.first, p, s.role(), threads)
-	})
-	for i, s := range suspects {
-		stuck = append(stuck, stuckProcess{suspect: s, found: cmp.Or(described[i], s.process.outline(s.role()))})
-	}
-	slices.SortStableFunc(stuck, func(a, b stuckProcess) int {
-		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(rank(a.found), rank(b.found)), cmp.Compare(b.found.Age, a.found.Age))
-	})
-	return stuck
+	return found
 }
 
-// describeRuntime prefers a thread whose mount can be told, as others may only wait for that one's lock.
-func (h *Host) describeRuntime(table processTable, p *hostProcess, threads []procfs.Stat) (found pleg.HostProcess) {
-	for i := range threads {
-		found = h.describeThreads(table, p, pleg.RoleRuntime, threads[i:i+1])
-		if found.WaitsOn != (pleg.Mount{}) {
-			break
+func (h *Host) describeSuspect(table processTable, s *suspect) (found pleg.HostProcess) {
+	if s.kind != blockedRuntime {
+		return h.describe(table, s.process, s.role())
+	}
+	// A thread whose mount can be told is preferred, as others may only wait for that one's lock.
+	for _, thread := range h.Proc.LiveThreads(s.process.PID) {
+		if s.hasMarkOf(thread.PID) && found.WaitsOn == (pleg.Mount{}) {
+			found = h.describeThreads(table, s.process, pleg.RoleRuntime, []procfs.Stat{thread})
 		}
 	}
 	return found
@@ -112,7 +100,7 @@ func rank(p pleg.HostProcess) int {
 	}
 }
 
-func (e *Examination) problemOf(s stuckProcess) pleg.Problem {
+func (e *Examination) problemOf(s *suspect) pleg.Problem {
 	problem := pleg.Problem{
 		Reason:   s.reason(),
 		Since:    e.first.time,
@@ -125,7 +113,7 @@ func (e *Examination) problemOf(s stuckProcess) pleg.Problem {
 	return problem
 }
 
-func (s stuckProcess) reason() pleg.Reason {
+func (s *suspect) reason() pleg.Reason {
 	switch s.kind {
 	case blockedRuntime:
 		if s.found.WaitsOn != (pleg.Mount{}) || waitsForStorage(s.found.WaitsIn) {

@@ -151,6 +151,19 @@ func TestAHelperThatEndsIsNotStuck(t *testing.T) {
 	})
 }
 
+func TestABusyHostsHelpersGetLonger(t *testing.T) {
+	onNode(t, func(t *testing.T, n node) {
+		helper := process{Name: "runc", Age: 15 * time.Second, Files: words("cmdline", "runc kill "+containerID)}
+		n.add(10, helper)
+		require.NotEmpty(t, faults(n.examine()))
+		proctest.Write(t, filepath.Join(string(n.Proc), "pressure", "cpu"), "some avg10=95.10 total=1\n")
+		assert.Empty(t, faults(n.examine()))
+		helper.Age = old
+		n.add(10, helper)
+		assert.NotEmpty(t, faults(n.examine()))
+	})
+}
+
 func TestAHookIsNamed(t *testing.T) {
 	onNode(t, func(t *testing.T, n node) {
 		n.add(10, process{Name: "runc", Age: old, Files: words("cmdline", "runc create "+containerID)})

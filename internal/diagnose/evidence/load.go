@@ -21,7 +21,8 @@ import (
 
 const (
 	// leastStall is the share of the time that tasks must wait for a resource for it to be short.
-	leastStall = 0.1
+	leastStall  = 0.1
+	busyPercent = 80
 	// A runtime is starved if it is runnable at this share of the looks, and gets less than starvedCores.
 	starvedLooks = 0.8
 	starvedCores = 0.1
@@ -46,8 +47,7 @@ type cpuLimit struct{ periods, throttled uint64 }
 func (h *Host) readLoad(ctx context.Context, timeout time.Duration, table processTable) *load {
 	l := &load{time: h.Clock.Now(), stalled: map[pleg.Resource]time.Duration{}, limits: map[string]cpuLimit{}, ioBytes: map[int]uint64{}}
 	for resource, file := range map[pleg.Resource]string{pleg.ResourceCPU: "cpu", pleg.ResourceIO: "io", pleg.ResourceMemory: "memory"} {
-		some := procfs.Value(procfs.ReadText(filepath.Join(string(h.Proc), "pressure", file)), "some ")
-		if _, total, found := strings.Cut(some, "total="); found {
+		if _, total, found := strings.Cut(h.pressure(file), "total="); found {
 			l.stalled[resource] = time.Duration(procfs.Count(total, "")) * time.Microsecond
 		}
 	}
@@ -66,6 +66,20 @@ func (h *Host) readLoad(ctx context.Context, timeout time.Duration, table proces
 		l.ioBytes[p.PID] = counts[i]
 	}
 	return l
+}
+
+// isBusy reports whether tasks have lately waited for CPU or for disks most of the time.
+func (h *Host) isBusy() bool {
+	return slices.ContainsFunc([]string{"cpu", "io"}, func(file string) bool {
+		var percent float64
+		_, err := fmt.Sscanf(h.pressure(file), "avg10=%f", &percent)
+		return err == nil && percent >= busyPercent
+	})
+}
+
+// pressure returns the figures for the time in which some task has waited.
+func (h *Host) pressure(file string) string {
+	return procfs.Value(procfs.ReadText(filepath.Join(string(h.Proc), "pressure", file)), "some ")
 }
 
 // cpuFolders returns a process's CPU cgroup and those above it.

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,10 +9,15 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/internal/procfs"
+	"github.com/plegkit/plegkit/pleg"
 )
 
-// neverSlow is the age past which a helper is blamed even if it is busy.
-const neverSlow = time.Minute
+const (
+	// neverSlow is the age past which a helper is blamed even if it is busy.
+	neverSlow = time.Minute
+	// lateOnABusyHost is the least age on a host whose tasks wait for CPU or disks most of the time.
+	lateOnABusyHost = 30 * time.Second
+)
 
 type suspectKind int
 
@@ -36,12 +42,17 @@ type suspect struct {
 	line []*hostProcess
 	// marks sum up how it stands. It is cleared once none of them is left.
 	marks []string
-	// runnable counts the looks at which a helper was at work, or waited for a CPU.
-	runnable int
+	// atWork is set once a helper's line has been seen to run, to wait for a CPU, or to change.
+	atWork bool
+	// found is what it waits for, and zero until it has stayed for a few looks.
+	found pleg.HostProcess
 }
 
-func (s *suspect) isOnlySlow(looks int) bool {
-	return s.kind == oldHelper && 2*s.runnable >= looks && s.process.age < neverSlow
+func (s *suspect) isOnlySlow(hostIsBusy bool) bool {
+	if s.kind != oldHelper || s.process.age >= neverSlow {
+		return false
+	}
+	return s.atWork || hostIsBusy && s.process.age < lateOnABusyHost
 }
 
 // mayBeStuck returns the processes that are worth a closer look. Any container may be frozen,
@@ -98,33 +109,45 @@ func (h *Host) suspectsIn(table processTable, p *hostProcess) []*suspect {
 	return []*suspect{s}
 }
 
-// follow returns the suspects that have not moved. One that cannot be read has not.
-func (h *Host) follow(ctx context.Context, timeout time.Duration, suspects []*suspect) []*suspect {
-	type look struct {
-		made     bool
-		marks    []string
-		runnable bool
-	}
+// follow returns the suspects that have not moved. One that cannot be read has not. They are
+// described here and not at the end, when a busy host may leave no time for it.
+func (h *Host) follow(ctx context.Context, timeout time.Duration, table processTable, suspects []*suspect, describes bool) []*suspect {
 	var processes []*hostProcess
-	// A read may outlast this call, so it gets a copy.
+	// A read may outlast this call, so it works on a copy.
 	copies := map[int]suspect{}
 	for _, s := range suspects {
 		processes = append(processes, s.process)
 		copies[s.process.PID] = *s
 	}
-	looks, _ := readEach(ctx, h, timeout, processes, func(p *hostProcess) look {
+	looks, _ := readEach(ctx, h, timeout, processes, func(p *hostProcess) *suspect {
 		s := copies[p.PID]
-		return look{made: true, marks: h.marksOf(&s), runnable: s.kind == oldHelper && slices.ContainsFunc(s.line, h.isRunnable)}
+		h.lookAgain(table, &s, describes)
+		return &s
 	})
+	var left []*suspect
 	for i, s := range suspects {
-		if looks[i].made {
-			s.marks = slices.DeleteFunc(slices.Clone(s.marks), func(mark string) bool { return !slices.Contains(looks[i].marks, mark) })
-		}
-		if looks[i].runnable {
-			s.runnable++
+		if latest := cmp.Or(looks[i], s); len(latest.marks) > 0 {
+			left = append(left, latest)
 		}
 	}
-	return slices.DeleteFunc(suspects, func(s *suspect) bool { return len(s.marks) == 0 })
+	return left
+}
+
+func (h *Host) lookAgain(table processTable, s *suspect, describes bool) {
+	before := s.marks
+	s.marks = slices.DeleteFunc(h.marksOf(s), func(mark string) bool { return !slices.Contains(before, mark) })
+	if s.kind == oldHelper && !s.atWork {
+		s.atWork = slices.ContainsFunc(s.line, func(p *hostProcess) bool { return h.hasGone(p) || h.isRunnable(p) })
+	}
+	outdated := s.found.PID == 0 || len(s.marks) != len(before)
+	if describes && outdated && len(s.marks) > 0 {
+		s.found = h.describeSuspect(table, s)
+	}
+}
+
+func (h *Host) hasGone(p *hostProcess) bool {
+	stat, err := h.Proc.Stat(p.PID)
+	return err != nil || stat.StartTicks != p.StartTicks || stat.Exited()
 }
 
 func (h *Host) marksOf(s *suspect) []string {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/plegkit/plegkit/internal/diagnose/blame"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
@@ -69,14 +70,10 @@ func withBestKnown(before, now pleg.Problem) pleg.Problem {
 	if now.Cause == "" && (before.Cause != "" || view.HasSubject(before) && !view.HasSubject(now)) {
 		return before
 	}
-	if !showsAnything(now.Evidence) && now.Cause == "" && before.Evidence != nil {
+	if !blame.ShowsCause(now.Evidence) && now.Cause == "" && before.Evidence != nil {
 		now.Evidence = before.Evidence
 	}
 	return now
-}
-
-func showsAnything(evidence *pleg.Evidence) bool {
-	return evidence != nil && (len(evidence.Processes) > 0 || evidence.Shortage != nil)
 }
 
 func (i *Incidents) end(problem pleg.Problem) {

@@ -57,7 +57,7 @@ func (t *trial) askDoctor(ctx context.Context) {
 	var report struct {
 		Verdict  string
 		Time     time.Time
-		Problems []struct{ Pod, Reason, Cause string }
+		Problems []struct{ Pod, Reason, Cause, Error string }
 	}
 	if err == nil {
 		err = json.Unmarshal([]byte(output), &report)
@@ -80,7 +80,7 @@ func (t *trial) askDoctor(ctx context.Context) {
 	}
 	for _, problem := range report.Problems {
 		if problem.Pod != "" && problem.Cause == "" && t.isInnocent(problem.Pod) {
-			t.misdiagnosed("doctor blames %s for %s", problem.Pod, problem.Reason)
+			t.misdiagnosed("doctor blames %s for %s: %s", problem.Pod, problem.Reason, problem.Error)
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/clock"
 
+	"github.com/plegkit/plegkit/internal/diagnose/blame"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/internal/view/printable"
 	"github.com/plegkit/plegkit/pleg"
@@ -27,6 +28,8 @@ const (
 	warnAfter = 4 * time.Second
 	// One whose cause is still being looked for is announced at this age all the same.
 	warnWithoutCauseAfter = 15 * time.Second
+	// A busy runtime is late with exits. With nothing in the pod to blame, it gets this long.
+	warnOfLostExitAfter = time.Minute
 	// The API server drops an event after an hour.
 	remindEvery = 30 * time.Minute
 	// A container that is free of problems for this long has recovered.
@@ -141,6 +144,9 @@ func isDue(problem pleg.Problem, now time.Time) bool {
 	age := now.Sub(problem.Since)
 	evidenceIsComing := problem.Evidence != nil && !view.Gathered(problem.Evidence)
 	culpritMayBeFound := problem.Reason == pleg.ReasonListBlocked && problem.Container.ID == ""
+	if problem.Reason == pleg.ReasonProcessGone && !blame.ShowsCause(problem.Evidence) {
+		return age >= warnOfLostExitAfter
+	}
 	if evidenceIsComing || culpritMayBeFound {
 		return age >= warnWithoutCauseAfter
 	}
@@ -185,10 +191,9 @@ func (a *announcer) warn(object *v1.ObjectReference, problem pleg.Problem, now t
 // covers reports whether a recent warning has told of the problem. A fault of the node takes
 // many forms, and is told once, unless the host later shows its cause.
 func (e *episode) covers(problem pleg.Problem, now time.Time) bool {
-	showsCause := slices.Contains([]pleg.Reason{pleg.ReasonDiskStuck, pleg.ReasonRuntimeStuck, pleg.ReasonOverloaded}, problem.Reason)
-	anyReasonWillDo := problem.Container.ID == "" && !showsCause
 	for reason, at := range e.warnedAt {
-		if (reason == problem.Reason || anyReasonWillDo) && now.Sub(at) < remindEvery {
+		saysAsMuch := problem.Container.ID == "" && (blame.IsHostFault(reason) || !blame.IsHostFault(problem.Reason))
+		if (reason == problem.Reason || saysAsMuch) && now.Sub(at) < remindEvery {
 			return true
 		}
 	}

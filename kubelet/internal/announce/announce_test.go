@@ -164,6 +164,15 @@ func TestAWarningWaitsForItsEvidence(t *testing.T) {
 	})
 }
 
+func TestALateExitIsNoPodsFaultAtFirst(t *testing.T) {
+	onNode(t, func(t *testing.T, n *node) {
+		problem := stuck("web")
+		problem.Reason = pleg.ReasonProcessGone
+		assert.Empty(t, n.have(50*time.Second, problem))
+		assert.Len(t, n.have(20*time.Second, problem), 2)
+	})
+}
+
 func TestAPodThatIsNotTheKubeletsGetsNoEvent(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
 		unlabelled := stuck("none")

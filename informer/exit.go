@@ -65,7 +65,7 @@ func (e Exit) fromRuntime() bool {
 	return e.Source == ExitSeenByStatus || e.Source == pleg.ExitSeenByStream
 }
 
-// better returns the account that has a code or, failing that, the better witness.
+// better returns the exit that has a code or, failing that, the more reliable source.
 // Accounts arrive in any order, and more than once.
 func better(old, news Exit) Exit {
 	if old.Known != news.Known {

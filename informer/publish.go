@@ -7,10 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// How long news is held back, in the hope of a better account.
+// How long news is held back, in the hope of a fuller report.
 const (
 	// statusWait is for a status to follow a list. It is long, as a backlog of status
 	// calls would otherwise turn clean exits into unknown ones.
@@ -151,7 +152,7 @@ func (t *tracker) runExpiry(ctx context.Context) {
 			return
 		case <-t.deadlineSet:
 		}
-		if !sleep(ctx, t.clock, expiryPeriod) {
+		if !times.Sleep(ctx, t.clock, expiryPeriod) {
 			return
 		}
 		t.update(func() {

@@ -35,7 +35,7 @@ type backlog struct {
 	calls []*list.Element
 	// last is the container as last queued, and nil until its start or exit is.
 	last *Container
-	// begun is set once the handler has heard of the container, and is owed the rest.
+	// begun is set once the handler has heard of the container, and so must hear the rest.
 	begun bool
 }
 

@@ -13,7 +13,7 @@ import (
 const maxUnlisted = 4096
 
 // tracker owns the records. It observes the generator, and so runs on that goroutine: it
-// does no I/O and runs none of the agent's code. The cache is its account of what is
+// does no I/O and runs none of the agent's code. It asks the cache what is
 // there, since some changes have no event, and only ContainerRemoved removes what was listed.
 //
 // This file takes news in, and publish.go decides when to pass it on.

@@ -7,6 +7,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/plegkit/plegkit/internal/calls/safely"
+	"github.com/plegkit/plegkit/internal/times"
 )
 
 const (
@@ -116,11 +117,11 @@ func (g *Guard) release(p permit) {
 func (g *Guard) watchLock(ctx context.Context, u update, allowance, pause time.Duration) (blocked time.Duration, cut bool) {
 	clock := g.options.Clock
 	freeAt := clock.Now()
-	if !g.sleep(ctx, pause) || !g.cutWouldHelp(ctx, u, pause) {
+	if !times.Sleep(ctx, g.options.Clock, pause) || !g.cutWouldHelp(ctx, u, pause) {
 		return 0, false
 	}
 	// Time spent on a slow runtime's version is no evidence of a held lock.
-	freeAt = later(freeAt, clock.Now().Add(-pause-promptAnswer))
+	freeAt = times.Later(freeAt, clock.Now().Add(-pause-promptAnswer))
 	for {
 		lookedAt := clock.Now()
 		free := make(chan struct{})
@@ -143,7 +144,7 @@ func (g *Guard) watchLock(ctx context.Context, u update, allowance, pause time.D
 		if clock.Since(lookedAt) >= pause {
 			blocked = clock.Since(freeAt)
 		}
-		if !g.sleep(ctx, pause) {
+		if !times.Sleep(ctx, g.options.Clock, pause) {
 			return blocked, false
 		}
 		freeAt = clock.Now()
@@ -165,7 +166,7 @@ func (g *Guard) cutWouldHelp(ctx context.Context, u update, pause time.Duration)
 		if err == nil && g.options.Clock.Since(askedAt) < promptAnswer {
 			return true
 		}
-		if !g.sleep(ctx, pause) {
+		if !times.Sleep(ctx, g.options.Clock, pause) {
 			return false
 		}
 	}

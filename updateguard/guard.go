@@ -88,15 +88,3 @@ func (g *Guard) record(containerID string) (record, bool) {
 	}
 	return record{}, false
 }
-
-// sleep returns false if ctx ends first.
-func (g *Guard) sleep(ctx context.Context, d time.Duration) bool {
-	timer := g.options.Clock.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C():
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

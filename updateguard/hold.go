@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"k8s.io/klog/v2"
+
+	"github.com/plegkit/plegkit/internal/times"
 )
 
 const (
@@ -118,7 +120,7 @@ func (g *Guard) awaitPermit(ctx context.Context, containerID string, c *caller) 
 		if p, ok := g.admit(containerID, c); ok {
 			return p, nil
 		}
-		g.sleep(ctx, pollEvery)
+		times.Sleep(ctx, g.options.Clock, pollEvery)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -105,7 +106,7 @@ func (l *ledger) dueAt(r *record) time.Time {
 	if r.slow {
 		return r.retryAt
 	}
-	return later(r.retryAt, earlier(l.paidAt, r.cutAt.Add(longestWait)))
+	return times.Later(r.retryAt, earlier(l.paidAt, r.cutAt.Add(longestWait)))
 }
 
 // cut records an attempt that did not complete, after it blocked the lists for a time.
@@ -139,10 +140,10 @@ func (l *ledger) cut(containerID string, p permit, blocked time.Duration, now ti
 
 // charge counts blocked time that has just ended. What two updates share counts once.
 func (l *ledger) charge(blocked time.Duration, now time.Time) {
-	from := later(now.Add(-blocked), l.chargedUntil)
+	from := times.Later(now.Add(-blocked), l.chargedUntil)
 	uncounted := now.Sub(from)
 	l.chargedUntil = now
-	l.paidAt = later(l.paidAt, from).Add(uncounted + l.options.pauseFor(uncounted))
+	l.paidAt = times.Later(l.paidAt, from).Add(uncounted + l.options.pauseFor(uncounted))
 }
 
 // runcEnd is how the runc of a cut attempt ended, as far as its shim shows.
@@ -179,7 +180,7 @@ func (l *ledger) shimAnswered(r *record, end runcEnd, took time.Duration, now ti
 		r.needs = 0
 		r.allowance = l.options.Allowance
 	}
-	r.retryAt = later(r.retryAt, now.Add(l.options.headStart()))
+	r.retryAt = times.Later(r.retryAt, now.Add(l.options.headStart()))
 }
 
 func (l *ledger) capped(allowance time.Duration) time.Duration {
@@ -195,7 +196,7 @@ func (r *record) idleFor(now time.Time) time.Duration {
 	if r.shimBusy || r.sending {
 		return 0
 	}
-	return now.Sub(later(r.retryAt, r.askedAt))
+	return now.Sub(times.Later(r.retryAt, r.askedAt))
 }
 
 // problems returns the containers that are held back, the oldest first.
@@ -215,13 +216,7 @@ func (l *ledger) problems(now time.Time) []pleg.Problem {
 	return problems
 }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
+// earlier, unlike [times.Earlier], takes a zero time for the earliest.
 func earlier(a, b time.Time) time.Time {
 	if a.Before(b) {
 		return a

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/plegkit/plegkit/internal/calls/safely"
+	"github.com/plegkit/plegkit/internal/times"
 )
 
 const (
@@ -80,7 +81,7 @@ func (g *Guard) planRepair(ctx context.Context, runtime runtimeCalls, request *r
 func (g *Guard) runRepair(ctx context.Context, runtime runtimeCalls, containerID string, r *record) {
 	c := &caller{timeout: g.options.Timeout}
 	pause := repairAfter
-	for g.sleep(ctx, pause) {
+	for times.Sleep(ctx, g.options.Clock, pause) {
 		pause = repairAfter
 		permit, planned, step := g.nextRepairStep(containerID, r, g.options.Stopping(containerID))
 		if step == waitToRepair {

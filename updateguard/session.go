@@ -4,6 +4,8 @@ import (
 	"context"
 	"maps"
 	"time"
+
+	"github.com/plegkit/plegkit/internal/times"
 )
 
 // handover is how long a session has to connect, and an update to take the lock.
@@ -29,7 +31,7 @@ func (g *Guard) session(ctx context.Context, containerID string, send call) erro
 		if err := g.afterRunc(ctx, containerID, send, always); err != nil || g.beginSession(containerID) {
 			return err
 		}
-		if !g.sleep(ctx, pollEvery) {
+		if !times.Sleep(ctx, g.options.Clock, pollEvery) {
 			return contextError{ctx.Err()}
 		}
 	}
@@ -53,11 +55,11 @@ func (g *Guard) beginSession(containerID string) bool {
 func (g *Guard) afterSessions(ctx context.Context, containerID string) (done func()) {
 	g.mu.Lock()
 	now := g.options.Clock.Now()
-	sendAt := later(now, g.handovers.connectedBy[containerID])
+	sendAt := times.Later(now, g.handovers.connectedBy[containerID])
 	g.handovers.lockedBy[containerID] = sendAt.Add(handover)
 	g.mu.Unlock()
 	if sendAt.After(now) {
-		g.sleep(ctx, sendAt.Sub(now))
+		times.Sleep(ctx, g.options.Clock, sendAt.Sub(now))
 	}
 	return func() {
 		g.mu.Lock()

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/plegkit/plegkit/internal/calls/safely"
+	"github.com/plegkit/plegkit/internal/times"
 )
 
 const (
@@ -46,7 +47,7 @@ func (g *Guard) awaitShim(ctx context.Context, u update, r *record, sentAt time.
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	go func() {
-		g.sleep(ctx, timeout+killTakes-clock.Since(sentAt))
+		times.Sleep(ctx, g.options.Clock, timeout+killTakes-clock.Since(sentAt))
 		giveUp()
 	}()
 	if u.baseline.holdsLockStill(ctx) {
@@ -64,7 +65,7 @@ func (g *Guard) awaitShim(ctx context.Context, u update, r *record, sentAt time.
 		if isOutage(ctx, u, err) && g.endAtOutage(u.containerID, r, err) {
 			return
 		}
-		g.sleep(ctx, askEvery-clock.Since(askedAt))
+		times.Sleep(ctx, g.options.Clock, askEvery-clock.Since(askedAt))
 	}
 
 	now := clock.Now()
@@ -118,7 +119,7 @@ func (g *Guard) afterRunc(ctx context.Context, containerID string, send call, sp
 	for {
 		before, _ := g.record(containerID)
 		if before.shimBusy {
-			if !g.sleep(ctx, pollEvery) {
+			if !times.Sleep(ctx, g.options.Clock, pollEvery) {
 				return contextError{ctx.Err()}
 			}
 			continue

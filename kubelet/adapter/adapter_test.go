@@ -66,12 +66,12 @@ func TestModeFromEnv(t *testing.T) {
 		"": adapter.ModeRelist, "relist": adapter.ModeRelist, "evented": adapter.ModeEvented, "off": adapter.ModeOff,
 	} {
 		t.Setenv("PLEGKIT_MODE", value)
-		mode, err := adapter.ModeFromEnv()
+		opts, err := adapter.OptionsFromEnv()
 		require.NoError(t, err)
-		assert.Equal(t, want, mode)
+		assert.Equal(t, want, opts.Mode)
 	}
 	t.Setenv("PLEGKIT_MODE", "Evented")
-	_, err := adapter.ModeFromEnv()
+	_, err := adapter.OptionsFromEnv()
 	require.EqualError(t, err, `PLEGKIT_MODE is "Evented": want "relist", "evented" or "off"`)
 }
 

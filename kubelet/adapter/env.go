@@ -22,8 +22,7 @@ const (
 	budgetEnv         = "PLEGKIT_UPDATE_BUDGET"
 )
 
-// ModeFromEnv reads the mode from the environment variable PLEGKIT_MODE.
-func ModeFromEnv() (Mode, error) {
+func modeFromEnv() (Mode, error) {
 	switch mode := Mode(os.Getenv(modeEnv)); mode {
 	case "":
 		return ModeRelist, nil
@@ -34,13 +33,13 @@ func ModeFromEnv() (Mode, error) {
 	}
 }
 
-// OptionsFromEnv reads the mode as [ModeFromEnv] does, three switches that are "on"
+// OptionsFromEnv reads PLEGKIT_MODE, three switches that are "on"
 // or "off" (PLEGKIT_ALLOW_SHARED_STREAM, PLEGKIT_PROCESS_WATCHER and
 // PLEGKIT_UPDATE_GUARD), and the update guard's PLEGKIT_UPDATE_ALLOWANCE,
 // PLEGKIT_UPDATE_MAX_ALLOWANCE and PLEGKIT_UPDATE_BUDGET. It does not read the
 // settings of what is switched off, so a bad one cannot bar the way back.
 func OptionsFromEnv() (Options, error) {
-	mode, err := ModeFromEnv()
+	mode, err := modeFromEnv()
 	if err != nil || mode == ModeOff {
 		return Options{Mode: mode}, err
 	}

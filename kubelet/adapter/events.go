@@ -19,7 +19,7 @@ import (
 func (a *Adapter) forward(ctx context.Context, events <-chan pleg.Event) {
 	var (
 		// paced holds the pods that had a PodSync in this period, and whether
-		// another is owed at its end.
+		// another is due at its end.
 		paced     = map[string]bool{}
 		periodEnd <-chan time.Time
 	)
@@ -36,15 +36,15 @@ func (a *Adapter) forward(ctx context.Context, events <-chan pleg.Event) {
 				a.send(ctx, event.Pod.UID, kubepleg.PodLifeCycleEventType(event.Type), event.Container.ID)
 				continue
 			}
-			_, owed := paced[event.Pod.UID]
-			paced[event.Pod.UID] = owed
-			if !owed {
+			_, pending := paced[event.Pod.UID]
+			paced[event.Pod.UID] = pending
+			if !pending {
 				a.send(ctx, event.Pod.UID, podSyncEvent, "")
 			}
 		case <-periodEnd:
 			periodEnd = nil
-			for uid, owed := range paced {
-				if !owed {
+			for uid, pending := range paced {
+				if !pending {
 					delete(paced, uid)
 					continue
 				}

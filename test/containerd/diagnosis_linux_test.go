@@ -73,7 +73,7 @@ func (d doctorOnNode) awaitVerdict(t *testing.T, pattern string) string {
 func (d doctorOnNode) followAdvice(t *testing.T, output string) {
 	t.Helper()
 	_, advice, _ := strings.Cut(output, "What to try next:")
-	script := regexp.MustCompile(`kill -[A-Z]+ \d+`).FindString(advice)
+	script := regexp.MustCompile(`kill -[A-Z1]+ \d+`).FindString(advice)
 	if write := regexp.MustCompile(`write (\w+) to (\S+)`).FindStringSubmatch(advice); write != nil {
 		script = fmt.Sprintf("echo %s >%s", write[1], write[2])
 	}
@@ -301,7 +301,18 @@ func stoppedContainerd(t *testing.T, d doctorOnNode) {
 		if [ "$(cat "$comm")" = containerd ]; then pid=${comm%/comm}; kill -STOP "${pid#/proc/}"; fi
 	done`)
 	require.Zero(t, code)
-	d.followAdvice(t, d.awaitVerdict(t, `RuntimeStuck: containerd \(PID \d+\) is stopped`))
+	output := d.awaitVerdict(t, `RuntimeStuck: containerd \(PID \d+\) is stopped`)
+	d.followAdvice(t, output)
+
+	// The runbook's last resort: a dump and a restart, which the containers outlive.
+	d.followAdvice(t, strings.ReplaceAll(output, "-CONT", "-USR1"))
+	require.Eventually(t, func() bool {
+		log, _ := os.ReadFile(filepath.Join(d.LogDir(), "containerd.log"))
+		return strings.Contains(string(log), "goroutine stack dump written to")
+	}, patience, tick)
+	d.KillContainerd()
+	require.NoError(t, d.StartContainerd(patient(t)))
+	assert.Regexp(t, `Processes: +1 checked`, d.awaitVerdict(t, "OK"))
 }
 
 func stoppedSubscriber(t *testing.T, d doctorOnNode) {

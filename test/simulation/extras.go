@@ -9,6 +9,7 @@ import (
 
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/runtimes/reply"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -42,7 +43,7 @@ func (s *sim) startExtra(request step.Call) {
 	default:
 		s.checkPIDMayBeAsked(item, request.Reader)
 		heldUntil, answer.Err = s.itemFault(item, extra)
-		heldUntil = step.Later(heldUntil, s.runtime.verboseHangsUntil)
+		heldUntil = times.Later(heldUntil, s.runtime.verboseHangsUntil)
 		read = func() { answer.Process = item.process() }
 	}
 	s.serve(extra, heldUntil, read, func() {

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/plegkit/plegkit/internal/engine"
-	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -97,7 +97,7 @@ func (s *sim) noteDelivered(inputs *engine.Inputs) {
 		if inspection.cancelled || inspection.item == nil {
 			continue
 		}
-		s.oracle.newestStatusSentAt = step.Later(s.oracle.newestStatusSentAt, inspection.sent.at)
+		s.oracle.newestStatusSentAt = times.Later(s.oracle.newestStatusSentAt, inspection.sent.at)
 		if inspection.item.uncancelled == inspection {
 			inspection.item.uncancelled = nil
 		}

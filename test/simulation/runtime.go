@@ -12,6 +12,7 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/lists"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/runtimes"
+	"github.com/plegkit/plegkit/internal/times"
 )
 
 const usualLatency = 4 * time.Millisecond
@@ -171,11 +172,11 @@ func (s *sim) startInspection(request step.Call) {
 	var heldUntil time.Time
 	heldUntil, answer.Err = s.itemFault(item, inspection)
 	if !item.sandbox {
-		heldUntil = step.Later(heldUntil, s.runtime.statusesHangUntil)
+		heldUntil = times.Later(heldUntil, s.runtime.statusesHangUntil)
 	}
 	if request.Verbose {
 		s.tally["verbose statuses"]++
-		heldUntil = step.Later(heldUntil, s.runtime.verboseHangsUntil)
+		heldUntil = times.Later(heldUntil, s.runtime.verboseHangsUntil)
 	}
 	heldUntil = heldUntil.Add(s.runtime.statusesTake)
 	s.serve(inspection, heldUntil, func() { s.readStatus(inspection, &answer) }, func() { s.endInspection(inspection, answer) })

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/internal/engine"
-	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/options/defaults"
+	"github.com/plegkit/plegkit/internal/times"
 )
 
 // A storm is a long run on a large node, with the default timings. One kind of
@@ -24,7 +24,7 @@ type weather uint8
 const (
 	hangs weather = iota
 	slowFailures
-	crawl
+	slowAnswers
 	groupQueue
 	wholeQueue
 	repeatedStalls
@@ -35,7 +35,7 @@ const (
 )
 
 func (w weather) String() string {
-	return [...]string{"hangs", "slow failures", "crawl", "group queue", "whole queue", "repeated stalls", "slow lists", "uneven lists", "uneven calls"}[w]
+	return [...]string{"hangs", "slow failures", "slow answers", "group queue", "whole queue", "repeated stalls", "slow lists", "uneven lists", "uneven calls"}[w]
 }
 
 type storm struct {
@@ -86,7 +86,7 @@ func (s *sim) runStorm() {
 	if st.weather != wholeQueue && st.weather != unevenLists && st.weather != unevenCalls {
 		s.after(period+slack, func() { s.often(20*time.Second, s.changeBystander) })
 	}
-	if st.weather == slowFailures || st.weather == crawl {
+	if st.weather == slowFailures || st.weather == slowAnswers {
 		s.after(period+slack, func() { s.often(10*time.Second, func() { s.restartContainer(pick(s, s.node.pods)) }) })
 	}
 	s.runUntil(st.ends)
@@ -109,7 +109,7 @@ func (s *sim) beginWeather() {
 	switch st.weather {
 	case hangs:
 		s.planPartialRecovery()
-	case slowFailures, crawl:
+	case slowFailures, slowAnswers:
 		st.perCall = between(inspectTimeout/2+usualLatency, 3*inspectTimeout)
 	case groupQueue, wholeQueue:
 		st.perCall = between(100*time.Millisecond, pick(s, []time.Duration{500 * time.Millisecond, 2 * time.Second}))
@@ -243,7 +243,7 @@ func (st *storm) hold(s *sim, item *item) (until time.Time, err error) {
 		return st.enqueue(s), nil
 	case st.weather == slowFailures:
 		return s.now.Add(st.perCall), errBroken
-	case st.weather == crawl:
+	case st.weather == slowAnswers:
 		return s.now.Add(st.perCall), nil
 	case st.weather == unevenCalls && s.chance(0.02):
 		return s.now.Add(slowOutlier), nil
@@ -256,7 +256,7 @@ func (st *storm) hold(s *sim, item *item) (until time.Time, err error) {
 
 // enqueue returns when a call will have been served. One that is cancelled keeps its place.
 func (st *storm) enqueue(s *sim) time.Time {
-	st.queueEnd = step.Later(st.queueEnd, s.now).Add(st.perCall)
+	st.queueEnd = times.Later(st.queueEnd, s.now).Add(st.perCall)
 	if depth := int(st.queueEnd.Sub(s.now) / st.perCall); depth > 3*s.config.Window {
 		s.fail(doNoHarm, "", "%d calls bury the runtime's queue", depth)
 	}

@@ -3,6 +3,8 @@ package limiter
 import (
 	"slices"
 	"time"
+
+	"github.com/plegkit/plegkit/internal/times"
 )
 
 // A stuck call either hangs, or waits in a queue inside the runtime. Calls that hang must not
@@ -75,7 +77,7 @@ func (l *Limiter[T]) GiveUpAt(ticket *Ticket[T], timeout time.Duration) time.Tim
 // GiveUp cancels a call whose GiveUpAt has come.
 func (l *Limiter[T]) GiveUp(ticket *Ticket[T], now time.Time) {
 	if !l.overtakes(l.answers.newestOfPods, ticket) {
-		l.gaveUpUntil = slices.MaxFunc([]time.Time{l.gaveUpUntil, now}, time.Time.Compare).Add(l.limits.Patience)
+		l.gaveUpUntil = times.Later(l.gaveUpUntil, now).Add(l.limits.Patience)
 	}
 	l.Cancel(ticket)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/dispatch"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/runtimes/reply"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -197,7 +198,7 @@ func (i *Inspections) takeStatus(c *container, answer *step.Answer) {
 	if before == absent && exitAge(answer.Container, i.step.Now) > oldExit {
 		c.knownSince = i.step.Now.Add(-oldExit)
 	}
-	p.noteNoticed(step.Earlier(c.noticedAt, c.last.start))
+	p.noteNoticed(times.Earlier(c.noticedAt, c.last.start))
 }
 
 // satisfyRequests ends the requests that were made before the call was sent. A later one

@@ -8,6 +8,7 @@ import (
 
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/runtimes/reply"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -50,7 +51,7 @@ func (f *failures) add(c *container) {
 	silence := &f.silences[c.kind()]
 	if silence.Pods == 0 {
 		// A node that was not asked was not silent.
-		silence.Since = step.Later(silence.Since, c.failure.since)
+		silence.Since = times.Later(silence.Since, c.failure.since)
 	}
 	if c.pod.failing[c.kind()] == 0 {
 		silence.Pods++

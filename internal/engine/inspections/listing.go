@@ -6,7 +6,7 @@ import (
 
 	"github.com/plegkit/plegkit/internal/calls/limiter"
 	"github.com/plegkit/plegkit/internal/engine/records"
-	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/times"
 )
 
 // Apply takes in a listing's changes. A pod that differs is inspected, and one that
@@ -80,7 +80,7 @@ func (i *Inspections) remove(c *container, listStart time.Time) {
 		p.noteRemoval(c.report(last))
 	}
 	p.noteRemoval(c.report(absent))
-	p.noteNoticed(step.Earlier(c.noticedAt, listStart))
+	p.noteNoticed(times.Earlier(c.noticedAt, listStart))
 	i.markUnpublished(p, i.byTimeout(i.step.Now))
 }
 

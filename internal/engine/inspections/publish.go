@@ -9,6 +9,7 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/internal/runtimes/reply"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -46,7 +47,7 @@ func (p *pod) noteRemoval(change fanout.Change) {
 
 func (p *pod) noteNoticed(at time.Time) {
 	p.ensurePending()
-	p.pending.noticedAt = step.Earlier(p.pending.noticedAt, at)
+	p.pending.noticedAt = times.Earlier(p.pending.noticedAt, at)
 }
 
 func (p *pod) noteSignal(at time.Time) {
@@ -73,7 +74,7 @@ func (i *Inspections) markUnpublished(p *pod, deadline time.Time) {
 	if p.publishBy.IsZero() {
 		i.unpublished = append(i.unpublished, p)
 	}
-	p.publishBy = step.Earlier(p.publishBy, deadline)
+	p.publishBy = times.Earlier(p.publishBy, deadline)
 }
 
 // publishReady adds the pods that are ready to the step's writes.
@@ -114,7 +115,7 @@ func (i *Inspections) publish(p *pod) {
 		Entry:  cache.Entry{Status: update.Pod, FreshAsOf: p.freshAsOf(), Err: p.oldestError(now)},
 		Update: update,
 		Events: update.Events(),
-		Delay:  now.Sub(step.Earlier(pending.noticedAt, now)),
+		Delay:  now.Sub(times.Earlier(pending.noticedAt, now)),
 	})
 	p.publication = publication{published: update.Pod, lastIPs: p.lastIPs, wakeWhenDone: p.wakeWhenDone}
 }

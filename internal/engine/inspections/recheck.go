@@ -6,8 +6,8 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/runtimes/reply"
+	"github.com/plegkit/plegkit/internal/times"
 )
 
 const (
@@ -45,11 +45,11 @@ func (c *container) nextRecheck(now time.Time) time.Time {
 	status := c.status.Container
 	switch {
 	case c.inBriefState():
-		return step.Earlier(doubling, c.knownSince.Add(briefState))
+		return times.Earlier(doubling, c.knownSince.Add(briefState))
 	case status == nil || c.known != exited || status.GetReason() == oomKilledReason:
 		return time.Time{}
 	case status.GetExitCode() == killedExitCode:
-		return step.Earlier(doubling, c.knownSince.Add(exitSettles))
+		return times.Earlier(doubling, c.knownSince.Add(exitSettles))
 	case exitAge(status, c.knownSince) < exitSettles:
 		return c.knownSince.Add(soleRecheck)
 	default:

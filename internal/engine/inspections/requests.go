@@ -7,6 +7,7 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/records"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/runtimes/reply"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -21,7 +22,7 @@ func (i *Inspections) Request(podUID string, reinspect bool) {
 		return
 	}
 	for _, c := range p.containers {
-		soonest := step.Later(c.last.start.Add(c.last.took+i.options.Period), i.step.Now)
+		soonest := times.Later(c.last.start.Add(c.last.took+i.options.Period), i.step.Now)
 		if c.failure != nil && c.state == scheduled && c.attempt.at.After(soonest) {
 			i.becomeScheduled(c, retry, soonest)
 		}

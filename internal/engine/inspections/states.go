@@ -5,6 +5,7 @@ import (
 
 	"github.com/plegkit/plegkit/internal/calls/limiter"
 	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/times"
 )
 
 // activity is where a container stands towards its next status. Only the become methods change it.
@@ -81,7 +82,7 @@ func (i *Inspections) noticeChange(c *container, at time.Time) {
 	if c.state == scheduled || c.state == awaitingList || movesUp {
 		i.becomeIdle(c)
 	}
-	c.noticedAt = step.Earlier(c.noticedAt, at)
+	c.noticedAt = times.Earlier(c.noticedAt, at)
 	c.backoff = 0
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/plegkit/plegkit/internal/engine/records"
 	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/times"
 )
 
 const (
@@ -62,7 +63,7 @@ type expectation struct {
 func (l *Lists) Request(podUID string, relist, readerWaits bool, newerThan time.Time) {
 	want := wanted{
 		podUID:    podUID,
-		notBefore: step.Later(l.step.Now, l.unchangedAt[podUID].Add(unchangedPause)),
+		notBefore: times.Later(l.step.Now, l.unchangedAt[podUID].Add(unchangedPause)),
 		askers:    []string{podUID},
 		needed:    true,
 	}
@@ -128,7 +129,7 @@ func (l *Lists) position(podUID string) int {
 }
 
 func (w *wanted) merge(other wanted) {
-	w.notBefore = step.Earlier(w.notBefore, other.notBefore)
+	w.notBefore = times.Earlier(w.notBefore, other.notBefore)
 	w.needed = w.needed || other.needed
 	w.expected = step.KeepLast(maxRemembered, w.expected, other.expected...)
 	w.askers = step.KeepLast(maxRemembered, w.askers, other.askers...)
@@ -168,7 +169,7 @@ func (l *Lists) scheduledAt(period time.Duration) time.Time {
 
 // startWanted starts the node's list if that is due, and otherwise the first pod's that is.
 func (l *Lists) startWanted() {
-	dueAt := func(w wanted) time.Time { return step.Later(w.notBefore, l.spentUntil.Add(-burst)) }
+	dueAt := func(w wanted) time.Time { return times.Later(w.notBefore, l.spentUntil.Add(-burst)) }
 	isDue := func(w wanted) bool { return l.step.Reached(dueAt(w)) }
 	if node := l.position(""); node >= 0 && isDue(l.wanted[node]) {
 		l.startNode(nodeListCost)
@@ -202,7 +203,7 @@ func (l *Lists) spend(ended *list) {
 	now := l.step.Now
 	cost := max(ended.cost, timeCost*now.Sub(ended.start))
 	// The wait is capped at one period, so that a slow list cannot delay requests past the next periodic one.
-	l.spentUntil = step.Earlier(step.Later(l.spentUntil, ended.start).Add(cost), now.Add(burst+l.options.Period))
+	l.spentUntil = times.Earlier(times.Later(l.spentUntil, ended.start).Add(cost), now.Add(burst+l.options.Period))
 }
 
 // followUp runs after a good list. It paces the callers for whom the list found

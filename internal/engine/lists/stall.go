@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -79,7 +80,7 @@ func (l *Lists) learnUsualTime(timing *pleg.ListTiming) {
 	switch {
 	case l.hasCulprit:
 	case timing.Duration > l.longestStall():
-		l.status.SlowSince = step.Earlier(l.status.SlowSince, timing.Start)
+		l.status.SlowSince = times.Earlier(l.status.SlowSince, timing.Start)
 	default:
 		l.usual = max(timing.Duration, l.usual-l.usual/usualDecayShare)
 		l.status.SlowSince = time.Time{}

@@ -12,6 +12,7 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/pids"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -61,7 +62,7 @@ func (b *bench) pass(d time.Duration) {
 			}
 		}
 		done := b.step.Now.Equal(end)
-		b.step.Begin(step.Earlier(b.step.Wake, end))
+		b.step.Begin(times.Earlier(b.step.Wake, end))
 		if done {
 			return
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -115,7 +116,7 @@ func (s *Signals) miss(missed change) {
 	s.step.Log(step.Log{Level: 4, Message: "The event stream missed a change", Keys: []any{"containerID", missed.id, "state", missed.state}})
 
 	current := &s.subscription
-	silentSince := step.Later(current.lastMissAt, step.Later(current.openedAt, s.period.lastHeardAt))
+	silentSince := times.Later(current.lastMissAt, times.Later(current.openedAt, s.period.lastHeardAt))
 	if current.openedAt.IsZero() || current.closedAsSilent || !missed.foundAt.After(silentSince) {
 		return
 	}

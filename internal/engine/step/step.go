@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -36,7 +37,7 @@ func (s *Step) Reached(t time.Time) bool { return !s.Now.Before(t) }
 // WakeAt books a step, unless its time has come. A booking lasts only until the next step.
 func (s *Step) WakeAt(t time.Time) {
 	if t.After(s.Now) {
-		s.Wake = Earlier(s.Wake, t)
+		s.Wake = times.Earlier(s.Wake, t)
 	}
 }
 
@@ -62,22 +63,6 @@ func (s *Step) Log(record Log) { s.Logs = append(s.Logs, record) }
 func KeepLast[T any](n int, items []T, more ...T) []T {
 	items = append(items, more...)
 	return slices.Delete(items, 0, max(0, len(items)-n))
-}
-
-// Later returns the later of two times.
-func Later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-// Earlier returns the earlier of two times, of which a zero one does not count.
-func Earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 // Backoff returns the pause that follows last: twice as long, from first to 30 s.

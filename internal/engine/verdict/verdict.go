@@ -12,6 +12,7 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/lists"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/runtimes"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -203,7 +204,7 @@ func (v *Verdict) followBacklog(to *step.Step, waitingSince time.Time) {
 	to.WakeAt(waitingSince.Add(timeout))
 	switch waited := to.Now.Sub(waitingSince); {
 	case waited >= timeout:
-		v.backlogSince = step.Earlier(v.backlogSince, to.Now)
+		v.backlogSince = times.Earlier(v.backlogSince, to.Now)
 	case waited < timeout/2:
 		v.backlogSince = time.Time{}
 	}

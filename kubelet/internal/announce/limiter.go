@@ -16,11 +16,11 @@ const (
 type limiter map[objectKey]time.Time
 
 func (l limiter) allow(object objectKey, now time.Time) bool {
-	owed := max(l[object].Sub(now), 0) + refillEvery
-	if owed > burst*refillEvery {
+	untilFull := max(l[object].Sub(now), 0) + refillEvery
+	if untilFull > burst*refillEvery {
 		return false
 	}
-	l[object] = now.Add(owed)
+	l[object] = now.Add(untilFull)
 	return true
 }
 

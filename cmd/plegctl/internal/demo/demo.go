@@ -9,8 +9,8 @@ import (
 	"github.com/plegkit/plegkit/fake"
 )
 
-// storyLength is how long the story takes to come round again.
-const storyLength = 20 * time.Second
+// scriptLength is how long the script takes to come round again.
+const scriptLength = 20 * time.Second
 
 // Node is a small fake node with a web server and a database.
 type Node struct {
@@ -38,11 +38,11 @@ func (n *Node) HangDatabase() (lift func()) {
 	return n.db.Container("postgres").Hang()
 }
 
-// Play tells the story over and over until ctx ends.
+// Play runs the script over and over until ctx ends.
 func (n *Node) Play(ctx context.Context) {
 	for ctx.Err() == nil {
 		start := time.Now()
-		for _, scene := range n.story() {
+		for _, scene := range n.script() {
 			select {
 			case <-time.After(time.Until(start.Add(scene.at))):
 				scene.play()
@@ -58,9 +58,9 @@ type scene struct {
 	play func()
 }
 
-// story has the database crash and its status hang, the other pods go on, and
+// script has the database crash and its status hang, the other pods go on, and
 // the database recover. Each container lives long enough for a list to see it.
-func (n *Node) story() []scene {
+func (n *Node) script() []scene {
 	nginx := n.web.Container("nginx")
 	postgres := n.db.Container("postgres")
 	var job *fake.Pod
@@ -81,7 +81,7 @@ func (n *Node) story() []scene {
 		{12 * time.Second, func() { postgres.Restart() }},
 		{16 * time.Second, func() { job.Stop() }},
 		{18 * time.Second, func() { job.Remove() }},
-		{storyLength, func() {
+		{scriptLength, func() {
 			nginx.Remove()
 			postgres.Remove()
 		}},

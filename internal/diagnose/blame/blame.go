@@ -109,6 +109,11 @@ func IsHostFault(reason pleg.Reason) bool {
 	return reason == pleg.ReasonDiskStuck || reason == pleg.ReasonRuntimeStuck || reason == pleg.ReasonOverloaded
 }
 
+// AnyFaultOfNode reports whether one of a generator's problems can make a victim of any pod.
+func AnyFaultOfNode(problems []pleg.Problem) bool {
+	return faultOfRuntime(problems) != "" || slices.ContainsFunc(problems, func(p pleg.Problem) bool { return IsHostFault(p.Reason) })
+}
+
 // faultOfRuntime returns the reason of a problem under which no status can be expected, or "".
 func faultOfRuntime(problems []pleg.Problem) pleg.Reason {
 	for _, problem := range problems {

@@ -109,6 +109,13 @@ func TestWhatIsStuck(t *testing.T) {
 			},
 			"shop/db-0: ProcessStuck: cat waits for /backup (nfs4, 10.0.0.6:/export)",
 		},
+		"one that waits behind another's look-up": {
+			map[int]process{10: {
+				Name: "cat", State: 'D', Killed: true, WaitsIn: "d_alloc_parallel", Cgroup: inContainer,
+				Files: map[string]string{"mountinfo": "20 1 8:1 / / rw - ext4 /dev/sda1 rw\n24 20 0:53 / /s3 rw - fuse.s3fs s3fs rw\n"},
+			}},
+			"shop/db-0: ProcessStuck: cat waits for /s3 (fuse.s3fs, s3fs)",
+		},
 		"one of two mounts, and no telling which": {
 			map[int]process{10: {Name: "cat", State: 'D', Killed: true, WaitsIn: "rpc_wait_bit_killable", Cgroup: inContainer, Files: onPath("/data/x")}},
 			"shop/db-0: ProcessStuck: cat (PID 10) waits in rpc_wait_bit_killable",

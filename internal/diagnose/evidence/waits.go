@@ -31,14 +31,16 @@ func (h *Host) mountWaitedOn(pid, threadID int, waitsIn string, role pleg.Proces
 	if found && named.canBlock() && strings.HasPrefix(named.Type, family) {
 		return named.Mount
 	}
-	if family == "" {
+	// A second look-up in a folder waits for the first, in the same place whatever the file system.
+	behindAnother := waitsIn == "d_alloc_parallel" && role == pleg.RoleWorkload
+	if family == "" && !behindAnother {
 		return pleg.Mount{}
 	}
-	ofFamily := appendNewMounts(nil, slices.DeleteFunc(mounts, func(m mount) bool { return !strings.HasPrefix(m.Type, family) }))
-	if len(ofFamily) != 1 {
+	candidates := appendNewMounts(nil, slices.DeleteFunc(mounts, func(m mount) bool { return !isRemote(m.Type) || !strings.HasPrefix(m.Type, family) }))
+	if len(candidates) != 1 {
 		return pleg.Mount{}
 	}
-	return ofFamily[0].Mount
+	return candidates[0].Mount
 }
 
 // familyOfWait returns how the type of a file system begins that has threads sleep there, or "".

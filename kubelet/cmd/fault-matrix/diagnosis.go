@@ -5,7 +5,10 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -60,7 +63,7 @@ func (t *trial) askDoctor(ctx context.Context) {
 		Problems []struct{ Pod, Reason, Cause, Error string }
 	}
 	if err == nil {
-		err = json.Unmarshal([]byte(output), &report)
+		err = errors.Join(os.WriteFile(filepath.Join(t.node.LogDir(), "doctor.json"), []byte(output), 0o600), json.Unmarshal([]byte(output), &report))
 	}
 	if err != nil {
 		t.misdiagnosed("doctor gave no verdict: %v", err)

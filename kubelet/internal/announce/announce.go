@@ -30,6 +30,8 @@ const (
 	warnWithoutCauseAfter = 15 * time.Second
 	// A busy runtime is late with exits. With nothing in the pod to blame, it gets this long.
 	warnOfLostExitAfter = time.Minute
+	// A call that such a fault has held up may take its timeout and a retry to end.
+	victimsRecoverIn = 3 * time.Minute
 	// The API server drops an event after an hour.
 	remindEvery = 30 * time.Minute
 	// A container that is free of problems for this long has recovered.
@@ -78,8 +80,8 @@ type announcer struct {
 	Options
 	episodes map[episodeKey]*episode
 	limiter  limiter
-	// blamed holds the containers that the last poll blamed, and "" for the node.
-	blamed map[string]bool
+	// nodeFaultAt is the last poll at which the node itself was at fault.
+	nodeFaultAt time.Time
 }
 
 type episodeKey struct {
@@ -102,7 +104,10 @@ func (a *announcer) step(report pleg.Report) {
 	now := report.Time
 	// hasProblem holds container ids, and "" for the node.
 	hasProblem := map[string]bool{}
-	blamed := map[string]bool{}
+	if blame.AnyFaultOfNode(report.Problems) {
+		a.nodeFaultAt = now
+	}
+	toldOfNode := false
 	for _, problem := range report.Problems {
 		id := problem.Container.ID
 		// A stale list repeats the blocked one's culprit, and shows in the node's condition.
@@ -110,18 +115,16 @@ func (a *announcer) step(report pleg.Report) {
 			continue
 		}
 		hasProblem[id] = true
-		if problem.Cause != "" || id == "" && blamed[id] {
+		if a.isVictim(problem, now) || id == "" && toldOfNode {
 			continue
 		}
-		blamed[id] = true
-		// The victims of a fault may take a moment longer than it to end.
-		if a.blamed[id] && isDue(problem, now) {
+		toldOfNode = toldOfNode || id == ""
+		if isDue(problem, now) {
 			for _, object := range a.objects(problem.Pod) {
 				a.warn(object, problem, now)
 			}
 		}
 	}
-	a.blamed = blamed
 	for key, e := range a.episodes {
 		if hasProblem[key.containerID] {
 			e.seenAt = now
@@ -131,6 +134,12 @@ func (a *announcer) step(report pleg.Report) {
 		}
 	}
 	a.limiter.forget(now)
+}
+
+// isVictim also counts a container's problem that a fault of the node has left behind.
+func (a *announcer) isVictim(problem pleg.Problem, now time.Time) bool {
+	leftBehind := !problem.Since.After(a.nodeFaultAt) && now.Sub(a.nodeFaultAt) < victimsRecoverIn
+	return problem.Cause != "" || problem.Container.ID != "" && leftBehind
 }
 
 // isFaultOfNode leaves out what only makes events late.

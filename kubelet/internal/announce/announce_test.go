@@ -142,8 +142,8 @@ func TestAFaultOfTheNodeIsOneWarningOnTheNode(t *testing.T) {
 
 		last := down[0]
 		last.Cause = ""
-		assert.Empty(t, n.have(time.Second, last), "a victim that ends a moment later")
-		assert.Equal(t, []string{"Node/n Normal PLEGRecovered ListFailing is over"}, n.have(time.Minute))
+		assert.Equal(t, []string{"Node/n Normal PLEGRecovered ListFailing is over"}, n.have(time.Minute, last), "a victim may end later")
+		assert.Len(t, n.have(2*time.Minute, last), 2, "but then it has a fault of its own")
 	})
 }
 

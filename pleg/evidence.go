@@ -32,7 +32,8 @@ type HostProcess struct {
 	State ProcessState
 	// WaitsIn is the kernel function in which a blocked process sleeps, if that is told.
 	WaitsIn string
-	// WaitsOn is the mount that it waits for, or zero if that cannot be told.
+	// WaitsOn is the mount that it waits for, or zero if that cannot be told. If the table of
+	// mounts could not be read in time, the runtime's has only a Path, which is of a folder on it.
 	WaitsOn Mount
 	// WaitsForPID is a helper's last descendant, such as a hook, and WaitsFor its name. For a
 	// process that is exiting, it is the one that fails to reap a child, and has no name.

@@ -126,6 +126,9 @@ func command(p pleg.HostProcess) string { return strings.TrimSuffix(p.Name+" "+p
 func processName(p pleg.HostProcess) string { return fmt.Sprintf("%s (PID %d)", command(p), p.PID) }
 
 func mountName(m pleg.Mount) string {
+	if m.Type == "" {
+		return "disk under " + m.Path
+	}
 	return fmt.Sprintf("%s mount of %s at %s", m.Type, m.Source, m.Path)
 }
 
@@ -134,7 +137,7 @@ func Plight(p pleg.HostProcess) string {
 	who := processName(p)
 	switch {
 	case p.WaitsOn != pleg.Mount{} && p.Role == pleg.RoleRuntime:
-		return fmt.Sprintf("%s waits for %s at %s", p.Name, p.WaitsOn.Source, p.WaitsOn.Path)
+		return fmt.Sprintf("%s waits for %s at %s", p.Name, cmp.Or(p.WaitsOn.Source, "the disk"), p.WaitsOn.Path)
 	case p.WaitsOn != pleg.Mount{}:
 		return fmt.Sprintf("%s waits for %s (%s, %s)", command(p), p.WaitsOn.Path, p.WaitsOn.Type, p.WaitsOn.Source)
 	case p.Role == pleg.RoleClient:

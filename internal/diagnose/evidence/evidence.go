@@ -84,7 +84,12 @@ func (e *Examination) look(ctx context.Context, timeout time.Duration) {
 	if slices.Contains(runnable, true) {
 		e.runtimeRunnable++
 	}
-	e.suspects = e.host.follow(ctx, timeout, e.first, e.suspects, e.looks >= describeLook)
+	e.suspects = e.host.follow(ctx, timeout, e.suspects)
+	for _, s := range e.suspects {
+		if e.looks >= describeLook {
+			e.host.beginDescribing(e.first, s)
+		}
+	}
 	e.followedTo = e.host.Clock.Now()
 }
 
@@ -133,11 +138,12 @@ func (e *Examination) FollowForHold(ctx context.Context) {
 
 // stuck returns the suspects that have been followed for long enough, and are this runtime's.
 func (e *Examination) stuck(names names, busy bool) []*suspect {
-	if !e.held() {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(e.suspects), func(s *suspect) bool { return !e.isOurs(s, names) || s.isOnlySlow(busy) })
+	return slices.DeleteFunc(slices.Clone(e.suspects), func(s *suspect) bool {
+		return !e.hasStayed(s) || !e.isOurs(s, names) || s.isOnlySlow(busy)
+	})
 }
+
+func (e *Examination) hasStayed(s *suspect) bool { return s.seenAt.Sub(e.first.time) >= e.hold }
 
 func (e *Examination) held() bool { return e.followedTo.Sub(e.first.time) >= e.hold }
 
@@ -158,7 +164,7 @@ func (e *Examination) unchecked() (lines []string) {
 	case e.first.denied:
 		lines = append(lines, "CNI plugins, and what a process waits for: that takes root, with CAP_SYS_PTRACE")
 	}
-	if len(e.suspects) > 0 && !e.held() {
+	if slices.ContainsFunc(e.suspects, func(s *suspect) bool { return !e.hasStayed(s) }) {
 		lines = append(lines, "some of the host's processes: there was no time to see whether they move")
 	}
 	return lines

@@ -25,6 +25,13 @@ func hang(t *testing.T, path string) {
 	t.Cleanup(func() { assert.NoError(t, writer.Close()) })
 }
 
+func TestADiskIsNamedThoughTheTableOfMountsHangs(t *testing.T) {
+	n := newNode(t)
+	n.add(runtimePID, process{Name: "containerd", State: 'D', Files: onPath("/var/lib/containerd/x")})
+	hang(t, n.Proc.Path(runtimePID, "task/2/mountinfo"))
+	assert.Equal(t, []string{"DiskStuck: containerd waits for the disk at /var/lib/containerd"}, faults(n.examine()))
+}
+
 func TestAnExaminationEndsThoughReadsHang(t *testing.T) {
 	n := newNode(t)
 	n.add(10, process{Name: "postgres", State: 'D', Cgroup: inContainer})
@@ -40,7 +47,12 @@ func TestAnExaminationEndsThoughReadsHang(t *testing.T) {
 	assert.True(t, found.Incomplete)
 	assert.Equal(t, []pleg.HostProcess{{PID: 10, Name: "postgres", Role: pleg.RoleWorkload, State: pleg.ProcessDiskSleep}}, found.Processes)
 
+	before := readsOut()
 	examine()
+	assert.LessOrEqual(t, readsOut(), before, "no read joins one that hangs")
+}
+
+func readsOut() int {
 	stacks := make([]byte, 1<<20)
-	assert.Equal(t, 2, strings.Count(string(stacks[:runtime.Stack(stacks, true)]), "os.ReadFile("), "no read joins one that hangs")
+	return strings.Count(string(stacks[:runtime.Stack(stacks, true)]), "os.ReadFile(")
 }

@@ -16,7 +16,10 @@ import (
 // addFaults words the stuck processes as problems: one for the runtime, and one for each container.
 func (e *Examination) addFaults(findings *blame.Findings, stuck []*suspect, names names, known Known) {
 	for _, s := range stuck {
-		s.found = cmp.Or(s.found, s.outline())
+		s.found = s.outline()
+		if described := s.description.Load(); described != nil {
+			s.found = *described
+		}
 	}
 	// The likeliest causes go first: by kind, then those that wait on a mount, then the oldest.
 	slices.SortStableFunc(stuck, func(a, b *suspect) int {
@@ -56,17 +59,46 @@ func (s *suspect) outline() pleg.HostProcess {
 	return found
 }
 
-func (h *Host) describeSuspect(table processTable, s *suspect) (found pleg.HostProcess) {
-	if s.kind != blockedRuntime {
-		return h.describe(table, s.process, s.role())
+// beginDescribing does not wait. The table of mounts is behind a lock of the whole host, and
+// the suspect must be followed meanwhile.
+func (h *Host) beginDescribing(table processTable, s *suspect) {
+	// Its reads have a key of their own, which no PID has.
+	key := -s.process.PID
+	if s.describedMarks == len(s.marks) || !h.beginRead(key) {
+		return
 	}
-	// A thread whose mount can be told is preferred, as others may only wait for that one's lock.
-	for _, thread := range h.Proc.LiveThreads(s.process.PID) {
-		if s.hasMarkOf(thread.PID) && found.WaitsOn == (pleg.Mount{}) {
-			found = h.describeThreads(table, s.process, pleg.RoleRuntime, []procfs.Stat{thread})
+	s.describedMarks = len(s.marks)
+	snapshot := *s
+	go func() {
+		defer h.endRead(key)
+		if snapshot.kind == blockedRuntime {
+			h.describeRuntime(table, &snapshot)
+			return
+		}
+		found := h.describe(table, snapshot.process, snapshot.role())
+		snapshot.description.Store(&found)
+	}()
+}
+
+// describeRuntime prefers a thread whose mount can be told, as others may only wait for that one's lock.
+func (h *Host) describeRuntime(table processTable, s *suspect) {
+	pid := s.process.PID
+	for _, thread := range h.Proc.LiveThreads(pid) {
+		if !s.hasMarkOf(thread.PID) {
+			continue
+		}
+		if !isStopped(thread) {
+			meanwhile := s.outline()
+			meanwhile.WaitsIn = h.waitOf(pid, thread.PID)
+			meanwhile.WaitsOn = fileOfCall(h.Proc.Tasks(pid), thread.PID, true).folderOnDisk()
+			s.description.Store(&meanwhile)
+		}
+		found := h.describeThreads(table, s.process, pleg.RoleRuntime, []procfs.Stat{thread})
+		s.description.Store(&found)
+		if found.WaitsOn != (pleg.Mount{}) {
+			return
 		}
 	}
-	return found
 }
 
 func (s *suspect) hasMarkOf(threadID int) bool {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/plegkit/plegkit/internal/procfs"
@@ -44,7 +45,13 @@ type suspect struct {
 	marks []string
 	// atWork is set once a helper's line has been seen to run, to wait for a CPU, or to change.
 	atWork bool
-	// found is what it waits for, and zero until it has stayed for a few looks.
+	// seenAt is the last look that could read it.
+	seenAt time.Time
+	// description is what it waits for. A goroutine of its own fills that in, as it may take long.
+	description *atomic.Pointer[pleg.HostProcess]
+	// describedMarks is how many marks it had when that was last begun.
+	describedMarks int
+	// found is the description at the end.
 	found pleg.HostProcess
 }
 
@@ -106,12 +113,12 @@ func (h *Host) suspectsIn(table processTable, p *hostProcess) []*suspect {
 	if len(s.marks) == 0 || s.kind == stoppedClient && !h.leavesRepliesUnread(table, p) {
 		return nil
 	}
+	s.description = &atomic.Pointer[pleg.HostProcess]{}
 	return []*suspect{s}
 }
 
-// follow returns the suspects that have not moved. One that cannot be read has not. They are
-// described here and not at the end, when a busy host may leave no time for it.
-func (h *Host) follow(ctx context.Context, timeout time.Duration, table processTable, suspects []*suspect, describes bool) []*suspect {
+// follow returns the suspects that have not been seen to move.
+func (h *Host) follow(ctx context.Context, timeout time.Duration, suspects []*suspect) []*suspect {
 	var processes []*hostProcess
 	// A read may outlast this call, so it works on a copy.
 	copies := map[int]suspect{}
@@ -121,7 +128,7 @@ func (h *Host) follow(ctx context.Context, timeout time.Duration, table processT
 	}
 	looks, _ := readEach(ctx, h, timeout, processes, func(p *hostProcess) *suspect {
 		s := copies[p.PID]
-		h.lookAgain(table, &s, describes)
+		h.lookAgain(&s)
 		return &s
 	})
 	var left []*suspect
@@ -133,15 +140,12 @@ func (h *Host) follow(ctx context.Context, timeout time.Duration, table processT
 	return left
 }
 
-func (h *Host) lookAgain(table processTable, s *suspect, describes bool) {
+func (h *Host) lookAgain(s *suspect) {
+	s.seenAt = h.Clock.Now()
 	before := s.marks
 	s.marks = slices.DeleteFunc(h.marksOf(s), func(mark string) bool { return !slices.Contains(before, mark) })
 	if s.kind == oldHelper && !s.atWork {
 		s.atWork = slices.ContainsFunc(s.line, func(p *hostProcess) bool { return h.hasGone(p) || h.isRunnable(p) })
-	}
-	outdated := s.found.PID == 0 || len(s.marks) != len(before)
-	if describes && outdated && len(s.marks) > 0 {
-		s.found = h.describeSuspect(table, s)
 	}
 }
 

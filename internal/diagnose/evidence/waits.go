@@ -21,12 +21,19 @@ const (
 	longestPath        = 4096
 )
 
+// file is what a thread's system call names, as far as that can be told.
+type file struct {
+	path string
+	// mountID is known for a descriptor.
+	mountID string
+}
+
 // mountWaitedOn returns the mount for which a blocked thread waits, or zero.
 func (h *Host) mountWaitedOn(pid, threadID int, waitsIn string, role pleg.ProcessRole) pleg.Mount {
 	tasks := h.Proc.Tasks(pid)
 	mounts := parseMounts(tasks.Text(threadID, "mountinfo"))
 	// A workload's memory is its own, so only the runtime's is read for a path.
-	named, found := mountOfCall(tasks, threadID, mounts, role == pleg.RoleRuntime)
+	named, found := fileOfCall(tasks, threadID, role == pleg.RoleRuntime).mountAmong(mounts)
 	family := familyOfWait(waitsIn)
 	if found && named.canBlock() && strings.HasPrefix(named.Type, family) {
 		return named.Mount
@@ -57,28 +64,45 @@ func familyOfWait(waitsIn string) string {
 	}
 }
 
-// mountOfCall finds the file that a thread's system call names. Each call that takes one begins
-// with a descriptor, a path, or a folder and a path, so the call's number does not matter.
-func mountOfCall(tasks procfs.FS, threadID int, mounts []mount, readsPath bool) (mount, bool) {
+// fileOfCall needs no table of system calls. Each that takes a file begins with a descriptor,
+// a path, or a folder and a path.
+func fileOfCall(tasks procfs.FS, threadID int, readsMemory bool) file {
 	var number int
 	var first, second uint64
 	if _, err := fmt.Sscan(tasks.Text(threadID, "syscall"), &number, &first, &second); err != nil || number < 0 {
-		return mount{}, false
+		return file{}
 	}
 	switch {
 	case first <= greatestDescriptor:
-		id := procfs.Value(tasks.Text(threadID, "fdinfo/"+strconv.FormatUint(first, 10)), "mnt_id:")
-		if i := slices.IndexFunc(mounts, func(m mount) bool { return m.id == id }); i >= 0 {
-			return mounts[i], true
-		}
-		return mount{}, false
-	case !readsPath:
-		return mount{}, false
+		descriptor := strconv.FormatUint(first, 10)
+		link, _ := os.Readlink(tasks.Path(threadID, "fd/"+descriptor)) // It fails if that was no descriptor.
+		return file{path: link, mountID: procfs.Value(tasks.Text(threadID, "fdinfo/"+descriptor), "mnt_id:")}
+	case !readsMemory:
+		return file{}
 	case int32(first) == currentFolder:
-		return mountOfPath(mounts, readPath(tasks, threadID, second))
+		return file{path: readPath(tasks, threadID, second)}
 	default:
-		return mountOfPath(mounts, readPath(tasks, threadID, first))
+		return file{path: readPath(tasks, threadID, first)}
 	}
+}
+
+func (f file) mountAmong(mounts []mount) (mount, bool) {
+	if f.mountID == "" {
+		return mountOfPath(mounts, f.path)
+	}
+	if i := slices.IndexFunc(mounts, func(m mount) bool { return m.id == f.mountID }); i >= 0 {
+		return mounts[i], true
+	}
+	return mount{}, false
+}
+
+// folderOnDisk stands in for the mount, while the table of mounts cannot be read.
+func (f file) folderOnDisk() pleg.Mount {
+	inMemory := func(folder string) bool { return strings.HasPrefix(f.path, folder) }
+	if !path.IsAbs(f.path) || slices.ContainsFunc([]string{"/proc/", "/sys/", "/dev/", "/run/", "/var/run/"}, inMemory) {
+		return pleg.Mount{}
+	}
+	return pleg.Mount{Path: path.Dir(f.path)}
 }
 
 // readPath reads a string that the kernel has just read too, so its page is in memory.

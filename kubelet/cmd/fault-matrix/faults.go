@@ -39,7 +39,7 @@ func faults() []fault {
 	both := []time.Duration{brief, lasting}
 	// Between two attempts at an update, the lists answer and runc is what is left.
 	const update = aCulprit + `(ListBlocked: ListContainers hangs|HelperStuck: runc update)`
-	const disk = `DiskStuck: containerd waits for /dev/loop`
+	const disk = `DiskStuck: containerd waits for (/dev/loop|the disk at /)`
 	return []fault{
 		{
 			name: "slow update", lengths: []time.Duration{5 * time.Second, brief, 90 * time.Second},

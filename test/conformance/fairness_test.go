@@ -114,7 +114,7 @@ func TestManyPodsThatMisbehaveHoldNobodyUp(t *testing.T) {
 		"hang":                 hang,
 		"ignore their context": {Hang: true, IgnoreContext: true},
 		"fail slowly":          {Delay: 1900 * time.Millisecond, Err: errBroken},
-		"crawl":                {Delay: 1900 * time.Millisecond},
+		"are slow":             {Delay: 1900 * time.Millisecond},
 	}, func(t *testing.T, n *node, fault fake.Fault) {
 		pods, others := n.AddPods(300, 2), n.AddPods(5, 1)
 		n.settle()

@@ -211,11 +211,15 @@ func (i *Inspections) satisfyRequests(answered *call) {
 	} else {
 		c.freshAsOf = answered.listedAt
 	}
-	if answered.id() < c.wantedFrom {
+	switch {
+	case answered.id() >= c.wantedFrom:
+		c.wantedFrom = 0
+		c.noticedAt = time.Time{}
+		i.planRecheck(c)
+	case i.Dispatcher.WasSlow(answered.ticket):
+		// Slow calls that are repeated must not crowd new changes out of the reserve.
+		i.becomeQueued(c, limiter.Routine)
+	default:
 		i.requeue(c)
-		return
 	}
-	c.wantedFrom = 0
-	c.noticedAt = time.Time{}
-	i.planRecheck(c)
 }

@@ -41,7 +41,7 @@ type DiagnoseOptions struct {
 	// Host also looks through Linux's /proc, for every pod: at the runtime's threads, its
 	// helpers and the containers' processes. It finds what hangs in calls that are not sent,
 	// and fills in [pleg.Problem.Evidence]. It takes root and the host's PIDs, and may add a
-	// quarter to the timeout.
+	// quarter to the timeout. A read that hangs in the kernel keeps its thread until it ends.
 	Host bool
 
 	// Clock is the source of all times and timers. The default is the real one.
@@ -59,7 +59,7 @@ type Diagnosis struct {
 	Unchecked []string
 
 	// StockRelist is how long the kubelet's own PLEG would take over every pod, as after its
-	// start, going by these calls. At 3m its node turns NotReady. It is zero if a list did not answer.
+	// start, going by these calls. At 3m its node turns NotReady. It is zero if a list, or every status, did not answer.
 	StockRelist time.Duration
 
 	// RuntimeName and RuntimeVersion are empty if the runtime did not say.
@@ -114,10 +114,6 @@ type ListResult struct {
 // A broken runtime is a result. The error is for a nil runtime, an option that
 // makes no sense, or a context that ended first.
 func Diagnose(ctx context.Context, runtime pleg.Runtime, options DiagnoseOptions) (Diagnosis, error) {
-	return diagnose(ctx, runtime, options, evidence.ThisHost(options.Clock))
-}
-
-func diagnose(ctx context.Context, runtime pleg.Runtime, options DiagnoseOptions, host *evidence.Host) (Diagnosis, error) {
 	if err := cmp.Or(validate.Runtime(runtime), validate.Duration("Timeout", options.Timeout)); err != nil {
 		return Diagnosis{}, err
 	}
@@ -126,7 +122,7 @@ func diagnose(ctx context.Context, runtime pleg.Runtime, options DiagnoseOptions
 		options.Clock = clock.RealClock{}
 	}
 
-	host.Clock = options.Clock
+	host := evidence.HostOf(ctx, options.Clock)
 
 	d := newDiagnoser(runtime, options, host.Proc)
 	hostFindings := d.watchHost(ctx, host)

@@ -163,6 +163,21 @@ func TestAProcessThatWaitsToExitHasGone(t *testing.T) {
 	})
 }
 
+func TestOKOwnsUpToProcessesThatThereWasNoTimeFor(t *testing.T) {
+	onHost(t, func(t *testing.T, h host, diagnose func() health.Diagnosis) {
+		h.AddPods(247, 2)
+		h.Inject(statusCalls, fake.Fault{Delay: 50 * time.Millisecond})
+		assert.Regexp(t, "^OK: .*; not checked: some containers' ", diagnose().Verdict())
+	})
+}
+
+func TestNothingIsProjectedFromStatusesThatNeverAnswer(t *testing.T) {
+	onHost(t, func(t *testing.T, h host, diagnose func() health.Diagnosis) {
+		h.Inject(statusCalls, fake.Fault{Delay: 4 * time.Second})
+		assert.Zero(t, diagnose().StockRelist)
+	})
+}
+
 func TestABusyRuntimeMayBeLateWithAnExit(t *testing.T) {
 	onHost(t, func(t *testing.T, h host, diagnose func() health.Diagnosis) {
 		h.addBystander()

@@ -2,15 +2,19 @@ package health
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/plegkit/plegkit/internal/calls/safely"
+	"github.com/plegkit/plegkit/internal/calls/sidebyside"
 	"github.com/plegkit/plegkit/internal/diagnose/liveness"
 	"github.com/plegkit/plegkit/internal/diagnose/shims"
 	"github.com/plegkit/plegkit/internal/runtimes/extras"
+	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -84,6 +88,11 @@ func (d *diagnoser) askShims(ctx context.Context) {
 	})
 }
 
+// couldHaveBeenChecked is false for a container that has no process of its own on this host.
+func couldHaveBeenChecked(group pleg.UnwatchedReport) bool {
+	return group.Reason == pleg.UnwatchedDenied || errors.Is(group.Err, sidebyside.ErrNotSent) || errors.Is(group.Err, pleg.ErrStuck)
+}
+
 // checkProcesses asks the kernel about each container whose status said running.
 func (d *diagnoser) checkProcesses(ctx context.Context) {
 	reader, ok := extras.Find[extras.ProcessReader](d.finder)
@@ -104,6 +113,9 @@ func (d *diagnoser) checkProcesses(ctx context.Context) {
 		return func() {
 			d.result.Processes = report
 			d.goneProcesses = problems
+			if i := slices.IndexFunc(report.Unwatched, couldHaveBeenChecked); i >= 0 {
+				d.result.Unchecked = append(d.result.Unchecked, "some containers' processes: "+view.Unwatched(report.Unwatched[i]))
+			}
 		}
 	})
 }

@@ -14,12 +14,15 @@ import (
 const overloadedFrom = defaults.HealthThreshold / 2
 
 // projectRelist returns how long the kubelet's own PLEG would take over both lists and every
-// status, one after the other. It is zero unless both lists have answered.
+// status, one after the other. It is zero unless both lists and some status have answered.
 //
 // Calls that are sent side by side may wait for each other, so a status counts for no more
 // than one that was sent alone took.
 func projectRelist(found Diagnosis, calls []*statusCall) time.Duration {
 	if found.SandboxList.Err != nil || found.ContainerList.Err != nil {
+		return 0
+	}
+	if len(calls) > 0 && medianOf(calls, func(*statusCall) bool { return true }) == 0 {
 		return 0
 	}
 	total := found.SandboxList.Duration + found.ContainerList.Duration

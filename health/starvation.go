@@ -38,5 +38,5 @@ func (d *diagnoser) excuseIfStarved(found Diagnosis) []pleg.Problem {
 
 func restsOnTime(problem pleg.Problem) bool {
 	slowness := []pleg.Reason{pleg.ReasonBacklog, pleg.ReasonOverloaded, pleg.ReasonNoStatusAnswers}
-	return errors.Is(problem.Err, pleg.ErrStuck) || slices.Contains(slowness, problem.Reason)
+	return errors.Is(problem.Err, pleg.ErrStuck) || slices.Contains(slowness, problem.Reason) || problem.Cause == pleg.ReasonOverloaded
 }

@@ -127,6 +127,8 @@ var errInterrupted = errors.New("interrupted before there was a verdict")
 
 // diagnoseUntilProblem returns the last whole run's findings.
 func (d *doctorCommand) diagnoseUntilProblem(ctx context.Context) (last findings, err error) {
+	// A read of /proc that hangs must not be made again in each run.
+	ctx = evidence.WithHost(ctx, evidence.ThisHost(clock.RealClock{}))
 	err = errInterrupted
 	for {
 		found, runErr := d.diagnoseTarget(ctx)
@@ -172,7 +174,7 @@ func (d *doctorCommand) faultsOfRuntime(ctx context.Context) []pleg.Problem {
 	noCalls := make(chan struct{})
 	close(noCalls)
 	deadline := time.Now().Add(d.timeout)
-	examination := evidence.ThisHost(clock.RealClock{}).Begin(ctx, d.timeout/2)
+	examination := evidence.HostOf(ctx, clock.RealClock{}).Begin(ctx, d.timeout/2)
 	examination.Follow(ctx, deadline, noCalls)
 	return examination.Conclude(ctx, d.timeout/4, evidence.Known{}).NodeFaults
 }

@@ -74,10 +74,12 @@ func IsID(word string) bool {
 	return len(word) == idLength && strings.Trim(word, "0123456789abcdef") == ""
 }
 
-// Container returns the id of the outermost container or sandbox that the process is in, or "".
+// Container returns the id of the container or sandbox that the process is in, or "". That is
+// the outermost one in its pod, as the node may be a container too, and a workload may run its own.
 func (c Cgroups) Container() string {
 	for _, cgroup := range c {
-		for name := range strings.SplitSeq(cgroup.Path, "/") {
+		_, inPod := cgroup.splitAtPod()
+		for name := range strings.SplitSeq(inPod, "/") {
 			bare := strings.TrimSuffix(name, ".scope")
 			if id := bare[max(0, len(bare)-idLength):]; IsID(id) && NamesContainer(name, id) {
 				return id
@@ -87,21 +89,34 @@ func (c Cgroups) Container() string {
 	return ""
 }
 
-// PodUID returns the UID in the kubelet's name for the process's pod cgroup, under either
-// cgroup driver, or "".
+// PodUID returns the UID in the kubelet's name for the process's pod cgroup, or "".
 func (c Cgroups) PodUID() string {
 	for _, cgroup := range c {
-		for name := range strings.SplitSeq(cgroup.Path, "/") {
-			if uid, found := strings.CutPrefix(name, "pod"); found && len(uid) > len("s") {
-				return uid
-			}
-			if _, rest, found := strings.Cut(name, "-pod"); found {
-				uid, _, _ := strings.Cut(rest, ".slice")
-				return strings.ReplaceAll(uid, "_", "-")
-			}
+		if uid, _ := cgroup.splitAtPod(); uid != "" {
+			return uid
 		}
 	}
 	return ""
+}
+
+// splitAtPod knows both cgroup drivers. Outside any pod, the rest is the whole path.
+func (c Cgroup) splitAtPod() (uid, rest string) {
+	_, below, found := strings.Cut(c.Path, "kubepods")
+	if !found {
+		return "", c.Path
+	}
+	names := strings.Split(below, "/")
+	for i, name := range names {
+		if uid, found := strings.CutPrefix(name, "pod"); found {
+			return uid, strings.Join(names[i+1:], "/")
+		}
+		if _, slice, found := strings.Cut(name, "-pod"); found {
+			uid, _, _ := strings.Cut(slice, ".slice")
+			// Without systemd's help, the slice and the container share one name.
+			return strings.ReplaceAll(uid, "_", "-"), strings.Join(names[i:], "/")
+		}
+	}
+	return "", c.Path
 }
 
 // NamesContainer reports whether one name in a cgroup's path is the container's. It knows

@@ -22,6 +22,9 @@ func hostAdvice(problem pleg.Problem) string {
 	switch {
 	case len(evidence.Processes) > 0:
 		advice = processAdvice(evidence.Processes[0], evidence.Mounts)
+		if mayBeOrdinaryIO(evidence.Processes[0], problem.Reason) {
+			advice = "this may be ordinary I/O, so look twice. " + advice
+		}
 	case evidence.Shortage != nil && slices.Contains([]pleg.Reason{pleg.ReasonOverloaded, pleg.ReasonBacklog, pleg.ReasonListSlow}, problem.Reason):
 		advice = shortageAdvice(evidence.Shortage)
 	case evidence.Visible && !evidence.Incomplete && HasSubject(problem):
@@ -33,6 +36,12 @@ func hostAdvice(problem pleg.Problem) string {
 		advice = PodName(problem.Pod) + ": " + advice
 	}
 	return printable.Text(advice)
+}
+
+// mayBeOrdinaryIO reports whether a wait was seen just once, in a container that is alive.
+func mayBeOrdinaryIO(p pleg.HostProcess, reason pleg.Reason) bool {
+	waits := p.State == pleg.ProcessDiskSleep || p.State == pleg.ProcessWaiting
+	return waits && p.Role == pleg.RoleWorkload && reason != ReasonProcessStuck && reason != pleg.ReasonProcessGone
 }
 
 func processAdvice(p pleg.HostProcess, mounts []pleg.Mount) string {

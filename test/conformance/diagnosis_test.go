@@ -56,6 +56,27 @@ func TestAStallThatHasEndedIsRemembered(t *testing.T) {
 	})
 }
 
+func TestARestartThatCuresAStallDoesNotEraseIt(t *testing.T) {
+	onContainerd(t, func(t *testing.T, n *node) {
+		app := n.AddPods(3, 1)[0].Container("app")
+		n.settle()
+		lift := app.Hang()
+		app.Exit(1)
+		n.pass(time.Hour)
+		up := n.Down()
+		lift()
+		n.pass(30 * time.Second)
+		up()
+		n.pass(time.Minute)
+
+		incidents := n.gen.Health().Incidents
+		stall := slices.IndexFunc(incidents, func(incident pleg.Incident) bool { return incident.Container.ID == app.ID() })
+		require.GreaterOrEqual(t, stall, 0)
+		assert.Greater(t, incidents[stall].Duration, time.Hour)
+		assert.Empty(t, incidents[stall].Cause)
+	})
+}
+
 func TestHiccupsDoNotPushOutALongIncident(t *testing.T) {
 	onContainerd(t, func(t *testing.T, n *node) {
 		pod := n.AddPods(2, 1)[0]

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/internal/diagnose/blame"
+	"github.com/plegkit/plegkit/internal/procfs"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -103,6 +105,10 @@ type Known struct {
 	HalfStarted bool
 }
 
+func (k Known) anyHangs() bool {
+	return slices.ContainsFunc(k.Problems, func(p pleg.Problem) bool { return blame.Hangs(p.Reason) })
+}
+
 // Conclude returns the findings within the timeout, though a read of /proc can wait for good
 // on a process that is stuck.
 func (e *Examination) Conclude(ctx context.Context, timeout time.Duration, known Known) *blame.Findings {
@@ -120,7 +126,7 @@ func (e *Examination) Conclude(ctx context.Context, timeout time.Duration, known
 	e.addFaults(findings, stuck, names, known)
 	last := h.scan(ctx, share())
 	findings.Node = &pleg.Evidence{Time: last.time, Visible: len(e.first.runtimes) > 0, Incomplete: !e.first.complete}
-	if slices.ContainsFunc(known.Problems, func(p pleg.Problem) bool { return blame.Hangs(p.Reason) }) {
+	if known.anyHangs() {
 		e.addShortage(ctx, share(), findings, last, names)
 	}
 	findings.Pods = h.gather(ctx, end.Sub(h.Clock.Now()), last, names, slices.Concat(findings.PodFaults, known.Problems))
@@ -132,8 +138,18 @@ func (e *Examination) Conclude(ctx context.Context, timeout time.Duration, known
 
 // FollowForHold is Follow for a caller that has no calls of its own to wait for.
 func (e *Examination) FollowForHold(ctx context.Context) {
-	// Two more pauses cover the looks' own time, and the one that Follow leaves unused.
-	e.Follow(ctx, e.first.time.Add(e.hold+2*e.hold/looksPerHold), nil)
+	clock := e.host.Clock
+	// On a busy host a look can miss a suspect, so there is time for more.
+	for clock.Since(e.first.time) < 2*e.hold && times.Sleep(ctx, clock, e.hold/looksPerHold) {
+		e.look(ctx, e.hold/2)
+		if e.held() && !e.anyUndecided() {
+			return
+		}
+	}
+}
+
+func (e *Examination) anyUndecided() bool {
+	return slices.ContainsFunc(e.suspects, func(s *suspect) bool { return !e.hasStayed(s) })
 }
 
 // stuck returns the suspects that have been followed for long enough, and are this runtime's.
@@ -163,8 +179,10 @@ func (e *Examination) unchecked() (lines []string) {
 		lines = append(lines, "the host: no runtime's process is in sight, which takes Linux and the host's PIDs")
 	case e.first.denied:
 		lines = append(lines, "CNI plugins, and what a process waits for: that takes root, with CAP_SYS_PTRACE")
+	case slices.ContainsFunc(e.first.runtimes[0].cgroups, func(cgroup procfs.Cgroup) bool { return !inThisNamespace(cgroup) }):
+		lines = append(lines, "frozen containers and CPU limits: that takes the host's cgroup namespace")
 	}
-	if slices.ContainsFunc(e.suspects, func(s *suspect) bool { return !e.hasStayed(s) }) {
+	if e.anyUndecided() {
 		lines = append(lines, "some of the host's processes: there was no time to see whether they move")
 	}
 	return lines

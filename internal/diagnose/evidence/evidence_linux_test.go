@@ -37,6 +37,8 @@ func TestAnExaminationEndsThoughReadsHang(t *testing.T) {
 	n.add(10, process{Name: "postgres", State: 'D', Cgroup: inContainer})
 	hang(t, n.Proc.Path(10, "task/10/wchan"))
 	hang(t, n.Proc.Path(2, "stat"))
+	n.add(1, process{Files: map[string]string{"mountinfo": ""}})
+	hang(t, n.Proc.Path(1, "mountinfo"))
 	examine := func() *pleg.Evidence {
 		known := evidence.Known{Containers: containers, Problems: []pleg.Problem{stuckStatus}}
 		return n.Begin(t.Context(), 2*time.Second).Conclude(t.Context(), 2*time.Second, known).Pods[containerID]

@@ -133,6 +133,29 @@ short
 	})
 }
 
+func TestAPodsEvidenceHasNoOtherPodsMount(t *testing.T) {
+	ofHost := map[string]string{"mountinfo": "22 20 0:52 / /var/lib/kubelet/pods/uid-2/volumes/data rw - nfs4 10.0.0.6:/other rw\n"}
+	for _, name := range []string{"runc:[2:INIT]", "backup-agent"} {
+		onNode(t, func(t *testing.T, n node) {
+			n.add(10, process{Name: name, State: 'D', WaitsIn: "rpc_wait_bit_killable", Cgroup: inContainer, Files: ofHost})
+			found, advice := n.evidence()
+			require.Len(t, found.Processes, 1)
+			assert.NotContains(t, fmt.Sprint(*found, advice), "10.0.0.6")
+		})
+	}
+}
+
+func TestASlowHelperGoesAheadOfOrdinaryIO(t *testing.T) {
+	onNode(t, func(t *testing.T, n node) {
+		n.add(10, process{Name: "postgres", State: 'D', Cgroup: inContainer, Files: onDescriptor("21")})
+		_, advice := n.evidence()
+		assert.Contains(t, advice, "may be ordinary I/O")
+		n.add(11, process{Name: "runc", Age: 3 * time.Second, Files: words("cmdline", "runc update "+containerID)})
+		_, advice = n.evidence()
+		assert.Contains(t, advice, "runc update")
+	})
+}
+
 func TestAPodIsNotVisibleWithoutTheHostsPIDs(t *testing.T) {
 	onNode(t, func(t *testing.T, n node) {
 		found, _ := n.evidence()

@@ -28,13 +28,17 @@ func (e *Examination) addFaults(findings *blame.Findings, stuck []*suspect, name
 	blamed := map[string]bool{}
 	for _, s := range stuck {
 		switch {
+		case s.kind == blockedRuntime && !known.anyHangs() && e.diskWorks(s.found):
+			findings.Unchecked = append(findings.Unchecked, "a slow disk: it goes on writing, while "+e.problemOf(s).Err.Error())
 		case s.kind == blockedRuntime:
 			findings.NodeFaults = append(findings.NodeFaults, e.problemOf(s))
 		case s.kind == stoppedClient && !known.SubscriberCanHang:
-		case s.kind == stoppedClient && !known.HalfStarted:
+		// plegctl's stream is a lease, which the runtime has ended or soon will.
+		case s.kind == stoppedClient && (!known.HalfStarted || s.process.Name == "plegctl"):
 			findings.Unchecked = append(findings.Unchecked, "whether the runtime waits for a client: "+e.problemOf(s).Err.Error())
 		case s.kind == stoppedClient:
 			findings.NodeFaults = append(findings.NodeFaults, e.problemOf(s))
+		case s.kind == frozenContainer && e.first.isBeingCheckpointed(s.containerID):
 		case !blamed[s.containerID]:
 			blamed[s.containerID] = true
 			problem := e.problemOf(s)
@@ -44,6 +48,10 @@ func (e *Examination) addFaults(findings *blame.Findings, stuck []*suspect, name
 			findings.PodFaults = append(findings.PodFaults, problem)
 		}
 	}
+}
+
+func (t *processTable) isBeingCheckpointed(containerID string) bool {
+	return slices.ContainsFunc(t.processes, func(p *hostProcess) bool { return p.helper.verb == "checkpoint" && p.helper.id == containerID })
 }
 
 // outline is all that can be said of a suspect that there was no time to describe.
@@ -119,9 +127,9 @@ func (s *suspect) role() pleg.ProcessRole {
 // rank is lowest for the process that most likely holds up the others.
 func rank(p pleg.HostProcess) int {
 	switch {
-	case p.WaitsOn != pleg.Mount{}:
-		return 0
 	case p.Role != pleg.RoleWorkload && (p.State != "" || p.Verb != ""):
+		return 0
+	case p.WaitsOn != pleg.Mount{}:
 		return 1
 	case p.State != "" && p.State != pleg.ProcessExiting:
 		return 2

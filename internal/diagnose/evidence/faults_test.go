@@ -1,6 +1,7 @@
 package evidence_test
 
 import (
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -71,6 +72,16 @@ func TestWhatIsStuck(t *testing.T) {
 		"a stopped runtime": {map[int]process{2: {Name: "crio", State: 'T'}}, "RuntimeStuck: crio (PID 2) is stopped"},
 		"a nested node's runtime": {
 			processes: map[int]process{10: {Name: "containerd", State: 'D', Files: map[string]string{"status": "NSpid:\t10\t1\n"}}},
+		},
+		"a runtime in a cgroup named podruntime": {
+			map[int]process{2: {Name: "containerd", State: 'T', Cgroup: "/podruntime/runtime"}}, "RuntimeStuck: containerd (PID 2) is stopped",
+		},
+		"a node that is a container": {
+			map[int]process{
+				2:  {Name: "containerd", Cgroup: "/docker/" + unlistedID},
+				10: {Name: "sh", Exiting: true, Cgroup: "/docker/" + unlistedID + inContainer},
+			},
+			"shop/db-0: ProcessStuck: sh (PID 10) cannot finish exiting",
 		},
 		"a workload that calls itself containerd": {processes: map[int]process{10: {Name: "containerd", State: 'T', Cgroup: inContainer}}},
 
@@ -168,6 +179,47 @@ func TestABusyHostsHelpersGetLonger(t *testing.T) {
 		helper.Age = old
 		n.add(10, helper)
 		assert.NotEmpty(t, faults(n.examine()))
+	})
+}
+
+func TestALongSyncIsNoDiskThatHangs(t *testing.T) {
+	onNode(t, func(t *testing.T, n node) {
+		n.add(runtimePID, process{Name: "containerd", State: 'D', WaitsIn: "wb_wait_for_completion", Files: onDescriptor("21")})
+		var writes int
+		goOnWriting := func(device string) {
+			n.midway(func() {
+				writes += 1000
+				counts := map[string]int{device: writes}
+				stats := fmt.Sprintf("8 1 sda1 0 0 0 0 %d 0\n8 16 sdb 0 0 0 0 %d 0\n", counts["sda1"], counts["sdb"])
+				proctest.Write(t, filepath.Join(string(n.Proc), "diskstats"), stats)
+			})
+		}
+		goOnWriting("sdb")
+		findings := n.examine()
+		assert.Empty(t, faults(findings))
+		assert.Regexp(t, "^a slow disk: ", findings.Unchecked[0])
+
+		goOnWriting("sdb")
+		assert.NotEmpty(t, faults(n.examine(stuckStatus)), "it holds up a call")
+		goOnWriting("sda1")
+		assert.NotEmpty(t, faults(n.examine()), "only another disk works")
+	})
+}
+
+func TestACheckpointMayFreezeItsContainer(t *testing.T) {
+	onNode(t, func(t *testing.T, n node) {
+		n.add(10, process{Cgroup: inContainer})
+		proctest.Write(t, filepath.Join(n.Cgroups, inContainer, "cgroup.events"), "frozen 1\n")
+		require.NotEmpty(t, faults(n.examine()))
+		n.add(11, process{Name: "runc", Age: old, Files: words("cmdline", "runc checkpoint "+containerID)})
+		assert.Empty(t, faults(n.examine()))
+	})
+}
+
+func TestAPrivateCgroupNamespaceIsOwnedUpTo(t *testing.T) {
+	onNode(t, func(t *testing.T, n node) {
+		n.add(runtimePID, process{Name: "containerd", Cgroup: "/../../system.slice"})
+		assert.Regexp(t, "^frozen containers", n.examine().Unchecked[0])
 	})
 }
 

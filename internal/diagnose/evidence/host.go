@@ -29,6 +29,21 @@ func ThisHost(clock clock.Clock) *Host {
 	return &Host{Proc: procfs.Default, Cgroups: "/sys/fs/cgroup", Clock: clock}
 }
 
+type hostKey struct{}
+
+// WithHost has every examination under the context share one host.
+func WithHost(ctx context.Context, host *Host) context.Context {
+	return context.WithValue(ctx, hostKey{}, host)
+}
+
+// HostOf returns the context's host, or else a new [ThisHost].
+func HostOf(ctx context.Context, clock clock.Clock) *Host {
+	if host, found := ctx.Value(hostKey{}).(*Host); found {
+		return host
+	}
+	return ThisHost(clock)
+}
+
 var errStillReading = errors.New("an earlier read has not returned")
 
 // readEach reads each process side by side, and returns within the timeout. A read that has

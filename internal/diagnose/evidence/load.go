@@ -21,7 +21,9 @@ import (
 
 const (
 	// leastStall is the share of the time that tasks must wait for a resource for it to be short.
-	leastStall  = 0.1
+	leastStall = 0.1
+	// leastWrites is more than a disk that hangs completes while it is watched.
+	leastWrites = 10
 	busyPercent = 80
 	// A runtime is starved if it is runnable at this share of the looks, and gets less than starvedCores.
 	starvedLooks = 0.8
@@ -40,6 +42,8 @@ type load struct {
 	limits map[string]cpuLimit
 	// ioBytes holds what each pod's process has read from and written to disks.
 	ioBytes map[int]uint64
+	// writes holds how many each block device has completed, by its name.
+	writes map[string]uint64
 }
 
 type cpuLimit struct{ periods, throttled uint64 }
@@ -51,6 +55,7 @@ func (h *Host) readLoad(ctx context.Context, timeout time.Duration, table proces
 			l.stalled[resource] = time.Duration(procfs.Count(total, "")) * time.Microsecond
 		}
 	}
+	l.writes = h.readWrites()
 	for _, runtime := range table.runtimes {
 		for _, folder := range h.cpuFolders(runtime) {
 			stat := procfs.ReadText(filepath.Join(folder, "cpu.stat"))
@@ -66,6 +71,32 @@ func (h *Host) readLoad(ctx context.Context, timeout time.Duration, table proces
 		l.ioBytes[p.PID] = counts[i]
 	}
 	return l
+}
+
+func (h *Host) readWrites() map[string]uint64 {
+	const nameField, writesField = 2, 7
+	writes := map[string]uint64{}
+	for line := range strings.Lines(procfs.ReadText(filepath.Join(string(h.Proc), "diskstats"))) {
+		if fields := strings.Fields(line); len(fields) > writesField {
+			writes[fields[nameField]] = procfs.Count(fields[writesField], "")
+		}
+	}
+	return writes
+}
+
+// diskWorks reports whether the disk for which a thread waits has gone on writing, as in a long sync.
+func (e *Examination) diskWorks(waiting pleg.HostProcess) bool {
+	if e.load == nil {
+		return false
+	}
+	now := e.host.readWrites()
+	goesOn := func(device string) bool { return growth(e.load.writes[device], now[device]) >= leastWrites }
+	device := path.Base(waiting.WaitsOn.Source)
+	if _, isDevice := now[device]; isDevice {
+		return goesOn(device)
+	}
+	// An overlay or a mapped device does not tell its disk, so only the wait for a whole sync is excused.
+	return waiting.WaitsIn == "wb_wait_for_completion" && slices.ContainsFunc(slices.Collect(maps.Keys(now)), goesOn)
 }
 
 // isBusy reports whether tasks have lately waited for CPU or for disks most of the time.
@@ -152,7 +183,7 @@ func throttlingLimit(before, after *load) string {
 func growth(before, after uint64) float64 { return float64(max(before, after) - before) }
 
 func (e *Examination) runtimeIsStarved(last processTable) bool {
-	if !e.held() || len(e.first.runtimes) == 0 || float64(e.runtimeRunnable) < starvedLooks*float64(e.looks) {
+	if !e.held() || len(e.first.runtimes) == 0 || len(last.runtimes) == 0 || float64(e.runtimeRunnable) < starvedLooks*float64(e.looks) {
 		return false
 	}
 	var cores float64

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/plegkit/plegkit/internal/procfs"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -36,6 +37,9 @@ type culprit struct {
 // gather returns the evidence for the first pods that the problems name, by their containers' ids.
 func (h *Host) gather(ctx context.Context, timeout time.Duration, table processTable, names names, problems []pleg.Problem) map[string]*pleg.Evidence {
 	culprits := culpritsOf(problems, names)
+	if len(culprits) == 0 {
+		return nil
+	}
 	for _, c := range culprits {
 		c.evidence = &pleg.Evidence{Time: table.time, Incomplete: !table.complete, Processes: c.blamed}
 	}
@@ -52,16 +56,20 @@ func (h *Host) gather(ctx context.Context, timeout time.Duration, table processT
 		process pleg.HostProcess
 		mounts  []mount
 	}
-	found, _ := readEach(ctx, h, timeout, processes, func(p *hostProcess) clues {
+	found, _ := readEach(ctx, h, timeout*2/3, processes, func(p *hostProcess) clues {
 		read := clues{process: h.describe(table, p, cmp.Or(p.helper.role, pleg.RoleWorkload))}
-		if parent := table.byPID[p.ParentPID]; table.inWorkload(p) && (parent == nil || parent.containerID != p.containerID) {
+		parent := table.byPID[p.ParentPID]
+		isFirst := parent == nil || parent.containerID != p.containerID
+		// runc's child begins with a copy of all the host's mounts.
+		if table.inWorkload(p) && isFirst && !p.isRuncInit() {
 			read.mounts = h.remoteMountsOf(p.PID)
 		}
 		return read
 	})
-	volumes := h.remoteMountsOf(1)
+	initProcess := []*hostProcess{{Stat: procfs.Stat{PID: 1}}}
+	volumes, _ := readEach(ctx, h, timeout/3, initProcess, func(p *hostProcess) []mount { return h.remoteMountsOf(p.PID) })
 	for _, c := range culprits {
-		c.addVolumes(volumes)
+		c.addVolumes(volumes[0])
 	}
 	for i, p := range processes {
 		c := owners[p.PID]
@@ -122,10 +130,17 @@ func (c *culprit) addVolumes(ofHost []mount) {
 	}
 }
 
+// isAnothers reports whether a path is below the kubelet's folder for another pod.
+func (c *culprit) isAnothers(m pleg.Mount) bool {
+	return strings.Contains(m.Path, "/pods/") && !strings.Contains(m.Path, "/pods/"+c.pod.UID+"/")
+}
+
+// isRuncInit knows the child of runc that waits in a container from its creation to its start.
+func (p *hostProcess) isRuncInit() bool { return strings.HasPrefix(p.Name, "runc:[") }
+
 // addProcess keeps a process that is blocked, and a helper that is slow or suspected.
 func (c *culprit) addProcess(p *hostProcess, found pleg.HostProcess) {
-	// runc's child waits in the container's cgroup from the creation to the start.
-	isInit := strings.HasPrefix(p.Name, "runc:[")
+	isInit := p.isRuncInit()
 	if isInit {
 		found.Role = pleg.RoleOCIRuntime
 		found.Verb = "init"
@@ -142,6 +157,13 @@ func (c *culprit) finish() {
 	processes := c.evidence.Processes
 	slices.SortStableFunc(processes[len(c.blamed):], func(a, b pleg.HostProcess) int { return cmp.Compare(rank(a), rank(b)) })
 	c.evidence.Processes = slices.Clone(processes[:min(len(processes), maxProcesses)])
+	// A pod's evidence goes into its events, which its own namespace reads.
+	for i, p := range c.evidence.Processes {
+		if c.isAnothers(p.WaitsOn) {
+			c.evidence.Processes[i].WaitsOn = pleg.Mount{}
+		}
+	}
+	c.mounts = slices.DeleteFunc(c.mounts, func(m mount) bool { return c.isAnothers(m.Mount) })
 	for _, m := range c.mounts[:min(len(c.mounts), maxMounts)] {
 		c.evidence.Mounts = append(c.evidence.Mounts, m.Mount)
 	}

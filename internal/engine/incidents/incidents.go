@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/plegkit/plegkit/internal/diagnose/blame"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
@@ -22,8 +21,8 @@ const (
 // Incidents is the problems that last, and those that have ended.
 type Incidents struct {
 	step *step.Step
-	// open holds the problems as they last stood, in the report's order.
-	open []pleg.Problem
+	// open is in the report's order.
+	open []*history
 	// ended is in the order of their ends.
 	ended []pleg.Incident
 }
@@ -49,31 +48,25 @@ func keyOf(problem pleg.Problem) key {
 // New returns a record of no problems.
 func New(s *step.Step) *Incidents { return &Incidents{step: s} }
 
-// Follow takes the present problems, and keeps the slice.
+// Follow takes the present problems.
 func (i *Incidents) Follow(problems []pleg.Problem) {
-	positions := make(map[key]int, len(problems))
-	for position, problem := range problems {
-		positions[keyOf(problem)] = position
+	earlier := make(map[key]*history, len(i.open))
+	for _, h := range i.open {
+		earlier[h.key] = h
 	}
-	for _, before := range i.open {
-		if position, lasts := positions[keyOf(before)]; lasts {
-			problems[position] = withBestKnown(before, problems[position])
-		} else {
-			i.end(before)
+	present := make([]*history, len(problems))
+	for position, problem := range problems {
+		h := cmp.Or(earlier[keyOf(problem)], &history{key: keyOf(problem)})
+		delete(earlier, h.key)
+		h.update(problem, i.step.Now)
+		present[position] = h
+	}
+	for _, h := range i.open {
+		if earlier[h.key] != nil {
+			i.end(h.outcome(i.step.Now))
 		}
 	}
-	i.open = problems
-}
-
-// withBestKnown keeps the culprit and the evidence, which may fade just before the problem does.
-func withBestKnown(before, now pleg.Problem) pleg.Problem {
-	if now.Cause == "" && (before.Cause != "" || view.HasSubject(before) && !view.HasSubject(now)) {
-		return before
-	}
-	if !blame.ShowsCause(now.Evidence) && now.Cause == "" && before.Evidence != nil {
-		now.Evidence = before.Evidence
-	}
-	return now
+	i.open = present
 }
 
 func (i *Incidents) end(problem pleg.Problem) {

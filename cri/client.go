@@ -17,7 +17,7 @@ import (
 // Client reads a container runtime over gRPC. It is safe for concurrent use.
 // Make one with [Dial] or [New].
 type Client struct {
-	onThisHost
+	onThisHost    //nolint:unused // It is embedded for its method.
 	service       runtimeapi.RuntimeServiceClient
 	callOptions   []grpc.CallOption
 	statusOptions []grpc.CallOption
@@ -27,9 +27,12 @@ type Client struct {
 }
 
 // onThisHost has a name of its own so that the field is not exported.
-type onThisHost = extras.OnThisHost
+type onThisHost = extras.OnThisHost //nolint:unused // See above.
 
-var _ pleg.EventRuntime = (*Client)(nil)
+var (
+	_ pleg.EventRuntime = (*Client)(nil)
+	_ extras.RealClient = (*Client)(nil)
+)
 
 // New returns a client on a connection that stays the caller's to close, and
 // that other clients may share. How soon it reconnects is up to the connection:

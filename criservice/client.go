@@ -40,16 +40,19 @@ type Service interface {
 
 // Client is a [pleg.EventRuntime] over a [Service]. It is safe for concurrent use.
 type Client struct {
-	onThisHost
-	service Service
+	onThisHost //nolint:unused // It is embedded for its method.
+	service    Service
 	// whole is the same service, as it was given.
 	whole Service
 }
 
 // onThisHost has a name of its own so that the field is not exported.
-type onThisHost = extras.OnThisHost
+type onThisHost = extras.OnThisHost //nolint:unused // See above.
 
-var _ pleg.EventRuntime = (*Client)(nil)
+var (
+	_ pleg.EventRuntime = (*Client)(nil)
+	_ extras.RealClient = (*Client)(nil)
+)
 
 // New returns a client of the service, which stays the caller's to close.
 func New(service Service) (*Client, error) {

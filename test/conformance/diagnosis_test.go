@@ -2,7 +2,6 @@ package conformance
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http/httptest"
 	"slices"
@@ -188,6 +187,6 @@ func TestTheClientOptionReachesPastAWrapper(t *testing.T) {
 		assert.Equal(t, given, n.gen.Health().RuntimeName == "containerd")
 
 		_, err := n.newGenerator(n.watched, pleg.Options{Client: (*fake.Runtime)(nil)})
-		assert.True(t, errors.As(err, new(*pleg.OptionError)))
+		assert.ErrorAs(t, err, new(*pleg.OptionError))
 	})
 }

@@ -242,7 +242,7 @@ func TestWithoutTheRuntimeInSightTheHostIsUnchecked(t *testing.T) {
 func TestWhatIsShort(t *testing.T) {
 	slow := pleg.Problem{Reason: pleg.ReasonBacklog}
 	for file, want := range map[string]string{
-		"cpu":    `short of CPU: .* 50% .*shop/db-0 uses 0.9\d cores`,
+		"cpu":    `short of CPU: .* 50% .*shop/db-0 uses 1.00 cores`,
 		"io":     `short of I/O: .* 50% .*shop/db-0 uses 1.0 MiB of I/O a second`,
 		"memory": `short of memory: .* 50% .*shop/db-0 uses \S+ MiB of memory`,
 	} {
@@ -253,8 +253,8 @@ func TestWhatIsShort(t *testing.T) {
 			assert.Nil(t, n.examine(slow).Node.Shortage)
 
 			n.midway(func() {
-				proctest.Write(t, pressure, "some avg10=0.00 total=1900000\nfull avg10=0.00 total=7\n")
-				n.add(10, process{Cgroup: inContainer, Pages: 1024, CPU: 2 * time.Second, Files: map[string]string{"io": "write_bytes: 1900000\n"}})
+				proctest.Write(t, pressure, "some avg10=0.00 total=1800000\nfull avg10=0.00 total=7\n")
+				n.add(10, process{Cgroup: inContainer, Pages: 1024, CPU: 2 * time.Second, Files: map[string]string{"io": "write_bytes: 1700000\n"}})
 			})
 			findings := n.examine(slow)
 			assert.Regexp(t, want, strings.Join(view.Clues(findings.Node), "; "))

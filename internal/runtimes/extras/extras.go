@@ -41,6 +41,9 @@ type StatusReader interface {
 	Status(ctx context.Context) (*runtimeapi.RuntimeStatus, error)
 }
 
+// RealClient is a client that embeds [OnThisHost].
+type RealClient interface{ isOnThisHost() }
+
 // OnThisHost is embedded by a client of a real runtime, whose processes /proc may show.
 type OnThisHost struct{}
 
@@ -66,7 +69,7 @@ func NewFinder(runtime, client pleg.Runtime) *Finder {
 
 // OnThisHost reports whether the runtime is a real one, and no fake in this process.
 func (f *Finder) OnThisHost() bool {
-	_, found := Find[interface{ isOnThisHost() }](f)
+	_, found := Find[RealClient](f)
 	return found
 }
 

@@ -1,9 +1,12 @@
 # docs/contributing.md says what each target needs.
 
-.PHONY: build kubelet containerd test test-race test-node test-containerd test-kubelet test-e2e test-releases test-wine test-stalls fault-matrix test-node-e2e bench bench-kubelet lint api-check api-record node-tools ci ci-all clean help
+.PHONY: build release kubelet containerd test test-race test-node test-containerd test-kubelet test-e2e test-releases test-wine test-stalls fault-matrix test-node-e2e bench bench-kubelet lint api-check api-record node-tools ci ci-all clean help
 
-build: ## Build bin/plegctl
-	go build -o bin/ ./cmd/plegctl
+build: ## Build a static bin/plegctl
+	CGO_ENABLED=0 go build -o bin/ ./cmd/plegctl
+
+release: ## Build plegctl for each platform, and its image, into bin/release. IMAGE=name:tag pushes that too
+	go -C hack/tools/release run . $(if $(IMAGE),-push $(IMAGE))
 
 kubelet: ## Build bin/kubelet, a kubelet that runs on plegkit
 	cd kubelet && GOFLAGS="-buildvcs=false -trimpath" go run ./cmd/build-kubelet -o ../bin/kubelet
@@ -35,7 +38,7 @@ test-releases: ## Run the parity and cluster tests on the older Kubernetes relea
 test-wine: ## Run the named-pipe tests under wine
 	.ci/run wine
 
-test-stalls: ## Time the patched kubelet through containerd's long stalls
+test-stalls: ## Time the patched kubelet through containerd's long stalls, and doctor on a full node
 	.ci/run stalls
 
 fault-matrix: ## Compare the kubelets in each real fault, into bin/results/matrix

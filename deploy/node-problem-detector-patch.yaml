@@ -4,7 +4,7 @@
 spec:
   template:
     spec:
-      # Without the host's PIDs, doctor cannot tell that a container's process has gone.
+      # Without the host's PIDs, doctor sees nothing of the host.
       hostPID: true
       containers:
         - name: node-problem-detector
@@ -13,11 +13,10 @@ spec:
           env:
             - name: CONTAINER_RUNTIME_ENDPOINT
               value: unix:///run/containerd/containerd.sock # socket
+          # Under the stock 10m, doctor is starved and answers Unknown. Equal requests keep the pod Guaranteed.
           resources:
-            limits:
-              # Under the stock 10m, doctor is starved and answers Unknown.
-              cpu: 500m
-              memory: 160Mi
+            requests: {cpu: 500m, memory: 160Mi}
+            limits: {cpu: 500m, memory: 160Mi}
           volumeMounts:
             - name: runtime
               mountPath: /run/containerd # socket
@@ -25,7 +24,7 @@ spec:
               # Containers' root file systems are mounted below. Let their unmounts through.
               mountPropagation: HostToContainer
             - name: plegctl
-              mountPath: /usr/local/bin/plegctl
+              mountPath: /usr/local/bin
               readOnly: true
             - name: plegctl-config
               mountPath: /plegctl
@@ -35,11 +34,12 @@ spec:
         - name: runtime
           hostPath:
             path: /run/containerd # socket
-            type: Directory
+            type: DirectoryOrCreate
+        # Any other type would keep node-problem-detector off a node that lacks the runtime, or plegctl.
         - name: plegctl
           hostPath:
-            path: /usr/local/bin/plegctl
-            type: File
+            path: /usr/local/bin
+            type: DirectoryOrCreate
         - name: plegctl-config
           configMap:
             name: plegctl-doctor

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -133,8 +135,8 @@ func TestNodeProblemDetectorConfig(t *testing.T) {
 	var config struct {
 		Conditions []struct{ Type string }
 		Rules      []struct {
-			Condition, Timeout string
-			Args               []string
+			Condition, Timeout, Path string
+			Args                     []string
 		}
 	}
 	require.NoError(t, json.Unmarshal(content, &config))
@@ -143,11 +145,27 @@ func TestNodeProblemDetectorConfig(t *testing.T) {
 	timeout, err := time.ParseDuration(rule.Timeout)
 	require.NoError(t, err)
 
-	unmounted := plegctl(t, slices.Concat(rule.Args, []string{"-r", filepath.Join(t.TempDir(), "runtime.sock")})...)
+	// node-problem-detector does not start if a rule's program is missing, so a shell stands before plegctl.
+	shell := rule.Args[:2]
+	args := rule.Args[3:]
+	if runtime.GOOS != "windows" {
+		through := func(program string) (string, int) {
+			cmd := exec.CommandContext(t.Context(), rule.Path, slices.Concat(shell, []string{program}, args)...)
+			output, _ := cmd.Output()
+			return string(output), cmd.ProcessState.ExitCode()
+		}
+		output, code := through(filepath.Join(t.TempDir(), "plegctl"))
+		assert.Regexp(t, "^Unknown: .* is not installed\n$", output)
+		assert.Equal(t, exitUsage, code)
+		output, _ = through("/bin/echo")
+		assert.Equal(t, strings.Join(args, " ")+"\n", output)
+	}
+
+	unmounted := plegctl(t, slices.Concat(args, []string{"-r", filepath.Join(t.TempDir(), "runtime.sock")})...)
 	assert.NotContains(t, []int{exitOK, exitProblem}, unmounted.code, "any other code means Unknown")
 
 	synctest.Test(t, func(t *testing.T) {
-		s := plegctlFor(t, timeout, append(rule.Args, "--demo")...)
+		s := plegctlFor(t, timeout, append(args, "--demo")...)
 		assert.Equal(t, exitProblem, s.code)
 		assert.Regexp(t, "^shop/db-0.{1,71}\n$", s.stdout.String())
 	})

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -13,17 +14,20 @@ import (
 
 // podFlags holds the flags that choose whose events watch prints.
 type podFlags struct {
-	namespace, name, selector string
+	namespace, name string
+	selectors       []string
 }
 
 func (p *podFlags) addFlags(flags *pflag.FlagSet) {
 	flags.StringVarP(&p.namespace, "namespace", "n", "", "print only the events of pods in this `namespace`")
 	flags.StringVar(&p.name, "pod", "", "print only the events of pods with this `name`, or namespace/name")
-	flags.StringVarP(&p.selector, "selector", "l", "", "print only the events of pods whose labels match this `selector`, as in app=web,tier!=db")
+	flags.StringArrayVarP(&p.selectors, "selector", "l", nil, "print only the events of pods whose labels match this `selector`, as in app=web,tier!=db; repeat it to add more")
 }
 
 func (p podFlags) filter() (feed.Filter, error) {
-	labels, err := selector.Parse(p.selector)
+	// An empty one selects every pod.
+	selectors := slices.DeleteFunc(slices.Clone(p.selectors), func(text string) bool { return strings.TrimSpace(text) == "" })
+	labels, err := selector.Parse(strings.Join(selectors, ","))
 	if err != nil {
 		return feed.Filter{}, usageError{fmt.Errorf("--selector: %w", err)}
 	}

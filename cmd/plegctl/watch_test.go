@@ -57,6 +57,7 @@ func TestWatchPrintsOnlyTheChosenPods(t *testing.T) {
 		"--pod bank/db-0":                            nil,
 		"--selector io.kubernetes.pod.name=db-0":     {"shop/db-0"},
 		"-l io.kubernetes.pod.name!=db-0 --pod db-0": nil,
+		"-l io.kubernetes.pod.name!=db-0 -l io.kubernetes.pod.name!=report-1": {"shop/web-7d9f8"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			s := plegctlFor(t, 19*time.Second, append([]string{"watch", "--demo", "-o", "json"}, strings.Fields(args)...)...)

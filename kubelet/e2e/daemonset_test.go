@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -104,12 +103,13 @@ func deploy(t *testing.T) *deployment {
 	require.NoError(t, err)
 	d.client = started.Client
 
-	documents := bytes.Split(d.read("daemonset.yaml"), []byte("\n---\n"))
+	documents := bytes.Split(d.read("base/daemonset.yaml"), []byte("\n---\n"))
 	require.Len(t, documents, 2)
 	var namespace v1.Namespace
 	require.NoError(t, yaml.UnmarshalStrict(documents[0], &namespace))
 	_, err = d.client.CoreV1().Namespaces().Create(t.Context(), &namespace, metav1.CreateOptions{})
 	require.NoError(t, err)
+	d.createQuota()
 	var daemonSet appsv1.DaemonSet
 	require.NoError(t, yaml.UnmarshalStrict(documents[1], &daemonSet))
 	d.daemonSet, err = d.client.AppsV1().DaemonSets(namespace.Name).Create(t.Context(), &daemonSet, metav1.CreateOptions{})
@@ -138,22 +138,25 @@ func (d *deployment) read(name string) []byte {
 	return text
 }
 
-// loadImage does the Containerfile's work with no base image and no registry.
+// loadImage takes the very image that a release ships.
 func (d *deployment) loadImage(name string) {
-	spec := realnode.ImageSpec{Name: name}
-	entrypoint := regexp.MustCompile(`(?m)^ENTRYPOINT (.+)$`).FindSubmatch(d.read("Containerfile"))
-	require.NotNil(d.t, entrypoint)
-	require.NoError(d.t, json.Unmarshal(entrypoint[1], &spec.Entrypoint))
-
-	file := filepath.Join(d.t.TempDir(), "plegctl")
-	build := exec.CommandContext(d.t.Context(), "go", "build", "-C", repositoryRoot(d.t), "-trimpath", "-ldflags=-s -w", "-o", file, "./cmd/plegctl")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	output, err := build.CombinedOutput()
+	out := d.t.TempDir()
+	tool := filepath.Join(repositoryRoot(d.t), "hack", "tools", "release")
+	output, err := exec.CommandContext(d.t.Context(), "go", "-C", tool, "run", ".", "-out", out).CombinedOutput()
 	require.NoError(d.t, err, "%s", output)
-	program, err := os.ReadFile(file)
+	require.NoError(d.t, d.node.ImportImage(d.t.Context(), name, filepath.Join(out, "plegctl-image.tar")))
+}
+
+// createQuota also fills in its status, as the cluster has no controller to do so.
+func (d *deployment) createQuota() {
+	quota := &v1.ResourceQuota{}
+	require.NoError(d.t, yaml.UnmarshalStrict(d.read("base/quota.yaml"), quota))
+	quotas := d.client.CoreV1().ResourceQuotas(quota.Namespace)
+	quota, err := quotas.Create(d.t.Context(), quota, metav1.CreateOptions{})
 	require.NoError(d.t, err)
-	spec.Programs = map[string][]byte{"plegctl": program}
-	require.NoError(d.t, d.node.LoadImage(d.t.Context(), spec))
+	quota.Status = v1.ResourceQuotaStatus{Hard: quota.Spec.Hard, Used: v1.ResourceList{v1.ResourcePods: {}}}
+	_, err = quotas.UpdateStatus(d.t.Context(), quota, metav1.UpdateOptions{})
+	require.NoError(d.t, err)
 }
 
 func (d *deployment) patch(patch []byte) {

@@ -42,6 +42,11 @@ func (n *Node) LoadImage(ctx context.Context, spec ImageSpec) error {
 	if err := os.WriteFile(file, archive, 0o600); err != nil {
 		return err
 	}
+	return n.ImportImage(ctx, spec.Name, file)
+}
+
+// ImportImage gives containerd an archive that holds the image of that name.
+func (n *Node) ImportImage(ctx context.Context, name, file string) error {
 	args := []string{"--address", n.socket(), "--namespace", "k8s.io", "images", "import"}
 	if !n.options.OldContainerd {
 		args = append(args, "--local")
@@ -51,14 +56,14 @@ func (n *Node) LoadImage(ctx context.Context, spec ImageSpec) error {
 		return err
 	}
 	if err := ctr.Wait(ctx); err != nil {
-		return fmt.Errorf("import the image %s: %w", spec.Name, err)
+		return fmt.Errorf("import the image %s: %w", name, err)
 	}
 	// CRI learns of the image from an event, a moment later.
 	images := runtimeapi.NewImageServiceClient(n.conn)
 	return poll(ctx, func(ctx context.Context) error {
-		reply, err := images.ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: spec.Name}})
+		reply, err := images.ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: name}})
 		if err == nil && reply.GetImage() == nil {
-			return fmt.Errorf("CRI does not know the image %s", spec.Name)
+			return fmt.Errorf("CRI does not know the image %s", name)
 		}
 		return err
 	})

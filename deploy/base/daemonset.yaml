@@ -1,4 +1,4 @@
-# Runs "plegctl watch" on every Linux node. README.md says what to change.
+# Runs "plegctl watch" on every Linux node. ../README.md says what to change.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -21,7 +21,8 @@ spec:
   updateStrategy:
     rollingUpdate:
       # A new pod on a stalled runtime never gets Ready, and must not halt a rollout.
-      maxUnavailable: 10%
+      # This is the least share that is two pods in every cluster of two nodes or more.
+      maxUnavailable: 51%
   template:
     metadata:
       labels:
@@ -64,10 +65,10 @@ spec:
               port: http
             periodSeconds: 30
             timeoutSeconds: 5
-          # No CPU limit, as a starved reader of the event stream can hold up containerd until its lease ends.
+          # No CPU limit, and a request that a busy node honours, as a starved reader of the event stream can hold up containerd until its lease ends.
           resources:
             requests:
-              cpu: 10m
+              cpu: 100m
               memory: 32Mi
             limits:
               memory: 256Mi

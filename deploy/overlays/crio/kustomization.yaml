@@ -1,0 +1,13 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../base
+patches:
+  - target: {kind: DaemonSet}
+    patch: |
+      - op: replace
+        path: /spec/template/spec/volumes/0/hostPath/path
+        value: /run/crio
+      - op: replace
+        path: /spec/template/spec/containers/0/args/1
+        value: --runtime-endpoint=unix:///run/cri/crio.sock

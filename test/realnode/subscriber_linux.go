@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
@@ -25,6 +27,8 @@ const (
 	roundsToHang = 60
 	// A call that takes this long is waiting for the subscriber.
 	hungCall = 5 * time.Second
+	// containerd first sends the events that it has kept for its next subscriber.
+	readsBacklogIn = time.Second
 )
 
 func init() {
@@ -34,7 +38,7 @@ func init() {
 	}
 }
 
-// subscribeAndStop reads its stream only once it has been resumed.
+// subscribeAndStop reads its stream like any subscriber, but for the time that it is stopped.
 func subscribeAndStop(endpoint string) error {
 	conn, err := Connect(endpoint)
 	if err != nil {
@@ -49,7 +53,7 @@ func subscribeAndStop(endpoint string) error {
 	if _, err := client.Version(context.Background(), &runtimeapi.VersionRequest{}); err != nil {
 		return err
 	}
-	err = unix.Kill(os.Getpid(), unix.SIGSTOP)
+	time.AfterFunc(readsBacklogIn, func() { _ = unix.Kill(os.Getpid(), unix.SIGSTOP) }) // A process may always signal itself.
 	for err == nil {
 		_, err = stream.Recv()
 	}
@@ -101,7 +105,8 @@ func (n *Node) makeEvents(ctx context.Context, sandboxID string) error {
 		if err == nil {
 			err = n.RemoveContainer(callCtx, created.GetContainerId())
 		}
-		hung := callCtx.Err() != nil
+		// containerd may notice the deadline before we do.
+		hung := status.Code(err) == codes.DeadlineExceeded
 		cancel()
 		if hung {
 			return ctx.Err()

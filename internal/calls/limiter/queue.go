@@ -62,13 +62,13 @@ func (l *Limiter[T]) InMovingQueue(ticket *Ticket[T], now time.Time) bool {
 //
 // A cancelled call keeps its place in a queue, and its answer is lost. Were a long queue
 // cancelled as a whole, it would look like hangs for good. So the timeout begins anew with each
-// slow answer from ahead, and while nothing answers, calls are given up no faster than a queue moves.
+// slow answer from ahead, and while a queue is silent, calls are given up no faster than one moves.
 func (l *Limiter[T]) GiveUpAt(ticket *Ticket[T], timeout time.Duration) time.Time {
 	deadlines := []time.Time{ticket.SentAt.Add(timeout)}
 	if !l.overtakes(l.answers.newestSlow, ticket) {
 		deadlines = append(deadlines, l.answers.slowAt.Add(timeout))
 	}
-	if !l.overtakes(l.answers.newestOfPods, ticket) {
+	if l.behindASilentQueue(ticket) {
 		deadlines = append(deadlines, l.gaveUpUntil.Add(l.limits.Patience-timeout))
 	}
 	return slices.MaxFunc(deadlines, time.Time.Compare)
@@ -76,10 +76,16 @@ func (l *Limiter[T]) GiveUpAt(ticket *Ticket[T], timeout time.Duration) time.Tim
 
 // GiveUp cancels a call whose GiveUpAt has come.
 func (l *Limiter[T]) GiveUp(ticket *Ticket[T], now time.Time) {
-	if !l.overtakes(l.answers.newestOfPods, ticket) {
+	if l.behindASilentQueue(ticket) {
 		l.gaveUpUntil = times.Later(l.gaveUpUntil, now).Add(l.limits.Patience)
 	}
 	l.Cancel(ticket)
+}
+
+// behindASilentQueue reports whether the last that was heard is a queue's answers. Without
+// those, calls that are all silent are taken for hangs.
+func (l *Limiter[T]) behindASilentQueue(ticket *Ticket[T]) bool {
+	return l.answers.steady && !l.overtakes(l.answers.newestOfPods, ticket) && !l.answers.newestOfPods.After(l.answers.newestSlow)
 }
 
 func (l *Limiter[T]) overtakes(sentAt time.Time, ticket *Ticket[T]) bool {

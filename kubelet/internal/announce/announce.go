@@ -30,6 +30,8 @@ const (
 	warnWithoutCauseAfter = 15 * time.Second
 	// A busy runtime is late with exits. With nothing in the pod to blame, it gets this long.
 	warnOfLostExitAfter = time.Minute
+	// A fault of the node that comes and goes is not seen at every look.
+	faultFadesIn = time.Minute
 	// A call that such a fault has held up may take its timeout and a retry to end.
 	victimsRecoverIn = 3 * time.Minute
 	// The API server drops an event after an hour.
@@ -138,7 +140,7 @@ func (a *announcer) step(report pleg.Report) {
 
 // isVictim also counts a container's problem that a fault of the node has left behind.
 func (a *announcer) isVictim(problem pleg.Problem, now time.Time) bool {
-	leftBehind := !problem.Since.After(a.nodeFaultAt) && now.Sub(a.nodeFaultAt) < victimsRecoverIn
+	leftBehind := problem.Since.Sub(a.nodeFaultAt) < faultFadesIn && now.Sub(a.nodeFaultAt) < victimsRecoverIn
 	return problem.Cause != "" || problem.Container.ID != "" && leftBehind
 }
 

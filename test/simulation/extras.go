@@ -28,12 +28,12 @@ func (s *sim) startExtra(request step.Call) {
 	read := func() {}
 	item := s.node.byID[request.Container.ID]
 	switch {
+	case request.Kind == step.ReadVersion && s.runtime.version == nil:
+		// That call never reaches the runtime.
+		answer.Err = errNoMethod
 	case request.Kind == step.ReadVersion:
 		heldUntil = s.versionHeldUntil()
 		answer.Version = s.runtime.version
-		if answer.Version == nil {
-			answer.Err = errNoMethod
-		}
 	case request.Kind == step.ReadStats:
 		s.checkSurveyMayAsk()
 		read = func() { answer.Stats = statsOf(item.pod) }

@@ -94,6 +94,8 @@ type item struct {
 	listedContainer *runtimeapi.Container
 
 	uncancelled *call
+	// notFound is set from a NotFound to the next status.
+	notFound    bool
 	lastFailure time.Time
 	wasStuck    bool
 	// cached is the furthest stage that the cache has shown with a status.

@@ -101,8 +101,12 @@ func (s *sim) noteDelivered(inputs *engine.Inputs) {
 		if inspection.item.uncancelled == inspection {
 			inspection.item.uncancelled = nil
 		}
+		wasNotFound := inspection.item.notFound
+		inspection.item.notFound = status.Code(answer.Err) == codes.NotFound || wasNotFound && answer.Err != nil
 		switch {
 		case answer.Err != nil && status.Code(answer.Err) != codes.NotFound:
+		// Only a container's first NotFound shows that the runtime answers.
+		case answer.Err != nil && wasNotFound:
 		case inspection.item.sandbox:
 			s.oracle.sandboxAnsweredAt = s.now
 		default:

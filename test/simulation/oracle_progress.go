@@ -174,6 +174,10 @@ func (s *sim) checkWorkersAwake() {
 }
 
 func (s *sim) checkNothingLeft() {
+	if s.machine.Report(s.now).Inspections.InFlight > 0 {
+		// Even an empty node is asked for its version now and then.
+		s.runUntil(s.now.Add(slack))
+	}
 	report := s.machine.Report(s.now)
 	s.hub.Describe(s.now, &report.Events)
 	s.tally["folded events"] += int(report.Events.Folded)

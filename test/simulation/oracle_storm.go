@@ -138,17 +138,17 @@ func (s *sim) checkStormHealth(state pleg.HealthState, err error) {
 	}
 }
 
-// callsAllowed is for a queue: a fifth more than one for each container of the weather's
-// pods, once they have restarted one. Two windows may go out before the list that
+// callsAllowed is for a queue: a tenth more than one for each container of the weather's
+// pods, once they have restarted one, and the recheck of that exit. Two windows may go out before the list that
 // makes them void.
 func (s *sim) callsAllowed() int {
 	needed := 0
 	for _, pod := range s.node.pods {
 		if pod.prone {
-			needed += len(pod.items) + 1
+			needed += len(pod.items) + 2
 		}
 	}
-	return needed*6/5 + 2*s.config.Window
+	return needed*11/10 + 2*s.config.Window
 }
 
 // checkQueueDrained comes when a queue has had the time for all the calls allowed.

@@ -84,7 +84,7 @@ func (l *Limiter[T]) Add(pod *Pod[T], value T, priority Priority, now time.Time)
 		fallthrough
 	case Routine:
 		ticket.inBacklog = l.backlog.PushBack(ticket)
-		l.joinReserve(f, priority == Change || pod.critical, now)
+		l.joinReserve(f, priority == Change, now)
 	case Optional:
 		l.lanes[background].flows.MoveToFront(f.inLane)
 	}
@@ -134,13 +134,18 @@ func (l *Limiter[T]) joinLane(f *flow[T], name laneName) {
 	f.inLane = l.lanes[name].flows.PushBack(f)
 }
 
+// joinReserve puts a critical pod that has no change behind the front, so that the retries of
+// such pods do not keep the newest change waiting.
 func (l *Limiter[T]) joinReserve(f *flow[T], atFront bool, now time.Time) {
 	flows := &l.lanes[reserve].flows
 	if f.inReserve == nil {
 		f.inReserve = flows.PushBack(f)
 	}
-	if atFront {
+	switch {
+	case atFront:
 		flows.MoveToFront(f.inReserve)
+	case f.pod.critical:
+		flows.MoveAfter(f.inReserve, flows.Front())
 	}
 	f.arrivedAt = now
 }
@@ -190,8 +195,10 @@ func (l *Limiter[T]) pick(name laneName, now time.Time) *flow[T] {
 }
 
 // pickFromReserve gives a pod one place at a time, so that a pod which hangs costs only that.
+// In a long queue a stuck call holds that place too, or each answer would bring several calls.
 // It drops the pods whose time is up.
 func (l *Limiter[T]) pickFromReserve(now time.Time) *flow[T] {
+	queueIsLong := l.window(now) < l.limits.Window
 	element := l.lanes[reserve].flows.Front()
 	for element != nil {
 		f := element.Value.(*flow[T])
@@ -199,7 +206,7 @@ func (l *Limiter[T]) pickFromReserve(now time.Time) *flow[T] {
 		switch {
 		case now.Sub(f.arrivedAt) >= reserveTimeouts*l.limits.StuckAfter:
 			l.leaveReserve(f)
-		case f.pod.pending == 0:
+		case f.pod.out == 0, f.pod.pending == 0 && !queueIsLong:
 			return f
 		}
 	}

@@ -105,6 +105,8 @@ func (s *sim) noteDelivered(inputs *engine.Inputs) {
 		inspection.item.notFound = status.Code(answer.Err) == codes.NotFound || wasNotFound && answer.Err != nil
 		switch {
 		case answer.Err != nil && status.Code(answer.Err) != codes.NotFound:
+		// Nobody waits any more for the status of what has gone.
+		case inspection.item.stage == gone:
 		// Only a container's first NotFound shows that the runtime answers.
 		case answer.Err != nil && wasNotFound:
 		case inspection.item.sandbox:

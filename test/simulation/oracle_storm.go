@@ -48,9 +48,10 @@ func (s *sim) expectBystanderReported(item *item, announced bool) {
 	})
 }
 
-// expectStartAmongSlowCalls allows for a list, a call that was out, its repeat, and an outlier.
+// expectStartAmongSlowCalls allows for a list, a call that was out, a verbose one that is given
+// up, and an outlier.
 func (s *sim) expectStartAmongSlowCalls(started *item) {
-	deadline := period + 2*s.storm.perCall + slowOutlier + slack
+	deadline := period + s.storm.perCall + inspectTimeout + slowOutlier + slack
 	s.after(deadline, func() {
 		s.tally["starts among slow calls checked"]++
 		if s.users.subscribers[0].told[started.id] < running {

@@ -134,8 +134,8 @@ func (l *Limiter[T]) joinLane(f *flow[T], name laneName) {
 	f.inLane = l.lanes[name].flows.PushBack(f)
 }
 
-// joinReserve puts a critical pod that has no change behind the front, so that the retries of
-// such pods do not keep the newest change waiting.
+// joinReserve puts a critical pod that has no change behind those that have, so that the retries
+// of such pods keep no change waiting.
 func (l *Limiter[T]) joinReserve(f *flow[T], atFront bool, now time.Time) {
 	flows := &l.lanes[reserve].flows
 	if f.inReserve == nil {
@@ -145,9 +145,18 @@ func (l *Limiter[T]) joinReserve(f *flow[T], atFront bool, now time.Time) {
 	case atFront:
 		flows.MoveToFront(f.inReserve)
 	case f.pod.critical:
-		flows.MoveAfter(f.inReserve, flows.Front())
+		flows.MoveBefore(f.inReserve, l.firstWithoutChange(f))
 	}
 	f.arrivedAt = now
+}
+
+// firstWithoutChange searches the reserve as far as the flow, which is in it.
+func (l *Limiter[T]) firstWithoutChange(upTo *flow[T]) *list.Element {
+	element := l.lanes[reserve].flows.Front()
+	for element != upTo.inReserve && element.Value.(*flow[T]).tickets.Front().Value.(*Ticket[T]).Priority == Change {
+		element = element.Next()
+	}
+	return element
 }
 
 func (l *Limiter[T]) leaveReserve(f *flow[T]) {

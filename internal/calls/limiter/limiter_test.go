@@ -96,8 +96,8 @@ func TestWhoGoesFirst(t *testing.T) {
 		"the reserve takes the newest change, and the ordinary lane the oldest": {
 			func(b *bench) { b.add(Change, "a b c d"); b.add(Routine, "e") }, "d a c b e",
 		},
-		"a critical pod goes behind the newest change in the reserve": {
-			func(b *bench) { b.add(Change, "a b"); b.add(Routine, "x") }, "b x a",
+		"a critical pod goes behind the changes in the reserve, and ahead of the rest": {
+			func(b *bench) { b.add(Change, "a b"); b.add(Routine, "c x") }, "b x a c",
 		},
 		"and has a lane of its own": {
 			func(b *bench) { b.add(Routine, "a b c x1 x2"); b.outlastReserve() }, "x1 a x2 b c",

@@ -116,7 +116,7 @@ func TestAPIDFromAnotherNamespaceIsNotTrusted(t *testing.T) {
 	pids := []int{c.start(t).pid, 1}
 	_, next := observer{ContainerID: c.id, PIDs: pids, Cloneflags: unix.CLONE_NEWPID, MountProc: "hidepid=0"}.start(t)
 	assert.Regexp(t, "^NotVisible: open PID", next())
-	assert.Regexp(t, "^NotVisible: PID 1 is not in the cgroup", next())
+	assert.Regexp(t, "^NotVisible: .*PID 1 is not the container's first process: it is not in the cgroup", next())
 }
 
 func TestAProcOfAnotherNamespaceProvesNothing(t *testing.T) {
@@ -146,7 +146,7 @@ func TestAChildWithinTheContainerIsNotItsFirstProcess(t *testing.T) {
 
 	_, err = tryWatch(t, c, pid)
 	requireUnwatched(t, pleg.UnwatchedNotVisible, err)
-	assert.ErrorContains(t, err, "is not the first process")
+	assert.ErrorContains(t, err, "is not the container's first process: its parent is in")
 	first.exit(t, 0)
 }
 

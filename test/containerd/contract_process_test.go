@@ -47,7 +47,7 @@ func verboseStatusHasTheProcess(t *testing.T, s subject) {
 
 	exit(0)
 	s.awaitExit(t, id)
-	assert.Equal(t, pleg.Process{CgroupPath: "/pods/" + id}, s.process(t, id))
+	assert.Equal(t, pleg.Process{CgroupPath: "/pods/" + id, RuntimeType: process.RuntimeType}, s.process(t, id))
 }
 
 func stoppedShimHidesAnExit(t *testing.T, s subject) {

@@ -25,6 +25,8 @@ const (
 	steps = 25
 	// recovery covers a retry's pause, a stretched period and the guard's memory of a cut.
 	recovery = 8 * time.Minute
+	// budgetRefills is the longest that one container's retries put another's off.
+	budgetRefills = 4 * time.Minute
 )
 
 func TestGuaranteesHold(t *testing.T) {
@@ -114,6 +116,10 @@ func (n *node) resize() {
 	n.busy.Wait()
 	healthy, err := n.gen.Healthy()
 	require.True(n.t, healthy, err)
+	if takes == wedged {
+		// Only a runc that is seen to finish frees a retry from the budget, and the fake has none.
+		fakenode.Pass(budgetRefills)
+	}
 }
 
 func (n *node) eventsOf(container *fake.Container) []pleg.EventType {

@@ -18,6 +18,7 @@ import (
 	"github.com/plegkit/plegkit/cmd/plegctl/internal/endpoint"
 	"github.com/plegkit/plegkit/health"
 	"github.com/plegkit/plegkit/internal/diagnose/evidence"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -140,10 +141,8 @@ func (d *doctorCommand) diagnoseUntilProblem(ctx context.Context) (last findings
 		}
 		last = found
 		err = nil
-		select {
-		case <-ctx.Done():
+		if !times.Sleep(ctx, clock.RealClock{}, d.repeat) {
 			return last, nil
-		case <-time.After(d.repeat):
 		}
 	}
 }

@@ -120,7 +120,7 @@ func (s *suspect) role() pleg.ProcessRole {
 	case stoppedClient:
 		return pleg.RoleClient
 	default:
-		return cmp.Or(s.process.helper.role, pleg.RoleWorkload)
+		return s.process.roleInPod()
 	}
 }
 

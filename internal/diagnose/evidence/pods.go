@@ -57,7 +57,7 @@ func (h *Host) gather(ctx context.Context, timeout time.Duration, table processT
 		mounts  []mount
 	}
 	found, _ := readEach(ctx, h, timeout*2/3, processes, func(p *hostProcess) clues {
-		read := clues{process: h.describe(table, p, cmp.Or(p.helper.role, pleg.RoleWorkload))}
+		read := clues{process: h.describe(table, p, p.roleInPod())}
 		parent := table.byPID[p.ParentPID]
 		isFirst := parent == nil || parent.containerID != p.containerID
 		// runc's child begins with a copy of all the host's mounts.
@@ -75,7 +75,7 @@ func (h *Host) gather(ctx context.Context, timeout time.Duration, table processT
 		c := owners[p.PID]
 		c.evidence.Visible = c.evidence.Visible || p.helper.role == ""
 		c.evidence.Incomplete = c.evidence.Incomplete || found[i].process.PID == 0
-		c.addProcess(p, cmp.Or(found[i].process, p.outline(cmp.Or(p.helper.role, pleg.RoleWorkload))))
+		c.addProcess(p, cmp.Or(found[i].process, p.outline(p.roleInPod())))
 		c.mounts = appendNewMounts(c.mounts, found[i].mounts)
 	}
 
@@ -134,6 +134,8 @@ func (c *culprit) addVolumes(ofHost []mount) {
 func (c *culprit) isAnothers(m pleg.Mount) bool {
 	return strings.Contains(m.Path, "/pods/") && !strings.Contains(m.Path, "/pods/"+c.pod.UID+"/")
 }
+
+func (p *hostProcess) roleInPod() pleg.ProcessRole { return cmp.Or(p.helper.role, pleg.RoleWorkload) }
 
 // isRuncInit knows the child of runc that waits in a container from its creation to its start.
 func (p *hostProcess) isRuncInit() bool { return strings.HasPrefix(p.Name, "runc:[") }

@@ -149,15 +149,21 @@ func (h *Host) lookAgain(s *suspect) {
 	}
 }
 
-func (h *Host) hasGone(p *hostProcess) bool {
+// reread returns a process as it is now, unless it has exited or its PID is another's.
+func (h *Host) reread(p *hostProcess) (stat procfs.Stat, alive bool) {
 	stat, err := h.Proc.Stat(p.PID)
-	return err != nil || stat.StartTicks != p.StartTicks || stat.Exited()
+	return stat, err == nil && stat.StartTicks == p.StartTicks && !stat.Exited()
+}
+
+func (h *Host) hasGone(p *hostProcess) bool {
+	_, alive := h.reread(p)
+	return !alive
 }
 
 func (h *Host) marksOf(s *suspect) []string {
 	p := s.process
-	stat, err := h.Proc.Stat(p.PID)
-	if err != nil || stat.StartTicks != p.StartTicks || stat.Exited() {
+	stat, alive := h.reread(p)
+	if !alive {
 		return nil
 	}
 	stays := true

@@ -141,7 +141,7 @@ func (p *printer) writeFromInformer(e *entry) {
 	cached := p.cached(c)
 	gone := e.deleted && cached == nil
 	// The kernel's word alone makes no line: that is the problem ProcessGone.
-	confirmed := c.Exit.Source != pleg.ExitSeenByKernel || cached != nil && reply.ContainerState(cached.Listed.GetState()) == pleg.StateExited
+	confirmed := c.Exit.Source != pleg.ExitSeenByKernel || onlyListedAsExited(cached)
 	if !e.died && (gone || confirmed) {
 		line := informerLine(pleg.ContainerDied, c)
 		line.Initial = e.initialExit
@@ -153,6 +153,14 @@ func (p *printer) writeFromInformer(e *entry) {
 		p.write(informerLine(pleg.ContainerRemoved, c), e.labels)
 		p.forgetIfOver(containerKey{id: c.ID}, e)
 	}
+}
+
+// onlyListedAsExited is false once a status shows the exit, as that is on its way, with the reason.
+func onlyListedAsExited(cached *pleg.Container) bool {
+	if cached == nil || reply.ContainerState(cached.Status.GetState()) == pleg.StateExited {
+		return false
+	}
+	return reply.ContainerState(cached.Listed.GetState()) == pleg.StateExited
 }
 
 // cached returns the generator's view of the container, or nil.

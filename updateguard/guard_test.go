@@ -14,7 +14,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/test/fakenode"
 	"github.com/plegkit/plegkit/updateguard"
@@ -31,12 +33,10 @@ func hangs(ctx context.Context) error {
 
 func takes(d time.Duration, err error) call {
 	return func(ctx context.Context) error {
-		select {
-		case <-time.After(d):
-			return err
-		case <-ctx.Done():
+		if !times.Sleep(ctx, clock.RealClock{}, d) {
 			return ctx.Err()
 		}
+		return err
 	}
 }
 

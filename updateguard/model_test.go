@@ -363,10 +363,13 @@ func (m *model) runc(c *modelContainer, memory int64, deadline time.Time) error 
 	})
 	_, crashed := m.outage()
 	left := time.Until(deadline)
-	select {
-	case <-time.After(min(takes, left)):
-	case <-crashed:
-		return errDown
+	// A timer that is due at once can crash the race detector: see times.Sleep.
+	if runs := min(takes, left); runs > 0 {
+		select {
+		case <-time.After(runs):
+		case <-crashed:
+			return errDown
+		}
 	}
 	if takes > left {
 		m.with(func() { c.killedAfter = append(c.killedAfter, left) })

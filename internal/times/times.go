@@ -26,6 +26,10 @@ func Earlier(a, b time.Time) time.Time {
 
 // Sleep reports whether the time passed before ctx ended.
 func Sleep(ctx context.Context, clock clock.Clock, d time.Duration) bool {
+	// Timers that are due at once crash the race detector in a synctest bubble (golang/go#78156).
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
 	timer := clock.NewTimer(d)
 	defer timer.Stop()
 	select {

@@ -27,8 +27,10 @@ import (
 	statsapi "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 	serverstats "k8s.io/kubernetes/pkg/kubelet/server/stats"
+	"k8s.io/utils/clock"
 
 	"github.com/plegkit/plegkit/fake"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/kubelet/adapter"
 	"github.com/plegkit/plegkit/kubelet/test/rig"
 	"github.com/plegkit/plegkit/pleg"
@@ -74,12 +76,10 @@ func (s *slowService) UpdateContainerResources(ctx context.Context, id string, _
 	defer s.runtime.Container(id).HoldLock()()
 	takes := time.Duration(s.runcTakes.Load())
 	s.runcEndsAt.Store(time.Now().Add(min(takes, requestTimeout)).UnixNano())
-	select {
-	case <-time.After(takes):
-		return nil
-	case <-ctx.Done():
+	if !times.Sleep(ctx, clock.RealClock{}, takes) {
 		return ctx.Err()
 	}
+	return nil
 }
 
 // reachShim waits for the container's lock, and gives up on a busy shim after 2 s.

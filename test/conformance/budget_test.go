@@ -11,8 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+	"k8s.io/utils/clock"
 
 	"github.com/plegkit/plegkit/fake"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -33,10 +35,7 @@ func wait(ctx context.Context, takes func() time.Duration) {
 	if takes == nil {
 		return
 	}
-	select {
-	case <-time.After(takes()):
-	case <-ctx.Done():
-	}
+	times.Sleep(ctx, clock.RealClock{}, takes())
 }
 
 func (p paced) ContainerStatus(ctx context.Context, id string) (*runtimeapi.ContainerStatus, error) {

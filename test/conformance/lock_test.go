@@ -6,7 +6,9 @@ import (
 	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+	"k8s.io/utils/clock"
 
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -43,10 +45,8 @@ func (l *sharedLock) ContainerStatus(ctx context.Context, id string) (*runtimeap
 		l.served++
 	}
 	l.mu.Unlock()
-	select {
-	case <-time.After(wait):
-		return l.EventRuntime.ContainerStatus(ctx, id)
-	case <-ctx.Done():
+	if !times.Sleep(ctx, clock.RealClock{}, wait) {
 		return nil, ctx.Err()
 	}
+	return l.EventRuntime.ContainerStatus(ctx, id)
 }

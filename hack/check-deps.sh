@@ -56,7 +56,7 @@ check_against() {
 
 # A release's go.mod is tidy, so it also shows what the root module's own
 # requirements bring in.
-for kubelet_mod in kubelet/go.mod kubelet/releases/*/go.mod; do
+for kubelet_mod in kubelet/go.mod kubelet/adapter/go.mod kubelet/releases/*/go.mod; do
 	release=$(release_of "$kubelet_mod")
 	check_against go.mod "$release"
 	check_against "$kubelet_mod" "$release"

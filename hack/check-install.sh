@@ -8,13 +8,7 @@ version=v0.0.1
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-# A repository of the files as they stand, so that a shallow clone and
-# uncommitted work both do.
-git init --quiet --initial-branch=main "$scratch/repo"
-git ls-files -z --cached --others --exclude-standard |
-	tar --create --null --ignore-failed-read --files-from=- | tar --extract --no-same-owner --directory="$scratch/repo"
-git -C "$scratch/repo" add --all
-git -C "$scratch/repo" -c user.name=check -c user.email=check@localhost -c commit.gpgSign=false commit --quiet --message=snapshot
+hack/snapshot.sh "$scratch/repo"
 git -C "$scratch/repo" -c tag.gpgSign=false tag $version
 
 # Tidying fills the module cache with all that a consumer needs. From here on

@@ -7,6 +7,7 @@
 #
 #   tidy        brings the folder's go.mod and go.sum up to date
 #   check-tidy  fails if they are not
+#   lint        runs golangci-lint on the folder's own code
 #   test        runs the adapter's tests, and parity with that release's PLEG
 #   e2e         runs the cluster tests under that release's kubelets
 # shellcheck disable=SC2329 # Actions are called by name.
@@ -30,9 +31,14 @@ action_check-tidy() {
 	fi
 }
 
+action_lint() {
+	GOFLAGS=$callers_goflags "$root/hack/tools.sh" golangci-lint
+	"$root/bin/golangci-lint" run --allow-parallel-runners --config "$root/.golangci.yml" ./test/stock/...
+}
+
 # go vet would analyse all of Kubernetes again.
 action_test() {
-	go test -vet=off -timeout 20m ./adapter ./internal/... ./parity ./test/...
+	go test -vet=off -timeout 20m ./parity ./test/...
 }
 
 # The newest release's API server serves older kubelets, as the skew policy allows.
@@ -43,7 +49,7 @@ action_e2e() {
 
 action=action_${1:-}
 if ! declare -F "$action" >/dev/null; then
-	echo "usage: hack/releases.sh tidy|check-tidy|test|e2e [RELEASE...]" >&2
+	echo "usage: hack/releases.sh tidy|check-tidy|lint|test|e2e [RELEASE...]" >&2
 	exit 2
 fi
 shift

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	internalapi "k8s.io/cri-api/pkg/apis"
 	"k8s.io/klog/v2"
-	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
 	kubepod "k8s.io/kubernetes/pkg/kubelet/pod"
 	"k8s.io/utils/clock"
@@ -23,20 +22,17 @@ import (
 	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/health"
 	"github.com/plegkit/plegkit/internal/options/defaults"
-	"github.com/plegkit/plegkit/kubelet/internal/announce"
-	"github.com/plegkit/plegkit/kubelet/internal/brief"
-	"github.com/plegkit/plegkit/kubelet/internal/service"
-	"github.com/plegkit/plegkit/kubelet/internal/stall"
+	"github.com/plegkit/plegkit/kubelet/adapter/internal/announce"
+	"github.com/plegkit/plegkit/kubelet/adapter/internal/brief"
+	"github.com/plegkit/plegkit/kubelet/adapter/internal/service"
+	"github.com/plegkit/plegkit/kubelet/adapter/internal/stall"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/procwatch"
 	"github.com/plegkit/plegkit/relist"
 	"github.com/plegkit/plegkit/updateguard"
 )
 
-var (
-	_ Converter = kubecontainer.Runtime(nil)
-	_ PodGetter = kubepod.Manager(nil)
-)
+var _ PodGetter = kubepod.Manager(nil)
 
 // Adapter is the kubelet's PLEG and pod cache. Its methods are safe for
 // concurrent use.
@@ -58,7 +54,9 @@ type Adapter struct {
 	guard      *updateguard.Guard
 	announce   announce.Options
 	registerer prometheus.Registerer
-	resizes    *interruptedResizes
+	// podRelistDuration may be nil.
+	podRelistDuration prometheus.Observer
+	resizes           *interruptedResizes
 
 	events     chan *kubepleg.PodLifecycleEvent
 	start      sync.Once
@@ -92,16 +90,17 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 		return nil, &pleg.OptionError{Option: "StatusHook", Problem: "the adapter sets it, so it must be nil"}
 	}
 	a := &Adapter{
-		runtime:     &kubeletRuntime{EventRuntime: runtime},
-		pods:        opts.Pods,
-		converter:   converter,
-		mode:        cmp.Or(opts.Mode, ModeRelist),
-		clock:       opts.PLEG.Clock,
-		period:      cmp.Or(opts.PLEG.Period, defaults.Period),
-		callTimeout: cmp.Or(opts.PLEG.CallTimeout, defaults.CallTimeout),
-		registerer:  opts.Registerer,
-		events:      make(chan *kubepleg.PodLifecycleEvent),
-		disconnect:  func() error { return nil },
+		runtime:           &kubeletRuntime{EventRuntime: runtime},
+		pods:              opts.Pods,
+		converter:         converter,
+		mode:              cmp.Or(opts.Mode, ModeRelist),
+		clock:             opts.PLEG.Clock,
+		period:            cmp.Or(opts.PLEG.Period, defaults.Period),
+		callTimeout:       cmp.Or(opts.PLEG.CallTimeout, defaults.CallTimeout),
+		registerer:        opts.Registerer,
+		podRelistDuration: opts.PodRelistDuration,
+		events:            make(chan *kubepleg.PodLifecycleEvent),
+		disconnect:        func() error { return nil },
 	}
 	if a.clock == nil {
 		a.clock = clock.RealClock{}
@@ -179,8 +178,14 @@ func (a *Adapter) WrapRuntimeService(runtime internalapi.RuntimeService) interna
 	return notingResizes{RuntimeService: wrapped, resizes: a.resizes}
 }
 
-// DebugHandler is [health.Checker.DebugHandler]. It authenticates nobody.
-func (a *Adapter) DebugHandler() http.Handler { return health.New(a.generator).DebugHandler() }
+// DebugHandler is [health.Checker.DebugHandler]. It authenticates nobody. It is nil for a
+// nil adapter, which a kubelet has in [ModeOff].
+func (a *Adapter) DebugHandler() http.Handler {
+	if a == nil {
+		return nil
+	}
+	return health.New(a.generator).DebugHandler()
+}
 
 // Generator returns the generator underneath, for its health report, its
 // metrics or another subscription. [Adapter.Start] runs it: do not call Run.
@@ -193,7 +198,7 @@ func (a *Adapter) Start(ctx context.Context) {
 		logger := klog.FromContext(ctx)
 		logger.Info("Starting the plegkit PLEG", "mode", a.mode, "updateGuard", a.guard != nil,
 			"processWatcher", a.generator.Health().Processes.Enabled)
-		a.generator.Observe(ctx, kubeletMetrics())
+		a.generator.Observe(ctx, a.kubeletMetrics())
 		if a.registerer != nil {
 			if err := registerMetrics(ctx, a.registerer, a.generator); err != nil {
 				logger.Error(err, "Failed to register the plegkit metrics")

@@ -13,22 +13,14 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// convertContainer is the generator's status hook. GeneratePodStatus is the only
-// exported way into the kubelet's conversion that makes no RPC. It may read a
+// convertContainer is the generator's status hook. The kubelet's conversion may read a
 // termination message from disk, which is why it runs under the call's deadlines.
-func (a *Adapter) convertContainer(_ context.Context, pod pleg.PodRef, status *runtimeapi.ContainerStatus) (any, error) {
-	converted := a.converter.GeneratePodStatus(&runtimeapi.ContainerEventResponse{
-		PodSandboxStatus: &runtimeapi.PodSandboxStatus{
-			Metadata: &runtimeapi.PodSandboxMetadata{Uid: pod.UID, Namespace: pod.Namespace, Name: pod.Name},
-			// The kubelet logs a line for each sandbox without one.
-			Network: &runtimeapi.PodSandboxNetworkStatus{},
-		},
-		ContainersStatuses: []*runtimeapi.ContainerStatus{status},
-	})
-	if converted == nil || len(converted.ContainerStatuses) != 1 || converted.ContainerStatuses[0] == nil {
-		return nil, fmt.Errorf("the kubelet's GeneratePodStatus did not convert container %q", status.GetId())
+func (a *Adapter) convertContainer(ctx context.Context, pod pleg.PodRef, status *runtimeapi.ContainerStatus) (any, error) {
+	converted := a.converter.ConvertContainerStatus(ctx, types.UID(pod.UID), status)
+	if converted == nil {
+		return nil, fmt.Errorf("the kubelet did not convert the status of container %q", status.GetId())
 	}
-	return converted.ContainerStatuses[0], nil
+	return converted, nil
 }
 
 // convertPod builds a status of the caller's own, because the kubelet's SyncPod

@@ -10,7 +10,7 @@
 // ([Adapter.WrapRuntimeService]), lets a stuck pod be stopped
 // ([Adapter.GetForWorker]), and names the culprit in events ([Options]).
 //
-// Only release.go depends on the release of Kubernetes. Each release has a patch that
-// wires an Adapter into its kubelet, and cmd/build-kubelet builds the result.
+// The package is a module of its own, which compiles with Kubernetes 1.35 to 1.37. The
+// folder patches has the change that wires an Adapter into each release's kubelet.
 // docs/kubelet.md lists each way in which it differs from the kubelet's own PLEG.
 package adapter

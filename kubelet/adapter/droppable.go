@@ -8,7 +8,7 @@ import (
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 	serverstats "k8s.io/kubernetes/pkg/kubelet/server/stats"
 
-	"github.com/plegkit/plegkit/kubelet/internal/service"
+	"github.com/plegkit/plegkit/kubelet/adapter/internal/service"
 )
 
 // ForHousekeeping returns the kubelet's runtime cache with lists that fail at once in

@@ -39,7 +39,7 @@ func (a *Adapter) forward(ctx context.Context, events <-chan pleg.Event) {
 			_, pending := paced[event.Pod.UID]
 			paced[event.Pod.UID] = pending
 			if !pending {
-				a.send(ctx, event.Pod.UID, podSyncEvent, "")
+				a.send(ctx, event.Pod.UID, kubepleg.PodSync, "")
 			}
 		case <-periodEnd:
 			periodEnd = nil
@@ -49,7 +49,7 @@ func (a *Adapter) forward(ctx context.Context, events <-chan pleg.Event) {
 					continue
 				}
 				paced[uid] = false
-				a.send(ctx, uid, podSyncEvent, "")
+				a.send(ctx, uid, kubepleg.PodSync, "")
 			}
 		}
 	}

@@ -24,17 +24,19 @@ func registerMetrics(ctx context.Context, registerer prometheus.Registerer, gen 
 
 // kubeletMetrics feeds the metrics that the kubelet's own PLEGs would.
 // pleg_discard_events stays at zero, as no event is discarded.
-func kubeletMetrics() pleg.Observer {
+func (a *Adapter) kubeletMetrics() pleg.Observer {
 	return pleg.Observer{
-		ListDone:      recordList,
+		ListDone:      a.recordList,
 		StreamChanged: recordStream,
 		HintReceived:  func(age time.Duration) { metrics.EventedPLEGConnLatency.Observe(age.Seconds()) },
 	}
 }
 
-func recordList(list pleg.ListTiming) {
+func (a *Adapter) recordList(list pleg.ListTiming) {
 	if list.PodUID != "" {
-		recordPodList(list.Duration)
+		if a.podRelistDuration != nil {
+			a.podRelistDuration.Observe(list.Duration.Seconds())
+		}
 		return
 	}
 	metrics.PLEGRelistDuration.Observe(list.Duration.Seconds())

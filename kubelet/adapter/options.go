@@ -1,6 +1,8 @@
 package adapter
 
 import (
+	"context"
+
 	"github.com/prometheus/client_golang/prometheus"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -28,11 +30,11 @@ const (
 )
 
 // Converter is the part of the kubelet's runtime manager that turns CRI
-// statuses into the kubelet's.
+// statuses into the kubelet's. The patch exports the conversion.
 type Converter interface {
 	// Type is the runtime's name, as in "containerd://".
 	Type() string
-	GeneratePodStatus(event *runtimeapi.ContainerEventResponse) *kubecontainer.PodStatus
+	ConvertContainerStatus(ctx context.Context, podUID types.UID, status *runtimeapi.ContainerStatus) *kubecontainer.Status
 }
 
 // LateConverter is a [Converter] that is made after the adapter, as the runtime
@@ -43,9 +45,9 @@ type LateConverter func() Converter
 // Type is the converter's.
 func (c LateConverter) Type() string { return c().Type() }
 
-// GeneratePodStatus is the converter's.
-func (c LateConverter) GeneratePodStatus(event *runtimeapi.ContainerEventResponse) *kubecontainer.PodStatus {
-	return c().GeneratePodStatus(event)
+// ConvertContainerStatus is the converter's.
+func (c LateConverter) ConvertContainerStatus(ctx context.Context, podUID types.UID, status *runtimeapi.ContainerStatus) *kubecontainer.Status {
+	return c().ConvertContainerStatus(ctx, podUID, status)
 }
 
 // PodGetter is the part of the kubelet's pod manager that knows a pod's spec.
@@ -87,6 +89,9 @@ type Options struct {
 	Node func() *v1.ObjectReference
 	// Registerer, if set, has the plegkit_ metrics while the adapter runs.
 	Registerer prometheus.Registerer
+	// PodRelistDuration, if set, gets the seconds that each list of one pod took. The
+	// kubelet has such a histogram from 1.36 on.
+	PodRelistDuration prometheus.Observer
 }
 
 func (o Options) hasPod(uid types.UID) bool {

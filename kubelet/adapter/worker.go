@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 
-	"github.com/plegkit/plegkit/kubelet/internal/service"
+	"github.com/plegkit/plegkit/kubelet/adapter/internal/service"
 	"github.com/plegkit/plegkit/pleg"
 )
 

@@ -22,6 +22,10 @@ func perContainer(events []kubepleg.PodLifecycleEvent) map[string][]kubepleg.Pod
 	grouped := map[string][]kubepleg.PodLifeCycleEventType{}
 	for _, event := range events {
 		key := fmt.Sprintf("%s/%#v", event.ID, event.Data)
+		// The kubelet handles the two alike: TestAReinspectionAlwaysWakesThePod.
+		if event.Type == stock.PodSync {
+			event.Type = kubepleg.PodSync
+		}
 		grouped[key] = append(grouped[key], event.Type)
 	}
 	return grouped

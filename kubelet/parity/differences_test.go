@@ -60,7 +60,7 @@ func differ(t *testing.T, scenario func(s side)) {
 		}{kubelet.PLEG, kubelet.Cache}
 		if s.mode != adapter.ModeOff {
 			var err error
-			s.kubeletPLEG, err = adapter.New(s.runtime, kubelet.Runtime, adapter.Options{Mode: mode})
+			s.kubeletPLEG, err = adapter.New(s.runtime, kubelet, adapter.Options{Mode: mode})
 			require.NoError(t, err)
 		}
 		scenario(s)
@@ -207,7 +207,7 @@ func TestALateOOMReasonIsReported(t *testing.T) {
 		fakenode.Pass(settle)
 
 		assert.Equal(s, either(s, "Error", "OOMKilled"), s.status().ContainerStatuses[0].Reason)
-		assert.Equal(s, either(s, nil, []kubepleg.PodLifecycleEvent{{ID: s.uid, Type: stock.PodSync}}), events.Take())
+		assert.Equal(s, either(s, nil, []kubepleg.PodLifecycleEvent{{ID: s.uid, Type: kubepleg.PodSync}}), events.Take())
 	})
 }
 
@@ -236,7 +236,7 @@ func TestAReinspectionAlwaysWakesThePod(t *testing.T) {
 		s.RequestReinspect(s.uid)
 		fakenode.Pass(settle)
 
-		want := []kubepleg.PodLifecycleEvent{{ID: s.uid, Type: stock.PodSync}}
+		want := []kubepleg.PodLifecycleEvent{{ID: s.uid, Type: either(s, stock.PodSync, kubepleg.PodSync)}}
 		// Watch conditions, which 1.35 has for reinspections, always send their event.
 		if stock.PodSync == kubepleg.PodSync {
 			want = either(s, nil, want)
@@ -381,7 +381,7 @@ func TestEachTestThatTheDocsCiteExists(t *testing.T) {
 	require.NoError(t, err)
 	root := strings.TrimSpace(string(listed))
 	var tests []string
-	for _, folder := range []string{"updateguard", "kubelet/adapter", "kubelet/parity", "kubelet/e2e"} {
+	for _, folder := range []string{"updateguard", "kubelet/test/adapter", "kubelet/parity", "kubelet/e2e"} {
 		files, err := filepath.Glob(filepath.Join(root, folder, "*_test.go"))
 		require.NoError(t, err)
 		for _, file := range files {

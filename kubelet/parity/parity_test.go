@@ -73,7 +73,7 @@ func replay(t *testing.T, seed uint64, files hostFiles, start starter, seen map[
 	kubeletEvents := rig.Record(t, kubelet.PLEG)
 	var subjects []subject
 	for _, mode := range rig.Modes() {
-		ours := start(t, h.runtime, kubelet.Runtime, mode)
+		ours := start(t, h.runtime, kubelet, mode)
 		subjects = append(subjects, subject{ours, mode, rig.Record(t, ours)})
 	}
 	// Unlabelled containers form a pod with no UID.

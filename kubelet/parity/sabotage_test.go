@@ -13,7 +13,6 @@ import (
 
 	"github.com/plegkit/plegkit/kubelet/adapter"
 	"github.com/plegkit/plegkit/kubelet/test/rig"
-	"github.com/plegkit/plegkit/kubelet/test/stock"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -41,7 +40,7 @@ func TestHistoriesCatchFaults(t *testing.T) {
 		}), statuses},
 
 		"removal lost":   {repeatEvent(kubepleg.ContainerRemoved, 0), events},
-		"PodSync lost":   {repeatEvent(stock.PodSync, 0), events},
+		"PodSync lost":   {repeatEvent(kubepleg.PodSync, 0), events},
 		"start repeated": {repeatEvent(kubepleg.ContainerStarted, 2), events},
 	}
 	files := newHostFiles(t)

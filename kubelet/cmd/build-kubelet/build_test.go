@@ -97,7 +97,7 @@ func TestReplacesOfTheTestedReleaseAreThoseInGoMod(t *testing.T) {
 
 		want := []string{"-replace=k8s.io/kubernetes=k8s.io/kubernetes@" + target.version}
 		for _, replace := range ours.Replace {
-			if replace.Old.Path != patchbuild.RootModule {
+			if !strings.HasPrefix(replace.Old.Path, patchbuild.RootModule) {
 				want = append(want, "-replace="+replace.Old.Path+"="+replace.New.Path+"@"+replace.New.Version)
 			}
 		}

@@ -19,8 +19,10 @@ const releasesDir = "releases"
 
 // target is a minor release of Kubernetes for which there is a patch.
 type target struct {
-	// dir holds its go.mod and its patch.
+	// dir holds its go.mod.
 	dir string
+	// patches is the folder that has each minor release's patch.
+	patches string
 	// version is the release that it is tested on, which its go.mod requires.
 	version string
 }
@@ -29,7 +31,7 @@ func (t target) patch() patchbuild.Patch {
 	return patchbuild.Patch{
 		Project: "Kubernetes",
 		Module:  kubernetesModule,
-		File:    filepath.Join(t.dir, "patch", "kubelet.patch"),
+		File:    filepath.Join(t.patches, minorOf(t.version)+".patch"),
 		MadeFor: t.version,
 	}
 }
@@ -45,7 +47,8 @@ func (c checkout) targets(ctx context.Context) ([]target, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	targets := []target{{dir: c.dir, version: c.version}}
+	patches := filepath.Join(c.dir, "adapter", "patches")
+	targets := []target{{dir: c.dir, patches: patches, version: c.version}}
 	for _, folder := range folders {
 		if !folder.IsDir() {
 			continue
@@ -59,7 +62,7 @@ func (c checkout) targets(ctx context.Context) ([]target, error) {
 		if !strings.HasPrefix(version, folder.Name()+".") {
 			return nil, fmt.Errorf("the go.mod in %s must require %s %s, not %q", dir, kubernetesModule, folder.Name(), version)
 		}
-		targets = append(targets, target{dir: dir, version: version})
+		targets = append(targets, target{dir: dir, patches: patches, version: version})
 	}
 	return targets, nil
 }

@@ -16,10 +16,10 @@ func TestAReleaseGetsThePatchOfItsMinor(t *testing.T) {
 	source, err := findCheckout(t.Context())
 	require.NoError(t, err)
 	for version, want := range map[string]string{
-		"v1.35":        "releases/v1.35/patch/kubelet.patch",
-		"v1.35.1":      "releases/v1.35/patch/kubelet.patch",
-		"v1.36.0-rc.1": "releases/v1.36/patch/kubelet.patch",
-		"v1.37.9":      "patch/kubelet.patch",
+		"v1.35":        "adapter/patches/v1.35.patch",
+		"v1.35.1":      "adapter/patches/v1.35.patch",
+		"v1.36.0-rc.1": "adapter/patches/v1.36.patch",
+		"v1.37.9":      "adapter/patches/v1.37.patch",
 	} {
 		target, err := source.target(t.Context(), version)
 		require.NoError(t, err)
@@ -55,9 +55,8 @@ func TestWriteModuleLaysTheReleaseOverTheRest(t *testing.T) {
 	assert.NotContains(t, stderr.String(), "warning")
 
 	for name, from := range map[string]string{
-		"adapter/adapter.go":  ".",
-		"adapter/release.go":  "releases/v1.35",
-		"patch/kubelet.patch": "releases/v1.35",
+		"adapter/adapter.go":    ".",
+		"test/stock/release.go": "releases/v1.35",
 	} {
 		want, err := os.ReadFile(filepath.Join(source.dir, from, name))
 		require.NoError(t, err)

@@ -73,6 +73,7 @@ require (
 	github.com/opencontainers/runtime-spec v1.3.0 // indirect
 	github.com/opencontainers/selinux v1.13.1 // indirect
 	github.com/plegkit/plegkit v0.0.0
+	github.com/plegkit/plegkit/kubelet/adapter v0.0.0
 	github.com/pmezard/go-difflib v1.0.1-0.20181226105442-5d4384ee4fb2 // indirect
 	github.com/prometheus/client_golang v1.23.2
 	github.com/prometheus/client_model v0.6.2 // indirect
@@ -188,3 +189,5 @@ replace (
 tool k8s.io/kubernetes/cmd/kubelet
 
 replace github.com/plegkit/plegkit => ../
+
+replace github.com/plegkit/plegkit/kubelet/adapter => ./adapter

@@ -88,7 +88,7 @@ func New(ctx context.Context, service internalapi.RuntimeService, opts Options) 
 	// than it is in a kubelet.
 	metrics.Register()
 
-	runtime, err := newRuntimeManager(ctx, service, opts.Dir)
+	runtime, err := newRuntimeManager(ctx, answeringFromContext{service}, opts.Dir)
 	if err != nil {
 		return nil, fmt.Errorf("build the kubelet's runtime manager: %w", err)
 	}

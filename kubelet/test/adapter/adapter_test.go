@@ -43,7 +43,7 @@ type node struct {
 func newNode(t *testing.T) node {
 	t.Helper()
 	n := node{Runtime: fake.New(fake.Options{})}
-	n.converter = rig.Stock(t, n.Runtime, t.TempDir()).Runtime
+	n.converter = rig.Stock(t, n.Runtime, t.TempDir())
 	n.pod = n.AddPod(fake.PodSpec{})
 	n.app, n.uid = n.pod.RunContainer(fake.ContainerSpec{}), types.UID(n.pod.UID())
 	return n
@@ -166,7 +166,7 @@ func TestAResizeThatKeepsFailingSyncsOnceAPeriod(t *testing.T) {
 		for end := time.After(time.Minute); ; {
 			select {
 			case event := <-ours.Watch():
-				if event.Type == stock.PodSync {
+				if event.Type == kubepleg.PodSync {
 					syncs++
 					ours.RequestReinspect(n.uid)
 				}
@@ -226,7 +226,7 @@ func TestDialGivesWhatTheKubeletsCacheHolds(t *testing.T) {
 	want, err := kubelet.Cache.Get(uid)
 	require.NoError(t, err)
 
-	ours, err := adapter.Dial(server.Endpoint(), kubelet.Runtime, adapter.Options{})
+	ours, err := adapter.Dial(server.Endpoint(), kubelet, adapter.Options{})
 	require.NoError(t, err)
 	ours.Start(ctx)
 	got, err := ours.GetNewerThan(uid, time.Time{})

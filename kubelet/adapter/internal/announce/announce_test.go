@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/clock"
 
-	"github.com/plegkit/plegkit/kubelet/internal/announce"
+	"github.com/plegkit/plegkit/kubelet/adapter/internal/announce"
 	"github.com/plegkit/plegkit/pleg"
 )
 

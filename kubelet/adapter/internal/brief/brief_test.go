@@ -10,7 +10,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/plegkit/plegkit/fake"
-	"github.com/plegkit/plegkit/kubelet/internal/brief"
+	"github.com/plegkit/plegkit/kubelet/adapter/internal/brief"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/relist"
 	"github.com/plegkit/plegkit/test/fakenode"

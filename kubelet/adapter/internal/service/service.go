@@ -7,7 +7,7 @@ import (
 	internalapi "k8s.io/cri-api/pkg/apis"
 	"k8s.io/utils/clock"
 
-	"github.com/plegkit/plegkit/kubelet/internal/stall"
+	"github.com/plegkit/plegkit/kubelet/adapter/internal/stall"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/updateguard"
 )

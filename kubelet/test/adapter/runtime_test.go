@@ -45,7 +45,7 @@ func eachClient(t *testing.T, profile fake.Profile, test func(t *testing.T, runt
 			synctest.Test(t, func(t *testing.T) {
 				runtime := fake.New(fake.Options{Profile: profile})
 				test(t, runtime, func(opts adapter.Options) pleg.Report {
-					ours := rig.Start(t, wrap(runtime), rig.Stock(t, runtime, t.TempDir()).Runtime, opts)
+					ours := rig.Start(t, wrap(runtime), rig.Stock(t, runtime, t.TempDir()), opts)
 					fakenode.Pass(time.Minute)
 					return ours.Generator().Health()
 				})

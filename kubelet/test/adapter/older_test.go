@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
 
 	"github.com/plegkit/plegkit/kubelet/adapter"
@@ -16,7 +17,7 @@ import (
 	"github.com/plegkit/plegkit/test/fakenode"
 )
 
-func TestKubeletPLEG(t *testing.T) {
+func TestThePLEGOfAnOlderRelease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNode(t)
 		ours, err := adapter.New(n.Runtime, n.converter, adapter.Options{})
@@ -33,6 +34,10 @@ func TestKubeletPLEG(t *testing.T) {
 		assert.Equal(t, []kubepleg.PodLifecycleEvent{{ID: n.uid, Type: kubepleg.ContainerDied, Data: n.app.ID()}}, events.Take())
 
 		generator.RequestReinspect(n.uid)
+		time.Sleep(time.Minute)
+		assert.Equal(t, []kubepleg.PodLifecycleEvent{{ID: n.uid, Type: kubepleg.PodSync}}, events.Take())
+
+		generator.SetPodWatchCondition(n.uid, "resize", func(*kubecontainer.PodStatus) bool { return true })
 		time.Sleep(time.Minute)
 		assert.Equal(t, []kubepleg.PodLifecycleEvent{{ID: n.uid, Type: kubepleg.PodSync}}, events.Take())
 

@@ -59,7 +59,7 @@ func serve(ctx context.Context, runtime *fake.Runtime) (endpoint string, convert
 	if err != nil {
 		log.Fatal(err)
 	}
-	return server.Endpoint(), kubelet.Runtime, func() {
+	return server.Endpoint(), kubelet, func() {
 		_ = kubelet.Close()
 		server.Close()
 		_ = os.RemoveAll(dir)

@@ -2,11 +2,13 @@ package adapter_test
 
 import (
 	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/kubernetes/pkg/kubelet/metrics"
@@ -14,7 +16,6 @@ import (
 	"github.com/plegkit/plegkit/fake"
 	"github.com/plegkit/plegkit/kubelet/adapter"
 	"github.com/plegkit/plegkit/kubelet/test/rig"
-	"github.com/plegkit/plegkit/kubelet/test/stock"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/test/fakenode"
 )
@@ -45,8 +46,10 @@ func TestFeedsTheKubeletsMetrics(t *testing.T) {
 		n.pod.CreateContainer(fake.ContainerSpec{})
 		n.Inject(fake.Match{ID: n.app.ID()}, fake.Fault{Err: errors.New("broken"), Times: 1})
 		before := scrape(t)
+		var podRelists atomic.Int64
+		countPodRelist := prometheus.ObserverFunc(func(float64) { podRelists.Add(1) })
 		// The fake would count the watcher's verbose statuses among the others.
-		ours := rig.Start(t, n.Runtime, n.converter, adapter.Options{Mode: adapter.ModeEvented, DisableProcessWatcher: true})
+		ours := rig.Start(t, n.Runtime, n.converter, adapter.Options{Mode: adapter.ModeEvented, DisableProcessWatcher: true, PodRelistDuration: countPodRelist})
 		time.Sleep(5500 * time.Millisecond)
 		ours.RequestRelist(logr.Discard(), n.uid)
 		time.Sleep(time.Second)
@@ -79,12 +82,7 @@ func TestFeedsTheKubeletsMetrics(t *testing.T) {
 		} {
 			assert.Equal(t, want, after[name]-before[name], name)
 		}
-		const podRelists = "kubelet_pleg_pod_relist_duration_seconds"
-		_, exists := after[podRelists]
-		require.Equal(t, !stock.ListsByLabel, exists, "the metric came with the lists of one pod")
-		if exists {
-			assert.Equal(t, lists.Filtered, after[podRelists]-before[podRelists])
-		}
+		assert.EqualValues(t, lists.Filtered, podRelists.Load())
 		const latency = "kubelet_evented_pleg_connection_latency_seconds"
 		assert.Greater(t, after[latency], before[latency])
 	})

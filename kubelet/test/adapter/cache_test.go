@@ -186,8 +186,6 @@ func TestAStatusThatWouldCrashTheKubeletIsAnError(t *testing.T) {
 	}
 }
 
-// Nothing in the kubelet calls GeneratePodStatus, so nothing there keeps it doing
-// what GetPodStatus does, or keeps it from calling the runtime.
 func TestTheConversionReadsLogsAndMakesNoCall(t *testing.T) {
 	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
 		log := filepath.Join(t.TempDir(), "0.log")
@@ -199,7 +197,7 @@ func TestTheConversionReadsLogsAndMakesNoCall(t *testing.T) {
 		crashed.ExitWith(fake.Exit{Code: 1, Message: "crashed"})
 		runtime := rig.Altered{EventRuntime: n.Runtime, Container: func(s *runtimeapi.ContainerStatus) { s.LogPath = log }}
 		elsewhere := fake.New(fake.Options{})
-		converter, calls := rig.Stock(t, elsewhere, t.TempDir()).Runtime, elsewhere.Count(fake.Match{})
+		converter, calls := rig.Stock(t, elsewhere, t.TempDir()), elsewhere.Count(fake.Match{})
 
 		got, err := rig.Start(t, runtime, converter, adapter.Options{Mode: mode}).GetNewerThan(n.uid, time.Time{})
 
@@ -211,14 +209,14 @@ func TestTheConversionReadsLogsAndMakesNoCall(t *testing.T) {
 
 type emptyConverter struct{ adapter.Converter }
 
-func (emptyConverter) GeneratePodStatus(*runtimeapi.ContainerEventResponse) *kubecontainer.PodStatus {
-	return &kubecontainer.PodStatus{}
+func (emptyConverter) ConvertContainerStatus(context.Context, types.UID, *runtimeapi.ContainerStatus) *kubecontainer.Status {
+	return nil
 }
 
 func TestAConverterThatConvertsNothingIsAnError(t *testing.T) {
 	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
 		n := newNode(t)
 		_, err := rig.Start(t, n.Runtime, emptyConverter{n.converter}, adapter.Options{Mode: mode}).GetNewerThan(n.uid, time.Time{})
-		assert.ErrorContains(t, err, "GeneratePodStatus did not convert")
+		assert.ErrorContains(t, err, "the kubelet did not convert")
 	})
 }

@@ -1,6 +1,6 @@
 # docs/contributing.md says what each target needs.
 
-.PHONY: build release kubelet containerd test test-race test-node test-containerd test-kubelet test-e2e test-releases test-wine test-stalls fault-matrix test-node-e2e bench bench-kubelet lint api-check api-record node-tools ci ci-all clean help
+.PHONY: build release kubelet containerd test test-race test-node test-containerd test-kubelet test-e2e test-releases test-forks test-guest test-wine test-stalls fault-matrix test-node-e2e bench bench-kubelet lint api-check api-record node-tools ci ci-all clean help
 
 build: ## Build a static bin/plegctl
 	CGO_ENABLED=0 go build -o bin/ ./cmd/plegctl
@@ -34,6 +34,12 @@ test-e2e: ## Run pods under the stock and the patched kubelet
 
 test-releases: ## Run the parity and cluster tests on the older Kubernetes releases
 	.ci/run releases
+
+test-forks: ## Add the adapter to a Kubernetes tree of each release, and build its kubelet
+	.ci/run forks
+
+test-guest: ## Test in an emulated machine with cgroup v2 and systemd
+	.ci/run guest
 
 test-wine: ## Run the named-pipe tests under wine
 	.ci/run wine

@@ -20,10 +20,9 @@ export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$scratch/plegkit.insteadO
 
 # unpack copies a published module into a folder.
 unpack() {
-	local source
-	source=$(go -C "$scratch" mod download -json "$1" | sed -n 's/^\t"Dir": "\(.*\)",$/\1/p')
+	go -C "$scratch" mod download "$1"
 	mkdir -p "$2"
-	cp -r --no-preserve=mode "$source/." "$2"
+	cp -r --no-preserve=mode "$GOMODCACHE/$1/." "$2"
 }
 
 # make_tree puts Kubernetes' repository together again. Its module lacks the staging
@@ -32,7 +31,11 @@ make_tree() {
 	local staged
 	unpack "k8s.io/kubernetes@$1" .
 	for staged in $(sed -n 's#^\t\./staging/src/##p' go.work); do
-		unpack "$staged@v0${1#v1}" "staging/src/$staged"
+		if grep -qP "^\t$staged v" go.mod; then
+			unpack "$staged@v0${1#v1}" "staging/src/$staged"
+		else
+			go work edit -dropuse "./staging/src/$staged" # A sample, which nothing imports.
+		fi
 	done
 	go work vendor
 	git init --quiet .

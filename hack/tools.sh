@@ -54,6 +54,7 @@ for tool; do
 	case $tool in
 	node)
 		build_containerd containerd
+		build_containerd containerd-2.3
 		build_containerd containerd-1.7
 		unpack_debian runc containernetworking-plugins busybox-static containerd
 		;;

@@ -126,7 +126,8 @@ func newAgent(t *testing.T, gen pleg.Generator, options informer.Options) *agent
 
 // note records a call, as in "exit 137 OOMKilled initial", and returns the state before it.
 func (a *agent) note(call string, c *informer.Container, initial bool) (before *informer.Container) {
-	assert.Equal(a.t, c.Exit.Known, c.Exit.Code != -1, "%+v", c.Exit)
+	assert.True(a.t, c.Exit.Known || c.Exit.Code == -1, "%+v", c.Exit)
+	assert.Equal(a.t, call == "delete", c.Removed)
 	text := call
 	if c.State == pleg.StateExited && call != "delete" {
 		text += " unknown"

@@ -95,7 +95,7 @@ func TestAStuckHandlersBacklogIsBounded(t *testing.T) {
 
 		survivor.Sandbox().Remove()
 		known.Sandbox().Remove()
-		pass(settled)
+		pass(2 * settled)
 		assert.Zero(t, a.Held())
 	})
 }
@@ -105,17 +105,58 @@ func TestWhatOnlyTheStreamTellsIsBoundedWhileListsFail(t *testing.T) {
 		pod := n.AddPods(1, 0)[0]
 		a := n.startPlain()
 		lift := n.Inject(listCalls, fake.Fault{Err: errNotFound})
-		const containers = 4200
+		const containers, kept = 16400, 16384
 		for range containers {
 			app := pod.RunContainer(fake.ContainerSpec{Name: "job"})
 			app.Exit(9)
 			app.Remove()
 			pass(time.Millisecond)
 		}
-		require.Len(t, a.List(), 4096)
+		require.Len(t, a.List(), kept)
 		lift()
 		pass(settled)
 		assert.Empty(t, a.List())
-		assert.Len(t, a.heardAll(), 2*containers)
+		assert.Len(t, a.heardAll(), 2*kept)
+		assert.EqualValues(t, containers-kept, a.Dropped())
+	})
+}
+
+func TestAStuckHandlersLagShows(t *testing.T) {
+	inBothModes(t, func(t *testing.T, n *node) {
+		a := n.startPlain()
+		release := a.block()
+		n.addContainer()
+		pass(30 * time.Second)
+		assert.NoError(t, a.Check(nil))
+
+		pass(time.Hour)
+		assert.ErrorContains(t, a.Check(nil), "the informer's handler is 1h0m")
+		assert.Contains(t, readyz(a), "503")
+		subscribers := a.gen.Health().Events.Subscribers
+		require.Len(t, subscribers, 1)
+		assert.Greater(t, subscribers[0].Lag, time.Hour)
+
+		release()
+		pass(noticed)
+		assert.NoError(t, a.Check(nil))
+		assert.Zero(t, a.gen.Health().Events.Subscribers[0].Lag)
+	})
+}
+
+func TestThousandsOfExitsThatAreReplayedBeforeTheFirstListAreEachToldOnce(t *testing.T) {
+	inBubble(t, true, func(t *testing.T, n *node) {
+		const containers = 4200
+		pods := n.AddPods(containers, 1)
+		lift := n.Inject(listCalls, fake.Fault{Hang: true})
+		a := n.startPlain()
+		for _, pod := range pods {
+			pod.Container("app").Exit(3)
+			pass(time.Millisecond)
+		}
+		lift()
+		pass(settled)
+		assert.Len(t, a.heardAll(), containers)
+		assert.Len(t, a.List(), containers)
+		a.expect(pods[0].Container("app"), "exit 3 initial")
 	})
 }

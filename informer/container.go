@@ -4,6 +4,9 @@ import (
 	"reflect"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -40,13 +43,46 @@ type Container struct {
 	// stay after the exit, when another process may have that PID.
 	PID        int
 	CgroupPath string
+	// MountNamespace and PIDNamespace are as in [pleg.Process], and stay too.
+	MountNamespace uint64
+	PIDNamespace   uint64
+
+	// Resources are the requests and limits that the runtime has applied. A resize is an
+	// update, within [Options.ResyncPeriod].
+	Resources *runtimeapi.ContainerResources
+	// Status is the best that the runtime has given, and nil if it has given none. A change
+	// that shows only there is no update.
+	Status *runtimeapi.ContainerStatus
+
+	// Removed is set once the runtime no longer has the container.
+	Removed bool
+	// SeenAt is when the informer learned of this state.
+	SeenAt time.Time
+
+	// endedAt is FinishedAt or, failing that, when the exit was seen.
+	endedAt time.Time
+	// ipsReleasedAt is when the pod was seen to have no ready sandbox, and zero while it has one.
+	ipsReleasedAt time.Time
 }
 
-// sameBarSource reports whether the two differ in nothing but who saw the exit. A status
-// that confirms the stream is no news to a handler.
-func sameBarSource(a, b Container) bool {
-	a.Exit.Source = b.Exit.Source
-	return reflect.DeepEqual(a, b)
+// isUpdate reports whether a handler would want to hear of the change. A status that
+// confirms the stream is no news to it.
+func isUpdate(old, container Container) bool {
+	if !proto.Equal(old.Resources, container.Resources) {
+		return true
+	}
+	old.Resources = container.Resources
+	old.Exit.Source = container.Exit.Source
+	old.Status = container.Status
+	old.SeenAt = container.SeenAt
+	old.endedAt = container.endedAt
+	old.ipsReleasedAt = container.ipsReleasedAt
+	return !reflect.DeepEqual(old, container)
+}
+
+// isSame reports whether the two differ only in when they were seen.
+func isSame(old, container Container) bool {
+	return old.Status == container.Status && old.Exit == container.Exit && old.ipsReleasedAt.Equal(container.ipsReleasedAt) && !isUpdate(old, container)
 }
 
 func timeOf(nanoseconds int64) time.Time {

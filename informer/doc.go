@@ -10,13 +10,15 @@
 //
 //   - For each container, a [Handler] hears of at most one start, then of one exit, then
 //     of one deletion. Updates come after the first of these calls and before the last.
-//     A container that was never seen running has no start.
+//     A container that was never seen running has no start, and one that was only ever
+//     seen as created has no call at all.
 //   - When a handler is called, lookups show that state or a later one.
 //   - An exit code that nobody saw is -1, never 0.
 //   - An exit that a list shows is told about 20 s later at the latest, even if its
 //     status can never be read.
 //   - A slow handler holds up neither the generator nor lookups, and its backlog is
-//     bounded: see [Informer.Dropped].
+//     bounded: see [Informer.Dropped]. Its lag shows in the generator's report.
+//   - A lookup never waits for the runtime, and allocates nothing.
 //
 // # The caller's duties
 //

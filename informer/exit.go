@@ -5,7 +5,7 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/plegkit/plegkit/internal/runtimes/reply"
+	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -17,12 +17,6 @@ const ReasonOOMKilled = "OOMKilled"
 
 const unknownCode = -1
 
-// containerd gives this code and reason to a container that exited while it was down.
-const (
-	lostCode   = 255
-	lostReason = "Unknown"
-)
-
 // Exit is how a container ended. A code or a reason that comes late is an update.
 type Exit struct {
 	// Code is 128 plus the signal for a process that was killed. It is -1 unless Known,
@@ -33,16 +27,13 @@ type Exit struct {
 	// Message, it is empty if only a list or the kernel saw the exit.
 	Reason  string
 	Message string
-	// Source is the best witness so far: [ExitSeenByStatus], or else the stream, the
+	// Source is the best source so far: [ExitSeenByStatus], or else the stream, the
 	// kernel or a list.
 	Source pleg.ExitSource
 }
 
-func exitOfStatus(status *runtimeapi.ContainerStatus, source pleg.ExitSource) Exit {
-	exit := exitOfProcess(reply.ExitOf(status), source)
-	if status.GetExitCode() == lostCode && status.GetReason() == lostReason {
-		exit = unknownExit(source)
-	}
+func exitOfStatus(status *runtimeapi.ContainerStatus, traits runtimes.Traits, source pleg.ExitSource) Exit {
+	exit := exitOfProcess(traits.ExitOf(status), source)
 	exit.Reason = status.GetReason()
 	exit.Message = status.GetMessage()
 	return exit
@@ -66,7 +57,7 @@ func (e Exit) fromRuntime() bool {
 }
 
 // better returns the exit that has a code or, failing that, the more reliable source.
-// Accounts arrive in any order, and more than once.
+// Reports arrive in any order, and more than once.
 func better(old, news Exit) Exit {
 	if old.Known != news.Known {
 		if old.Known {
@@ -74,8 +65,8 @@ func better(old, news Exit) Exit {
 		}
 		return news
 	}
-	witnesses := []pleg.ExitSource{pleg.ExitSeenByList, pleg.ExitSeenByKernel, pleg.ExitSeenByStream, ExitSeenByStatus}
-	if slices.Index(witnesses, old.Source) > slices.Index(witnesses, news.Source) {
+	ranked := []pleg.ExitSource{pleg.ExitSeenByList, pleg.ExitSeenByKernel, pleg.ExitSeenByStream, ExitSeenByStatus}
+	if slices.Index(ranked, old.Source) > slices.Index(ranked, news.Source) {
 		return old
 	}
 	return news

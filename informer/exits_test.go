@@ -223,17 +223,22 @@ func readyz(a *agent) string {
 	return response.Result().Status[:4] + response.Body.String()
 }
 
-func TestACodeThatTheRuntimeDoesNotKnowIsUnknown(t *testing.T) {
+func TestACodeIsUnknownOnlyWhereItsRuntimeMeansThat(t *testing.T) {
+	lost := fake.Exit{Code: 255, Reason: "Unknown"}
 	for name, test := range map[string]struct {
-		exit fake.Exit
-		want string
+		profile fake.Profile
+		exit    fake.Exit
+		want    string
 	}{
-		"CRI-O has yet to read it": {fake.Exit{Code: -1}, "exit unknown"},
-		"containerd was down":      {fake.Exit{Code: 255, Reason: "Unknown"}, "exit unknown"},
-		"a true 255":               {fake.Exit{Code: 255}, "exit 255"},
+		"CRI-O has yet to read it":  {fake.CRIO, fake.Exit{Code: -1}, "exit unknown"},
+		"containerd was down":       {fake.Containerd, lost, "exit unknown"},
+		"a true 255":                {fake.Containerd, fake.Exit{Code: 255}, "exit 255"},
+		"a true -1, as on Windows":  {fake.Containerd, fake.Exit{Code: -1}, "exit -1"},
+		"another runtime's own 255": {fake.CRIDockerd, lost, "exit 255"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBothModes(t, func(t *testing.T, n *node) {
+				n.RestartAs(fake.Options{Profile: test.profile})
 				app := n.addContainer()
 				a := n.startPlain()
 				app.ExitWith(test.exit)
@@ -352,5 +357,16 @@ func TestStoppingTellsOfWhatTheNextRunCouldNotFind(t *testing.T) {
 		a.stop()
 		a.expect(removed, "start initial", "exit unknown", "delete")
 		a.expect(unread, "start initial")
+	})
+}
+
+func TestACreatedContainerThatIsRemovedHasNoCall(t *testing.T) {
+	inBothModes(t, func(t *testing.T, n *node) {
+		created := n.AddPods(1, 0)[0].CreateContainer(fake.ContainerSpec{})
+		a := n.startPlain()
+		created.Remove()
+		pass(settled)
+		a.expect(created)
+		assert.Empty(t, a.List())
 	})
 }

@@ -8,5 +8,6 @@ func (i *Informer) Held() int {
 	i.queue.mu.Lock()
 	defer i.queue.mu.Unlock()
 	return len(t.records) + len(t.pods) + len(t.waiting) + len(t.unlisted) + len(t.opening) + i.queue.calls.Len() +
-		len(s.byID) + len(s.byPrefix.containers) + len(s.byPID.containers) + len(s.byPodUID.containers) + len(s.byPodName.containers)
+		len(s.byID) + len(s.byPrefix.containers) + len(s.byPID.containers) + len(s.byPodUID.containers) + len(s.byPodName.containers) +
+		len(t.podOfSandbox) + len(s.byIP.containers) + len(s.byMountNamespace.containers) + len(s.byPIDNamespace.containers) + len(s.removed) + len(s.removedByID)
 }

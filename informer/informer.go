@@ -3,13 +3,11 @@ package informer
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/plegkit/plegkit/internal/options/validate"
 	"github.com/plegkit/plegkit/internal/runtimes/extras"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -17,16 +15,19 @@ import (
 // Informer keeps a table of a node's containers, and tells a handler of its changes. Its
 // methods are safe for concurrent use. Any number of informers may share a generator.
 type Informer struct {
+	gen     pleg.Generator
 	handler Handler
+	cgroups CgroupIndex
+	clock   clock.Clock
 	store   *store
 	queue   *queue
 	tracker *tracker
 
 	started atomic.Bool
 	synced  chan struct{}
-	// stopped is closed, by stop, when the generator has stopped or Run's context has ended.
-	stopped <-chan struct{}
-	stop    context.CancelFunc
+	// observing is ended, by stop, when the generator has stopped or Run's context has ended.
+	observing context.Context
+	stop      context.CancelFunc
 }
 
 // New returns an informer that follows gen from now on, and calls its handler once it is
@@ -35,10 +36,10 @@ func New(gen pleg.Generator, options Options) (*Informer, error) {
 	if gen == nil {
 		return nil, errors.New("the generator is nil: make one with evented.New or relist.New")
 	}
-	if validate.NilPointer(options.Processes) {
-		return nil, &pleg.OptionError{Option: "Processes", Problem: "it holds a nil pointer"}
+	if err := options.check(); err != nil {
+		return nil, err
 	}
-	filter, err := newFilter(options)
+	filter, err := options.filter()
 	if err != nil {
 		return nil, err
 	}
@@ -47,19 +48,12 @@ func New(gen pleg.Generator, options Options) (*Informer, error) {
 	}
 
 	observing, stop := context.WithCancel(context.Background())
+	t := newTracker(gen, filter, options)
 	i := &Informer{
-		handler: options.Handler, store: newStore(), queue: &queue{ready: newSignal()},
-		synced: make(chan struct{}), stopped: observing.Done(), stop: stop,
+		gen: gen, handler: options.Handler, cgroups: options.Cgroups, clock: options.Clock,
+		store: t.store, queue: t.queue, tracker: t,
+		synced: make(chan struct{}), observing: observing, stop: stop,
 	}
-	t := &tracker{
-		cache: gen.Cache(), clock: options.Clock, filter: filter, store: i.store, queue: i.queue, deadlineSet: newSignal(),
-		records: map[string]*record{}, pods: map[string]*pleg.PodStatus{}, waiting: map[*record]hold{},
-		opening: map[*record]struct{}{}, tombstones: newTombstones(),
-	}
-	if options.Processes != nil {
-		observing = extras.WithPIDClient(observing, t.pidClient(options.Processes))
-	}
-	i.tracker = t
 
 	observer := t.observer()
 	observer.HealthChanged = func(state pleg.HealthState) {
@@ -67,8 +61,8 @@ func New(gen pleg.Generator, options Options) (*Informer, error) {
 			stop()
 		}
 	}
-	gen.Observe(observing, observer)
-	if options.Processes != nil && t.requestProcess == nil {
+	gen.Observe(extras.WithInformer(observing, t.hooks(options)), observer)
+	if options.Processes != nil && t.engine.RequestProcess == nil {
 		stop()
 		return nil, &pleg.OptionError{Option: "Processes", Problem: "it needs one of plegkit's generators, or a wrapper that passes Observe's context on"}
 	}
@@ -87,19 +81,8 @@ func (i *Informer) Run(ctx context.Context) error {
 	if i.started.Swap(true) {
 		return pleg.ErrAlreadyStarted
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	defer cancel()
-	helpers.Go(func() { i.tracker.runExpiry(ctx) })
-	helpers.Go(func() {
-		select {
-		case <-ctx.Done():
-		case <-i.stopped:
-		}
-		i.stop()
-		i.tracker.close()
-	})
+	defer context.AfterFunc(ctx, i.stop)()
+	context.AfterFunc(i.observing, i.tracker.close)
 
 	var logged uint64
 	for next := i.queue.pop(); next != nil; next = i.queue.pop() {
@@ -128,5 +111,6 @@ func (i *Informer) deliver(c *call) {
 }
 
 // Dropped counts the containers of which the handler never heard. That happens only to
-// one that comes and goes while 4,096 deleted containers already wait for the handler.
+// one that comes and goes while 4,096 deleted containers already wait for the handler, or
+// while lists fail and the stream has already told of 16,384 that no list has shown.
 func (i *Informer) Dropped() uint64 { return i.queue.droppedSoFar() }

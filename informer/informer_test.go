@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/plegkit/plegkit/cri"
 	"github.com/plegkit/plegkit/fake"
@@ -29,7 +30,11 @@ func TestAContainersLife(t *testing.T) {
 		app.Start()
 		pass(noticed)
 		c, status := a.told(app), app.Status()
+		assert.True(t, proto.Equal(status, c.Status))
+		assert.Same(t, c.Status.GetResources(), c.Resources)
+		assert.WithinDuration(t, time.Now(), c.SeenAt, noticed)
 		assert.Equal(t, &informer.Container{
+			Status: c.Status, Resources: c.Resources, SeenAt: c.SeenAt,
 			ID: app.ID(), Name: "nginx", Image: "nginx:1.27", ImageRef: status.GetImageRef(),
 			Pod: pod.Ref(), SandboxID: pod.Sandbox().ID(), IPs: []string{"10.0.0.7"},
 			PodLabels: pod.Sandbox().Status().GetLabels(), PodAnnotations: pod.Sandbox().Status().GetAnnotations(),

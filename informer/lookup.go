@@ -1,12 +1,9 @@
 package informer
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/plegkit/plegkit/internal/procfs"
 )
 
 // Get returns the container with this id, or the only one whose id has this prefix of at
@@ -48,47 +45,46 @@ func (i *Informer) ByPID(pid int) (*Container, bool) {
 	return newest, newest != nil
 }
 
-// ByCgroup returns the container that has this cgroup, or one above it. The path may be
-// from /proc/PID/cgroup, from /sys/fs/cgroup or from [Container.CgroupPath], under either
-// cgroup driver. Runtimes name a cgroup after its container's id, so this needs no
-// [Options.Processes].
-func (i *Informer) ByCgroup(path string) (*Container, bool) {
-	i.store.mu.RLock()
-	defer i.store.mu.RUnlock()
-	// From the root down, as a container may name its own child cgroups as it likes.
-	for name := range strings.SplitSeq(procfs.WithoutDeletedMark(strings.TrimSpace(path)), "/") {
-		// The name is ID, crio-ID, cri-containerd-ID.scope or slice:cri-containerd:ID.
-		id := strings.TrimSuffix(name[strings.LastIndexAny(name, "-:")+1:], ".scope")
-		if c := i.store.byID[id]; c != nil && procfs.NamesContainer(name, id) {
-			return c, true
-		}
-	}
-	return nil, false
-}
+// usualPod is more containers than most pods have, dead ones included.
+const usualPod = 16
 
-// ByPodUID returns a pod's containers, exited ones too, ordered as by [Informer.List].
+// ByPodUID returns a pod's containers, exited ones too, ordered as by [Informer.List]. The slice
+// is the caller's. For up to 16 containers it is on the caller's stack, unless that keeps it.
 func (i *Informer) ByPodUID(uid string) []*Container {
-	return i.sorted(func() []*Container { return slices.Clone(i.store.byPodUID.containers[uid]) })
+	return i.appendByPodUID(make([]*Container, 0, usualPod), uid)
 }
 
 // ByPodName is [Informer.ByPodUID] for all the pods that have had this name.
 func (i *Informer) ByPodName(namespace, name string) []*Container {
-	return i.sorted(func() []*Container { return slices.Clone(i.store.byPodName.containers[podName{namespace, name}]) })
+	return i.appendByPodName(make([]*Container, 0, usualPod), podName{namespace, name})
+}
+
+// These two keep their callers small enough to be inlined, which their slices need.
+
+func (i *Informer) appendByPodUID(to []*Container, uid string) []*Container {
+	i.store.mu.RLock()
+	defer i.store.mu.RUnlock()
+	return appendOrNil(to, i.store.byPodUID.containers[uid])
+}
+
+func (i *Informer) appendByPodName(to []*Container, name podName) []*Container {
+	i.store.mu.RLock()
+	defer i.store.mu.RUnlock()
+	return appendOrNil(to, i.store.byPodName.containers[name])
+}
+
+func appendOrNil(to, containers []*Container) []*Container {
+	if len(containers) == 0 {
+		return nil
+	}
+	return append(to, containers...)
 }
 
 // List returns every container, in any state, ordered by namespace, pod, name and attempt.
 func (i *Informer) List() []*Container {
-	return i.sorted(func() []*Container { return slices.Collect(maps.Values(i.store.byID)) })
-}
-
-// sorted collects under the lock and sorts outside it.
-func (i *Informer) sorted(collect func() []*Container) []*Container {
 	i.store.mu.RLock()
-	containers := collect()
+	containers := slices.Collect(maps.Values(i.store.byID))
 	i.store.mu.RUnlock()
-	slices.SortFunc(containers, func(a, b *Container) int {
-		return cmp.Or(cmp.Compare(a.Pod.Namespace, b.Pod.Namespace), cmp.Compare(a.Pod.Name, b.Pod.Name),
-			cmp.Compare(a.Name, b.Name), cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.ID, b.ID))
-	})
+	slices.SortFunc(containers, listOrder)
 	return containers
 }

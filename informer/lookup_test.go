@@ -3,9 +3,11 @@ package informer_test
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -135,6 +137,28 @@ func TestAContainerThatRunsAgainUnderItsIDHasANewLife(t *testing.T) {
 	})
 }
 
+type lookup struct {
+	name  string
+	found func(c *informer.Container) bool
+}
+
+func lookupsOf(table *informer.Informer) []lookup {
+	var now time.Time
+	found := func(_ *informer.Container, ok bool) bool { return ok }
+	return []lookup{
+		{"id", func(c *informer.Container) bool { return found(table.Get(c.ID)) }},
+		{"prefix", func(c *informer.Container) bool { return found(table.Get(c.ID[:13])) }},
+		{"pid", func(c *informer.Container) bool { return found(table.ByPID(c.PID)) }},
+		{"cgroup", func(c *informer.Container) bool { return found(table.ByCgroup(c.CgroupPath)) }},
+		{"cgroup-id", func(c *informer.Container) bool { return found(table.ByCgroupID(uint64(c.PID))) }},
+		{"mount-namespace", func(c *informer.Container) bool { return found(table.ByMountNamespace(c.MountNamespace, now)) }},
+		{"pid-namespace", func(c *informer.Container) bool { return found(table.ByPIDNamespace(c.PIDNamespace, now)) }},
+		{"ip", func(c *informer.Container) bool { return found(table.ByIP(netip.MustParseAddr(c.IPs[0]), now)) }},
+		{"pod-uid", func(c *informer.Container) bool { return len(table.ByPodUID(c.Pod.UID)) == 2 }},
+		{"pod-name", func(c *informer.Container) bool { return len(table.ByPodName(c.Pod.Namespace, c.Pod.Name)) == 2 }},
+	}
+}
+
 // BenchmarkLookup goes round some of the containers of a node with two in each pod. Equal
 // numbers of them show what the table's size costs, and more show what cache misses do.
 func BenchmarkLookup(b *testing.B) {
@@ -148,17 +172,7 @@ func BenchmarkLookup(b *testing.B) {
 		for i := 0; i < len(all); i += size.stride {
 			containers = append(containers, all[i])
 		}
-		for _, lookup := range []struct {
-			name  string
-			found func(c *informer.Container) bool
-		}{
-			{"id", func(c *informer.Container) bool { _, ok := table.Get(c.ID); return ok }},
-			{"prefix", func(c *informer.Container) bool { _, ok := table.Get(c.ID[:13]); return ok }},
-			{"pid", func(c *informer.Container) bool { _, ok := table.ByPID(c.PID); return ok }},
-			{"cgroup", func(c *informer.Container) bool { _, ok := table.ByCgroup(c.CgroupPath); return ok }},
-			{"pod-uid", func(c *informer.Container) bool { return len(table.ByPodUID(c.Pod.UID)) == 2 }},
-			{"pod-name", func(c *informer.Container) bool { return len(table.ByPodName(c.Pod.Namespace, c.Pod.Name)) == 2 }},
-		} {
+		for _, lookup := range lookupsOf(table) {
 			b.Run(fmt.Sprintf("by=%s/pods=%d/containers=%d", lookup.name, len(all)/2, len(containers)), func(b *testing.B) {
 				b.ReportAllocs()
 				for i := 0; b.Loop(); i++ {
@@ -174,15 +188,18 @@ func BenchmarkLookup(b *testing.B) {
 // syncedTable returns an informer that has synced and stopped, so that nothing else runs.
 func syncedTable(b testing.TB, pods int) *informer.Informer {
 	runtime, pid := fake.New(fake.Options{}), 1000
+	cgroups := cgroupTable{}
 	for _, pod := range runtime.AddPods(pods, 2) {
 		for _, c := range pod.Containers() {
 			pid++
-			c.SetProcess(pleg.Process{PID: pid, CgroupPath: "/kubepods.slice/kubepods-pod" + pod.UID() + ".slice/cri-containerd-" + c.ID() + ".scope"})
+			path := "/kubepods.slice/kubepods-pod" + pod.UID() + ".slice/cri-containerd-" + c.ID() + ".scope"
+			c.SetProcess(pleg.Process{PID: pid, CgroupPath: path})
+			cgroups[uint64(pid)] = path
 		}
 	}
 	gen, err := relist.New(runtime, pleg.Options{})
 	require.NoError(b, err)
-	table, err := informer.New(gen, informer.Options{Processes: runtime})
+	table, err := informer.New(gen, informer.Options{Processes: withNamespaces(runtime), Cgroups: cgroups})
 	require.NoError(b, err)
 	ctx, stop := context.WithCancel(b.Context())
 	done := make(chan error)

@@ -1,10 +1,13 @@
 package informer
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"k8s.io/utils/clock"
 
+	"github.com/plegkit/plegkit/internal/options/validate"
 	"github.com/plegkit/plegkit/internal/selector"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -22,12 +25,44 @@ type Options struct {
 
 	// Processes, if set, gives each running container's PID and cgroup. If it is the
 	// generator's own client, they come with the statuses. Otherwise the generator asks it
-	// once for each container. The start waits up to the generator's InspectTimeout for the
-	// answer to that call, and a later one is an update.
+	// once for each container. The start waits up to 2s for that, and a later answer is an update.
 	Processes ProcessReader
+
+	// Cgroups, if set, serves [Informer.ByCgroupID]. Package kernelids has one.
+	Cgroups CgroupIndex
+
+	// ResyncPeriod is how often the generator reads each running container's status again, as
+	// nothing else shows a resize. The default is 1m, and a negative one means never. The
+	// reads go one at a time, so on a slow runtime a round takes longer.
+	ResyncPeriod time.Duration
 
 	// Clock is the real one by default.
 	Clock clock.Clock
+}
+
+const defaultResyncPeriod = time.Minute
+
+// resyncPeriod is zero for never.
+func (o Options) resyncPeriod() time.Duration {
+	return max(0, cmp.Or(o.ResyncPeriod, defaultResyncPeriod))
+}
+
+func (o Options) check() error {
+	const holdsNil = "it holds a nil pointer"
+	switch {
+	case validate.NilPointer(o.Processes):
+		return &pleg.OptionError{Option: "Processes", Problem: holdsNil}
+	case validate.NilPointer(o.Cgroups):
+		return &pleg.OptionError{Option: "Cgroups", Problem: holdsNil}
+	default:
+		return validate.Duration("ResyncPeriod", o.resyncPeriod())
+	}
+}
+
+// CgroupIndex knows the kernel's cgroups, and those that it has just removed.
+type CgroupIndex interface {
+	// Path returns the path of the cgroup with this id. It must not block.
+	Path(cgroupID uint64) (path string, found bool)
 }
 
 // ProcessReader tells where a container runs. The clients of packages cri and criservice
@@ -45,28 +80,16 @@ type Handler struct {
 	OnStart func(container *Container, isInInitialList bool)
 	OnExit  func(container *Container, isInInitialList bool)
 	// OnUpdate tells of any other change, such as a late exit code, OOM reason, IP or
-	// PID. An update is merged into that container's call if one still waits.
+	// PID, or a resize. An update is merged into that container's call if one still waits.
 	OnUpdate func(old, container *Container)
 	// OnDelete gives the last state of a container that the runtime no longer has.
 	OnDelete func(container *Container)
 }
 
-type filter struct {
-	namespace, podName string
-	labels             selector.Selector
-}
-
-func newFilter(options Options) (filter, error) {
-	labels, err := selector.Parse(options.LabelSelector)
+func (o Options) filter() (selector.Pods, error) {
+	labels, err := selector.Parse(o.LabelSelector)
 	if err != nil {
-		return filter{}, &pleg.OptionError{Option: "LabelSelector", Problem: err.Error()}
+		return selector.Pods{}, &pleg.OptionError{Option: "LabelSelector", Problem: err.Error()}
 	}
-	return filter{namespace: options.Namespace, podName: options.PodName, labels: labels}, nil
-}
-
-// matches is false while the labels are unknown, or "app!=web" would select a web pod.
-func (f filter) matches(r *record) bool {
-	return (f.namespace == "" || f.namespace == r.pod.Namespace) &&
-		(f.podName == "" || f.podName == r.pod.Name) &&
-		(len(f.labels) == 0 || r.sandbox != nil && f.labels.Matches(r.sandbox.GetLabels()))
+	return selector.Pods{Namespace: o.Namespace, Name: o.PodName, Labels: labels}, nil
 }

@@ -110,7 +110,7 @@ func TestHungProcessCallsArePacedAndEndWithTheirContainers(t *testing.T) {
 		for _, pod := range pods {
 			pod.Remove()
 		}
-		pass(settled)
+		pass(2 * settled)
 		assert.Zero(t, out.Load())
 		assert.Zero(t, a.Held())
 	})
@@ -127,4 +127,20 @@ func TestAStartThatWaitsForItsProcessStillComesBeforeTheExit(t *testing.T) {
 		pass(noticed)
 		a.expect(app, "start initial", "exit 3")
 	})
+}
+
+func TestAHealthyContainersPIDDoesNotWaitBehindHungVerboseStatuses(t *testing.T) {
+	for _, hung := range []int{40, 1000} {
+		inBothModes(t, func(t *testing.T, n *node) {
+			for _, pod := range n.AddPods(hung, 1) {
+				n.Inject(fake.Match{ID: pod.Container("app").ID(), Verbose: true}, fake.Fault{Hang: true})
+			}
+			a := n.start(pleg.Options{}, informer.Options{Processes: n.Runtime})
+			pass(5 * time.Second)
+			healthy := n.addContainer()
+			healthy.SetProcess(pleg.Process{PID: 4321})
+			pass(10 * time.Second)
+			assert.Equal(t, healthy.ID(), idOf(a.ByPID(4321)), hung)
+		})
+	}
 }

@@ -2,7 +2,6 @@ package informer
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
 	"time"
@@ -18,11 +17,13 @@ const (
 	statusWait = 20 * time.Second
 	// reasonWait is for the runtime to confirm a code from the kernel, and add its reason.
 	reasonWait = 2 * time.Second
+	// processWait is for a container's PID, which comes with its status unless that is slow.
+	processWait = 2 * time.Second
 	// streamWait is for the stream to bring the code of a container that has been removed.
 	streamWait = 5 * time.Second
-
-	// expiryPeriod is how often waiting records are looked at.
-	expiryPeriod = 250 * time.Millisecond
+	// sandboxWait is for the next list to show the sandbox of a container that has exited. That
+	// one may really have none, so it does not wait as long as one that runs.
+	sandboxWait = 2 * time.Second
 )
 
 // hold is one piece of news that waits. More word of the same cannot put it off.
@@ -34,8 +35,8 @@ type hold struct {
 
 // publish passes on what is known of the container, or has it wait.
 func (t *tracker) publish(r *record) {
-	wanted := r.shown != nil || t.filter.matches(r)
-	if wanted && t.requestProcess != nil {
+	wanted := r.shown != nil || t.selects(r)
+	if wanted && t.wantsProcesses {
 		t.followProcess(r)
 	}
 	wait := t.waitFor(r)
@@ -43,19 +44,24 @@ func (t *tracker) publish(r *record) {
 		t.release(r)
 		return
 	}
-	if r.awaitsProcess {
-		r.heldStart = r.container()
+	if r.state() == pleg.StateRunning && r.status != nil && r.backlog.last == nil {
+		r.heldStart = r.container(t.clock.Now())
 	}
 	old := t.waiting[r]
 	next := hold{state: r.state(), removed: r.presence == removed, until: t.clock.Now().Add(wait)}
 	if next.state != old.state || next.removed != old.removed || next.until.Before(old.until) {
 		t.waiting[r] = next
-		t.deadlineSet.fire()
+		t.nextExpiry = times.Earlier(t.nextExpiry, next.until)
 	}
+}
+
+func (t *tracker) selects(r *record) bool {
+	return t.filter.Matches(r.pod.Namespace, r.pod.Name, r.podLabels())
 }
 
 func (t *tracker) waitFor(r *record) time.Duration {
 	exitShown := r.shown != nil && r.shown.State == pleg.StateExited
+	awaitsSandbox := r.listed.GetPodSandboxId() != "" && !r.sandboxRead && r.backlog.last == nil
 	switch {
 	case r.presence == removed:
 		if r.exit.Known || t.stream == pleg.StreamOff || t.stream == pleg.StreamUnsupported {
@@ -67,12 +73,18 @@ func (t *tracker) waitFor(r *record) time.Duration {
 	case !t.opened:
 		// Only the first list tells whether the exit is an initial one.
 		return statusWait
+	case r.exit.fromRuntime() && awaitsSandbox:
+		return sandboxWait
 	case r.exit.fromRuntime():
 		return 0
 	case r.exit.Known:
 		return reasonWait
-	case r.exit.seen(), r.awaitsProcess, r.status == nil && r.shown == nil && !r.podFailing:
+	case r.exit.seen(), r.status == nil && r.shown == nil && !r.podFailing:
 		return statusWait
+	case awaitsSandbox && r.state() == pleg.StateRunning && !r.podFailing:
+		return statusWait
+	case r.awaitsProcess:
+		return processWait
 	default:
 		return 0
 	}
@@ -90,14 +102,22 @@ func (t *tracker) release(r *record) {
 	t.endWait(r)
 }
 
-// remove tells of the container's exit, if nothing has yet, and then of its deletion.
+// remove tells of the container's exit, if nothing has yet, and then of its deletion. The
+// handler hears nothing of one that never ran.
 func (t *tracker) remove(r *record) {
 	r.presence = removed
-	r.exit = better(r.exit, unknownExit(pleg.ExitSeenByList))
+	r.podIsReady = false
+	if !r.neverRan() {
+		r.exit = better(r.exit, unknownExit(pleg.ExitSeenByList))
+	}
 	t.show(r)
 	if r.shown != nil {
-		t.store.delete(r.shown)
-		t.queue.delete(&r.backlog, r.shown)
+		last := *r.shown
+		last.Removed = true
+		last.SeenAt = t.clock.Now()
+		t.store.remove(r.shown, &last)
+		t.nextExpiry = times.Earlier(t.nextExpiry, last.SeenAt.Add(removedFor))
+		t.queue.delete(&r.backlog, &last)
 	}
 	delete(t.records, r.id)
 	t.tombstones.add(r.id)
@@ -106,15 +126,18 @@ func (t *tracker) remove(r *record) {
 
 // show gives the container to lookups, and then to the handler.
 func (t *tracker) show(r *record) {
-	if r.shown == nil && !t.filter.matches(r) {
+	if r.shown == nil && !t.selects(r) {
 		return
 	}
-	container := r.container()
+	container := r.container(t.clock.Now())
+	if r.shown != nil && isSame(*r.shown, *container) {
+		container = r.shown
+	}
 	if r.heldStart != nil && container.State != pleg.StateRunning {
-		t.queue.change(&r.backlog, r.heldStart, r.initialState == pleg.StateRunning)
+		t.queue.change(&r.backlog, r.heldStart, r.isInitial(r.heldStart))
 	}
 	t.store.set(r.shown, container)
-	t.queue.change(&r.backlog, container, r.initialState == container.State)
+	t.queue.change(&r.backlog, container, r.isInitial(container))
 	r.shown = container
 	r.heldStart = nil
 	r.awaitsProcess = false
@@ -130,37 +153,31 @@ func (t *tracker) endWait(r *record) {
 	}
 }
 
-// expire releases the records that have waited long enough.
-func (t *tracker) expire() {
+// expire releases the records that have waited long enough, and forgets old removals. It returns
+// how soon the next is due, or zero.
+func (t *tracker) expire() time.Duration {
 	now := t.clock.Now()
+	if !t.nextExpiry.IsZero() && !t.nextExpiry.After(now) {
+		t.releaseDue(now)
+	}
+	if t.nextExpiry.IsZero() {
+		return 0
+	}
+	return t.nextExpiry.Sub(now)
+}
+
+func (t *tracker) releaseDue(now time.Time) {
+	t.nextExpiry = t.store.expire(now)
 	due := map[string]*record{}
 	for r, held := range t.waiting {
-		if !held.until.After(now) {
+		if held.until.After(now) {
+			t.nextExpiry = times.Earlier(t.nextExpiry, held.until)
+		} else {
 			due[r.id] = r
 		}
 	}
 	for _, r := range oldestFirst(due) {
 		t.release(r)
-	}
-}
-
-// runExpiry calls expire for as long as anything waits, since lists may be blocked.
-func (t *tracker) runExpiry(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-t.deadlineSet:
-		}
-		if !times.Sleep(ctx, t.clock, expiryPeriod) {
-			return
-		}
-		t.update(func() {
-			t.expire()
-			if len(t.waiting) > 0 {
-				t.deadlineSet.fire()
-			}
-		})
 	}
 }
 

@@ -3,6 +3,9 @@ package informer
 import (
 	"container/list"
 	"sync"
+	"time"
+
+	"k8s.io/utils/clock"
 
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -27,6 +30,7 @@ type call struct {
 	old, container *Container
 	initial        bool
 	backlog        *backlog
+	queuedAt       time.Time
 }
 
 // backlog is one container's share of the queue, whose lock guards it. Updates merge,
@@ -41,13 +45,23 @@ type backlog struct {
 
 // queue holds the calls that wait for the handler. Adding to it never blocks.
 type queue struct {
-	ready signal
+	clock clock.PassiveClock
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// changed is signalled when a call is added, or the queue is closed.
+	changed sync.Cond
 	calls   list.List // of *call
+	// running is the call that the handler is in, or nil.
+	running *call
 	deleted int
 	dropped uint64
 	closed  bool
+}
+
+func newQueue(clock clock.PassiveClock) *queue {
+	q := &queue{clock: clock}
+	q.changed.L = &q.mu
+	return q
 }
 
 // change queues the call, if any, that brings the handler to this state of the container.
@@ -60,7 +74,7 @@ func (q *queue) change(b *backlog, container *Container, initial bool) {
 		next.kind = callExit
 	case b.last == nil && container.State == pleg.StateRunning:
 		next.kind = callStart
-	case b.last == nil || sameBarSource(*b.last, *container):
+	case b.last == nil || !isUpdate(*b.last, *container):
 		return
 	default:
 		next.kind = callUpdate
@@ -76,10 +90,13 @@ func (q *queue) change(b *backlog, container *Container, initial bool) {
 	q.push(next)
 }
 
-// delete queues the deletion or, if too many wait, drops the container's whole life.
+// delete queues the deletion of a container that has had a call or, if too many wait, drops the container's whole life.
 func (q *queue) delete(b *backlog, container *Container) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if b.last == nil {
+		return
+	}
 	if b.begun || q.deleted < maxDeleted {
 		q.deleted++
 		q.push(&call{kind: callDelete, container: container, backlog: b})
@@ -99,30 +116,53 @@ func (q *queue) markSynced() {
 }
 
 func (q *queue) push(c *call) {
+	c.queuedAt = q.clock.Now()
 	c.backlog.calls = append(c.backlog.calls, q.calls.PushBack(c))
-	q.ready.fire()
+	q.changed.Signal()
 }
 
 // pop waits for the next call. It returns nil once the queue is closed and empty.
 func (q *queue) pop() *call {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.running = nil
 	for q.calls.Len() == 0 {
 		if q.closed {
 			return nil
 		}
-		q.mu.Unlock()
-		<-q.ready
-		q.mu.Lock()
+		q.changed.Wait()
 	}
 	c := q.calls.Remove(q.calls.Front()).(*call)
 	c.backlog.calls[0] = nil
 	c.backlog.calls = c.backlog.calls[1:]
 	c.backlog.begun = true
+	q.running = c
 	if c.kind == callDelete {
 		q.deleted--
 	}
 	return c
+}
+
+// describe counts the call that the handler is in towards the lag.
+func (q *queue) describe() pleg.SubscriberReport {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	report := pleg.SubscriberReport{Pending: q.calls.Len()}
+	oldest := q.running
+	if oldest == nil && q.calls.Len() > 0 {
+		oldest = q.calls.Front().Value.(*call)
+	}
+	if oldest != nil {
+		report.Lag = q.clock.Since(oldest.queuedAt)
+	}
+	return report
+}
+
+// countDropped counts a container that never reached the queue.
+func (q *queue) countDropped() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.dropped++
 }
 
 func (q *queue) droppedSoFar() uint64 {
@@ -135,5 +175,5 @@ func (q *queue) close() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.closed = true
-	q.ready.fire()
+	q.changed.Signal()
 }

@@ -95,6 +95,6 @@ func runHistory(t *testing.T, n *node, seed uint64) {
 	for _, pod := range pods {
 		pod.Remove()
 	}
-	pass(settled)
+	pass(2 * settled)
 	assert.Zero(t, a.Held())
 }

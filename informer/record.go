@@ -7,7 +7,9 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/internal/runtimes/reply"
+	"github.com/plegkit/plegkit/internal/selector"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -24,7 +26,14 @@ type record struct {
 	pod      pleg.PodRef
 	sandbox  sandbox
 	ips      []string
-	listed   *runtimeapi.Container
+	// ipsReleasedAt and exitSeenAt are when it was first shown with no ready sandbox, and as exited.
+	ipsReleasedAt, exitSeenAt time.Time
+	// sandboxRead is set once its sandbox's status has come. A pod that is made between the two
+	// calls of a list shows its containers first.
+	sandboxRead bool
+	// podIsReady is set while the pod has a ready sandbox.
+	podIsReady bool
+	listed     *runtimeapi.Container
 	// cached is the generator's last status, and status the best from any source.
 	cached, status *runtimeapi.ContainerStatus
 	exit           Exit
@@ -37,15 +46,16 @@ type record struct {
 	heardAt time.Time
 	// podFailing is set while a status call of its pod is stuck or failing.
 	podFailing bool
-	// initialState is empty unless the container was in the first list.
+	// initialState is empty unless the container was in the first list, which began at openedAt.
 	initialState pleg.State
+	openedAt     time.Time
 	// processAsked is set once its process has been asked for, and awaitsProcess
 	// while its start waits for the answer.
 	processAsked, awaitsProcess bool
 
 	// shown is what lookups give, and nil until then.
 	shown *Container
-	// heldStart is the running container, while that waits for its process.
+	// heldStart is the running container, while that waits for its process or its sandbox.
 	heldStart *Container
 	backlog   backlog
 }
@@ -60,32 +70,40 @@ const (
 )
 
 // takeCached takes in the generator's view, and reports whether anything is new.
-func (r *record) takeCached(pod *pleg.PodStatus, c *pleg.Container, podFailing bool) bool {
+func (r *record) takeCached(c *pleg.Container, podFailing bool, traits func() runtimes.Traits) bool {
 	changed := r.presence != listed || r.listed != c.Listed || r.cached != c.Status || r.podFailing != podFailing
 	r.presence = listed
 	r.name = c.Name
-	r.listed = c.Listed
 	r.podFailing = podFailing
-	if c.Listed.GetState() == runtimeapi.ContainerState_CONTAINER_EXITED {
+	if r.listed != c.Listed && listedAs(c.Listed, pleg.StateExited) {
 		r.exit = better(r.exit, unknownExit(pleg.ExitSeenByList))
 	}
+	r.listed = c.Listed
 	if r.cached != c.Status {
 		r.cached = c.Status
-		r.takeStatus(c.Status, ExitSeenByStatus)
+		r.takeStatus(c.Status, ExitSeenByStatus, traits)
 	}
-	return r.takePod(pod) || changed
+	return changed
+}
+
+func listedAs(listed *runtimeapi.Container, state pleg.State) bool {
+	return listed != nil && reply.ContainerState(listed.GetState()) == state
 }
 
 // takePod keeps what the pod has lost, as a sandbox can go before its container's exit is told.
 func (r *record) takePod(pod *pleg.PodStatus) (changed bool) {
 	ref := r.pod
 	source := r.sandbox
+	wasReady := r.podIsReady
+	r.podIsReady = slices.ContainsFunc(pod.Sandboxes, func(s pleg.Sandbox) bool { return s.State == pleg.StateRunning })
 	// A status without a name may mix several pods, so only the container's own sandbox counts.
 	named := pod.UID != "" && pod.Name != ""
 	switch own := slices.IndexFunc(pod.Sandboxes, func(s pleg.Sandbox) bool { return s.ID == r.sandboxID() }); {
 	case own >= 0:
 		r.pod = reply.PodOfSandbox(pod.Sandboxes[own].Listed)
 		r.sandbox = pod.Sandboxes[own].Listed
+		changed = !r.sandboxRead && pod.Sandboxes[own].Status != nil
+		r.sandboxRead = r.sandboxRead || changed
 	case r.sandbox != nil:
 	case named && len(pod.Sandboxes) > 0:
 		r.pod = pod.PodRef
@@ -99,10 +117,10 @@ func (r *record) takePod(pod *pleg.PodStatus) (changed bool) {
 		changed = true
 		r.ips = pod.IPs
 	}
-	return changed || r.pod != ref || r.sandbox != source
+	return changed || r.pod != ref || r.sandbox != source || r.podIsReady != wasReady
 }
 
-func (r *record) takeNotice(notice pleg.ExitNotice) {
+func (r *record) takeNotice(notice pleg.ExitNotice, traits func() runtimes.Traits) {
 	r.name = cmp.Or(r.name, notice.Container.Name)
 	if r.pod.Name == "" {
 		r.pod = notice.Pod
@@ -110,38 +128,39 @@ func (r *record) takeNotice(notice pleg.ExitNotice) {
 	if notice.Sandbox != nil && (r.sandbox == nil || r.listed == nil) {
 		r.sandbox = notice.Sandbox
 	}
+	r.sandboxRead = r.sandboxRead || notice.Sandbox != nil
 	if len(r.ips) == 0 {
 		r.ips = reply.SandboxIPs(notice.Sandbox)
 	}
 	switch {
 	case hasExited(notice.Status):
-		r.takeStatus(notice.Status, notice.Source)
+		r.takeStatus(notice.Status, notice.Source, traits)
 	case notice.Source != pleg.ExitSeenByStream:
 		r.exit = better(r.exit, exitOfProcess(notice.Exit, notice.Source))
 	case r.status == nil:
 		// The stream's bare word is no exit. The next list will show one, or a removal.
-		r.takeStatus(notice.Status, notice.Source)
+		r.takeStatus(notice.Status, notice.Source, traits)
 	}
 }
 
-func (r *record) takeStatus(status *runtimeapi.ContainerStatus, source pleg.ExitSource) {
+func (r *record) takeStatus(status *runtimeapi.ContainerStatus, source pleg.ExitSource, traits func() runtimes.Traits) {
 	if status == nil {
 		return
 	}
 	r.oomKilled = r.oomKilled || status.GetReason() == ReasonOOMKilled
 	if hasExited(status) {
-		r.exit = better(r.exit, exitOfStatus(status, source))
+		r.exit = better(r.exit, exitOfStatus(status, traits(), source))
 	}
 	if !hasExited(r.status) || hasExited(status) && source == ExitSeenByStatus {
 		r.status = status
 	}
 }
 
-// startedAgain reports whether an exited container runs again under its old id. CRI
-// knows no such thing, but "docker restart" does it.
+// startedAgain reports whether the container runs anew under its old id: by its start
+// time, or because the list has taken its exit back.
 func (r *record) startedAgain(c *pleg.Container) bool {
-	return c.State == pleg.StateRunning && c.Status != r.cached && hasExited(r.status) &&
-		r.status.GetStartedAt() > 0 && c.Status.GetStartedAt() > r.status.GetStartedAt()
+	listedAgain := r.exit.seen() && listedAs(r.listed, pleg.StateExited) && listedAs(c.Listed, pleg.StateRunning)
+	return c.State == pleg.StateRunning && (listedAgain || c.Status != r.cached && reply.StartedAgain(r.status, c.Status))
 }
 
 func (r *record) sandboxID() string {
@@ -149,6 +168,14 @@ func (r *record) sandboxID() string {
 		return r.sandbox.GetId()
 	}
 	return r.listed.GetPodSandboxId()
+}
+
+// podLabels is nil only while the sandbox is unknown.
+func (r *record) podLabels() map[string]string {
+	if r.sandbox == nil {
+		return nil
+	}
+	return selector.Known(r.sandbox.GetLabels())
 }
 
 func (r *record) state() pleg.State {
@@ -164,7 +191,18 @@ func (r *record) state() pleg.State {
 	}
 }
 
-func (r *record) container() *Container {
+// neverRan is true for a container that was last seen as created, and of whose exit nothing has told.
+func (r *record) neverRan() bool { return r.state() == pleg.StateCreated && r.backlog.last == nil }
+
+// isInitial reports whether the container was already in this state at the first list.
+func (r *record) isInitial(c *Container) bool {
+	shownByStatus := reply.ContainerState(c.Status.GetState()) == c.State && reply.ReachedBefore(c.Status, r.openedAt)
+	return r.initialState == c.State || r.initialState != "" && shownByStatus
+}
+
+// container returns what is known now.
+func (r *record) container(now time.Time) *Container {
+	r.stampTimes(now)
 	status := r.status
 	item := r.listed
 	c := &Container{
@@ -173,25 +211,44 @@ func (r *record) container() *Container {
 		Attempt: cmp.Or(item.GetMetadata().GetAttempt(), status.GetMetadata().GetAttempt()),
 		Image: cmp.Or(status.GetImage().GetUserSpecifiedImage(), item.GetImage().GetUserSpecifiedImage(),
 			status.GetImage().GetImage(), item.GetImage().GetImage()),
-		ImageRef:   cmp.Or(status.GetImageRef(), item.GetImageRef()),
-		Pod:        r.pod,
-		SandboxID:  r.sandboxID(),
-		IPs:        r.ips,
-		State:      r.state(),
-		CreatedAt:  timeOf(cmp.Or(status.GetCreatedAt(), item.GetCreatedAt())),
-		StartedAt:  timeOf(status.GetStartedAt()),
-		FinishedAt: timeOf(status.GetFinishedAt()),
-		Exit:       r.exit,
-		LogPath:    status.GetLogPath(),
-		PID:        r.process.PID,
-		CgroupPath: r.process.CgroupPath,
+		ImageRef:       cmp.Or(status.GetImageRef(), item.GetImageRef()),
+		Pod:            r.pod,
+		SandboxID:      r.sandboxID(),
+		PodLabels:      r.podLabels(),
+		IPs:            r.ips,
+		State:          r.state(),
+		CreatedAt:      timeOf(cmp.Or(status.GetCreatedAt(), item.GetCreatedAt())),
+		StartedAt:      timeOf(status.GetStartedAt()),
+		FinishedAt:     timeOf(status.GetFinishedAt()),
+		Exit:           r.exit,
+		LogPath:        status.GetLogPath(),
+		PID:            r.process.PID,
+		CgroupPath:     r.process.CgroupPath,
+		MountNamespace: r.process.MountNamespace,
+		PIDNamespace:   r.process.PIDNamespace,
+		Resources:      status.GetResources(),
+		Status:         status,
+		SeenAt:         now,
+		ipsReleasedAt:  r.ipsReleasedAt,
 	}
+	c.endedAt = cmp.Or(c.FinishedAt, r.exitSeenAt)
 	if r.sandbox != nil {
-		c.PodLabels = r.sandbox.GetLabels()
 		c.PodAnnotations = r.sandbox.GetAnnotations()
 	}
 	if r.oomKilled && r.exit.seen() {
 		c.Exit.Reason = ReasonOOMKilled
 	}
 	return c
+}
+
+func (r *record) stampTimes(now time.Time) {
+	if r.exit.seen() && r.exitSeenAt.IsZero() {
+		r.exitSeenAt = now
+	}
+	switch {
+	case r.podIsReady:
+		r.ipsReleasedAt = time.Time{}
+	case r.ipsReleasedAt.IsZero():
+		r.ipsReleasedAt = now
+	}
 }

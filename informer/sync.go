@@ -5,21 +5,32 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/plegkit/plegkit/pleg"
 )
 
+// longestLag is that of the alert on any subscriber.
+const longestLag = time.Minute
+
 // HasSynced reports whether lookups show every container of the first list, and the
 // handler has returned from every opening call. A container whose status cannot be read
 // is shown as listed, after about 20s at most.
-func (i *Informer) HasSynced() bool { return isClosed(i.synced) }
+func (i *Informer) HasSynced() bool {
+	select {
+	case <-i.synced:
+		return true
+	default:
+		return false
+	}
+}
 
 // WaitForCacheSync waits for [Informer.HasSynced], so a handler must not call it. Its
 // error matches the context's if that ends first, and [pleg.ErrStopped] if the informer does.
 func (i *Informer) WaitForCacheSync(ctx context.Context) error {
 	select {
 	case <-i.synced:
-	case <-i.stopped:
+	case <-i.observing.Done():
 	case <-ctx.Done():
 	}
 	switch {
@@ -33,16 +44,18 @@ func (i *Informer) WaitForCacheSync(ctx context.Context) error {
 }
 
 // Check is a readiness check, in the form of controller-runtime's healthz.Checker. It
-// passes from the sync until the informer stops, and ignores the request. Whether the
-// runtime still answers is for package health to say.
+// passes from the sync until the informer stops, unless the handler is over a minute behind.
+// It ignores the request. Whether the runtime still answers is for package health to say.
 func (i *Informer) Check(*http.Request) error {
-	switch {
-	case isClosed(i.stopped):
+	switch backlog := i.queue.describe(); {
+	case i.observing.Err() != nil:
 		return pleg.ErrStopped
-	case i.HasSynced():
-		return nil
-	default:
+	case !i.HasSynced():
 		return i.whyNotSynced()
+	case backlog.Lag > longestLag:
+		return fmt.Errorf("the informer's handler is %v behind, and %d more calls wait", backlog.Lag.Round(time.Second), backlog.Pending)
+	default:
+		return nil
 	}
 }
 
@@ -66,10 +79,23 @@ func (i *Informer) whyNotSynced() error {
 	case !i.started.Load():
 		return errors.New(opening + "it has not been run")
 	case !opened:
-		return errors.New(opening + "the generator has yet to list the node")
+		return i.withCause(opening + "the generator has yet to list the node")
 	case unread > 0:
-		return fmt.Errorf(opening+"%d of the first list's containers have yet to be read", unread)
+		return i.withCause(fmt.Sprintf(opening+"%d of the first list's containers have yet to be read", unread))
 	default:
 		return errors.New(opening + "the handler has yet to return from the opening calls")
+	}
+}
+
+// withCause adds the generator's own error, or failing that its gravest problem.
+func (i *Informer) withCause(text string) error {
+	report := i.gen.Health()
+	switch {
+	case len(report.Problems) == 0:
+		return errors.New(text)
+	case report.Err != nil:
+		return fmt.Errorf("%s: %w", text, report.Err)
+	default:
+		return fmt.Errorf("%s: %w", text, report.Problems[0].Err)
 	}
 }

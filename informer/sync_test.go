@@ -2,6 +2,7 @@ package informer_test
 
 import (
 	"context"
+	"io/fs"
 	"testing"
 	"time"
 
@@ -96,5 +97,25 @@ func TestStoppingEndsTheWaitAndIsNoSync(t *testing.T) {
 		time.AfterFunc(time.Second, a.stop)
 		assert.ErrorIs(t, a.WaitForCacheSync(t.Context()), pleg.ErrStopped)
 		assert.False(t, a.HasSynced())
+	})
+}
+
+func TestTheCheckGivesTheGeneratorsCause(t *testing.T) {
+	t.Run("permission denied", func(t *testing.T) {
+		inBothModes(t, func(t *testing.T, n *node) {
+			n.Inject(fake.Match{}, fake.Fault{Err: fs.ErrPermission})
+			a := n.startPlain()
+			pass(noticed)
+			assert.ErrorIs(t, a.Check(nil), fs.ErrPermission)
+		})
+	})
+	t.Run("a held lock", func(t *testing.T) {
+		inBothModes(t, func(t *testing.T, n *node) {
+			app := n.addContainer()
+			t.Cleanup(app.HoldLock())
+			a := n.startPlain()
+			pass(settled)
+			assert.ErrorContains(t, a.Check(nil), "pod-1")
+		})
 	})
 }

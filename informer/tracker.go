@@ -6,11 +6,15 @@ import (
 
 	"k8s.io/utils/clock"
 
+	"github.com/plegkit/plegkit/internal/runtimes"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
+	"github.com/plegkit/plegkit/internal/selector"
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// maxUnlisted bounds the containers that only the stream has told of, while lists fail.
-const maxUnlisted = 4096
+// maxUnlisted bounds the containers that only the stream has told of, while lists fail. It is
+// more than a list can hold.
+const maxUnlisted = 16384
 
 // tracker owns the records. It observes the generator, and so runs on that goroutine: it
 // does no I/O and runs none of the agent's code. It asks the cache what is
@@ -20,13 +24,12 @@ const maxUnlisted = 4096
 type tracker struct {
 	cache  pleg.Cache
 	clock  clock.Clock
-	filter filter
+	filter selector.Pods
 	store  *store
 	queue  *queue
-	// requestProcess asks the generator for a container's process. It is nil unless those are wanted.
-	requestProcess func(containerID string)
-	// deadlineSet is signalled when a record begins to wait.
-	deadlineSet signal
+	// engine has no RequestProcess if the generator is not one of ours.
+	engine         extras.Engine
+	wantsProcesses bool
 
 	mu      sync.Mutex
 	records map[string]*record
@@ -34,6 +37,10 @@ type tracker struct {
 	pods map[string]*pleg.PodStatus
 	// waiting holds the records whose news is held back.
 	waiting map[*record]hold
+	// nextExpiry is no later than the end of any hold, and zero if there has been none since the last.
+	nextExpiry time.Time
+	// podOfSandbox holds the pod UID of each sandbox, for the containers that lack the kubelet's labels.
+	podOfSandbox map[string]string
 	// unlisted is ordered by heardAt, and may hold records that have been listed since.
 	unlisted   []*record
 	tombstones tombstones
@@ -44,6 +51,24 @@ type tracker struct {
 	lastList time.Time
 	stream   pleg.StreamState
 	closed   bool
+}
+
+func newTracker(gen pleg.Generator, filter selector.Pods, options Options) *tracker {
+	return &tracker{
+		cache:          gen.Cache(),
+		clock:          options.Clock,
+		filter:         filter,
+		store:          newStore(),
+		queue:          newQueue(options.Clock),
+		engine:         extras.Engine{Traits: func() runtimes.Traits { return runtimes.Of(nil) }},
+		wantsProcesses: options.Processes != nil,
+		records:        map[string]*record{},
+		pods:           map[string]*pleg.PodStatus{},
+		podOfSandbox:   map[string]string{},
+		waiting:        map[*record]hold{},
+		opening:        map[*record]struct{}{},
+		tombstones:     newTombstones(),
+	}
 }
 
 // update makes a change under the lock, unless the informer has stopped.
@@ -73,19 +98,24 @@ func (t *tracker) catchUp(report pleg.Report) {
 		t.stream = report.Stream.State
 	}
 	if !t.opened && !report.Lists.LastGood.IsZero() {
-		t.open()
+		t.open(report.Time)
 		t.refreshAll()
 	}
 }
 
 // open takes in the first list.
-func (t *tracker) open() {
+func (t *tracker) open(listStart time.Time) {
 	t.opened = true
-	for _, pod := range t.cache.List() {
+	pods := t.cache.List()
+	for _, pod := range pods {
+		t.indexSandboxes(nil, pod)
+	}
+	for _, pod := range pods {
 		for i := range pod.Containers {
 			c := &pod.Containers[i]
 			r := t.record(c.ID)
-			r.takeCached(pod, c, false)
+			t.takeCached(r, pod, c, false)
+			r.openedAt = listStart
 			r.initialState = c.State
 			t.opening[r] = struct{}{}
 		}
@@ -112,14 +142,14 @@ func (t *tracker) takeList(list pleg.ListTiming) {
 		t.refresh(list.PodUID)
 	default:
 		if !t.opened {
-			t.open()
+			t.open(list.Start)
 		}
 		t.refreshAll()
 		// Not by this list, whose own notices may be yet to come.
 		t.removeUnlisted(t.lastList)
 		t.lastList = list.Start
 	}
-	t.expire()
+	t.expire() // A generator that is not ours has no timer for it.
 }
 
 func (t *tracker) refreshAll() {
@@ -136,10 +166,18 @@ func (t *tracker) refresh(podUID string) {
 	if !t.opened || t.pods[podUID] == pod {
 		return
 	}
+	t.indexSandboxes(t.pods[podUID], pod)
 	t.pods[podUID] = pod
 	if len(pod.Containers)+len(pod.Sandboxes) == 0 {
 		delete(t.pods, podUID)
 	}
+	t.compare(pod, err != nil)
+	if unlabelled := t.pods[""]; unlabelled != nil && podUID != "" {
+		t.followSandboxes(unlabelled, podUID)
+	}
+}
+
+func (t *tracker) compare(pod *pleg.PodStatus, podFailing bool) {
 	// The oldest first, so that an exit comes before the start of the next attempt.
 	for i := len(pod.Containers) - 1; i >= 0; i-- {
 		c := &pod.Containers[i]
@@ -147,8 +185,46 @@ func (t *tracker) refresh(podUID string) {
 		if r.startedAgain(c) {
 			t.remove(r)
 			r = t.record(c.ID)
+			r.listed = c.Listed // It may still show the last exit.
 		}
-		if r.takeCached(pod, c, err != nil) {
+		if t.takeCached(r, pod, c, podFailing) {
+			t.publish(r)
+		}
+	}
+}
+
+// takeCached takes in the generator's view, and reports whether anything is new.
+func (t *tracker) takeCached(r *record, pod *pleg.PodStatus, c *pleg.Container, podFailing bool) bool {
+	changed := r.takeCached(c, podFailing, t.engine.Traits)
+	return r.takePod(t.ownerOf(r, pod)) || changed
+}
+
+// ownerOf returns the pod that a container is listed in or, if it has no labels, its sandbox's.
+func (t *tracker) ownerOf(r *record, listedIn *pleg.PodStatus) *pleg.PodStatus {
+	if uid := t.podOfSandbox[r.sandboxID()]; listedIn.UID == "" && uid != "" {
+		owner, _ := t.cache.Get(uid) // The best status stands beside any error.
+		return owner
+	}
+	return listedIn
+}
+
+// indexSandboxes takes nil for the old status of a new pod.
+func (t *tracker) indexSandboxes(old, pod *pleg.PodStatus) {
+	if old != nil {
+		for _, sandbox := range old.Sandboxes {
+			delete(t.podOfSandbox, sandbox.ID)
+		}
+	}
+	for _, sandbox := range pod.Sandboxes {
+		t.podOfSandbox[sandbox.ID] = pod.UID
+	}
+}
+
+// followSandboxes passes a pod's changes on to the unlabelled containers in its sandboxes.
+func (t *tracker) followSandboxes(unlabelled *pleg.PodStatus, podUID string) {
+	for _, c := range unlabelled.Containers {
+		r := t.records[c.ID]
+		if r != nil && t.podOfSandbox[c.SandboxID] == podUID && r.takePod(t.ownerOf(r, unlabelled)) {
 			t.publish(r)
 		}
 	}
@@ -159,8 +235,8 @@ func (t *tracker) takeEvent(event pleg.Event) {
 		r := t.record(event.Container.ID)
 		r.name = event.Container.Name
 		r.presence = removed
-		r.takePod(event.Pod)
-		r.takeStatus(event.Status, ExitSeenByStatus)
+		r.takePod(t.ownerOf(r, event.Pod))
+		r.takeStatus(event.Status, ExitSeenByStatus, t.engine.Traits)
 		t.publish(r)
 	}
 	t.refresh(event.Pod.UID)
@@ -177,6 +253,11 @@ func (t *tracker) takeNotice(notice pleg.ExitNotice) {
 		if !fromList && notice.Container.Name == "" && notice.Status == nil && notice.Sandbox == nil {
 			return // A bare id may as well be a sandbox's.
 		}
+		// Only a list can tell whether those that wait have gone, so none of them makes room.
+		if !fromList && len(t.unlisted) >= maxUnlisted {
+			t.queue.countDropped()
+			return
+		}
 		r = t.record(id)
 		r.heardAt = notice.Time
 		t.unlisted = append(t.unlisted, r)
@@ -188,9 +269,8 @@ func (t *tracker) takeNotice(notice pleg.ExitNotice) {
 	if fromList {
 		r.presence = listed
 	}
-	r.takeNotice(notice)
+	r.takeNotice(notice, t.engine.Traits)
 	t.publish(r)
-	t.removeUnlisted(time.Time{})
 }
 
 // removeUnlisted removes the containers that the stream told of before a list began,
@@ -198,7 +278,7 @@ func (t *tracker) takeNotice(notice pleg.ExitNotice) {
 func (t *tracker) removeUnlisted(listStart time.Time) {
 	for len(t.unlisted) > 0 {
 		r := t.unlisted[0]
-		if r.presence == unlisted && !r.heardAt.Before(listStart) && len(t.unlisted) <= maxUnlisted {
+		if r.presence == unlisted && !r.heardAt.Before(listStart) {
 			return
 		}
 		t.unlisted[0] = nil

@@ -17,6 +17,10 @@ type Process struct {
 	// RuntimeType is containerd's name for the shim, such as "io.containerd.runc.v2". Under
 	// any but runc's, PID may be a hypervisor's or a guest's. Other runtimes leave it empty.
 	RuntimeType string
+	// MountNamespace and PIDNamespace are inode numbers. No runtime tells them: package
+	// kernelids adds them. PIDNamespace is zero for a container that has the host's.
+	MountNamespace uint64
+	PIDNamespace   uint64
 }
 
 // ProcessWatcher hears of exits from the kernel. Package procwatch makes one.

@@ -192,7 +192,8 @@ type StreamReport struct {
 type EventReport struct {
 	// Recent holds the latest events, the oldest first.
 	Recent []Event
-	// Subscribers holds the open subscriptions, the oldest first.
+	// Subscribers holds the open subscriptions, the oldest first, and then the handler of
+	// each informer.
 	Subscribers []SubscriberReport
 	// Folded counts the events that went into a fold, over all subscribers.
 	Folded uint64

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/plegkit/plegkit/cmd/plegctl/internal/feed"
 	"github.com/plegkit/plegkit/internal/selector"
 )
 
@@ -24,24 +23,24 @@ func (p *podFlags) addFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&p.selectors, "selector", "l", nil, "print only the events of pods whose labels match this `selector`, as in app=web,tier!=db; repeat it to add more")
 }
 
-func (p podFlags) filter() (feed.Filter, error) {
+func (p podFlags) filter() (selector.Pods, error) {
 	// An empty one selects every pod.
 	selectors := slices.DeleteFunc(slices.Clone(p.selectors), func(text string) bool { return strings.TrimSpace(text) == "" })
 	labels, err := selector.Parse(strings.Join(selectors, ","))
 	if err != nil {
-		return feed.Filter{}, usageError{fmt.Errorf("--selector: %w", err)}
+		return selector.Pods{}, usageError{fmt.Errorf("--selector: %w", err)}
 	}
-	filter := feed.Filter{Namespace: p.namespace, PodName: p.name, Labels: labels}
+	filter := selector.Pods{Namespace: p.namespace, Name: p.name, Labels: labels}
 	// The table and doctor name a pod this way, so that is what gets pasted.
 	if namespace, name, found := strings.Cut(p.name, "/"); found {
 		if namespace == "" || name == "" || strings.Contains(name, "/") {
-			return feed.Filter{}, usageError{fmt.Errorf("--pod %q is neither a name nor namespace/name", p.name)}
+			return selector.Pods{}, usageError{fmt.Errorf("--pod %q is neither a name nor namespace/name", p.name)}
 		}
 		if p.namespace != "" && p.namespace != namespace {
-			return feed.Filter{}, usageError{errors.New("--pod and --namespace name different namespaces; drop one of them")}
+			return selector.Pods{}, usageError{errors.New("--pod and --namespace name different namespaces; drop one of them")}
 		}
 		filter.Namespace = namespace
-		filter.PodName = name
+		filter.Name = name
 	}
 	return filter, nil
 }

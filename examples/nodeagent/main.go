@@ -57,9 +57,10 @@ func run(ctx context.Context, endpoint, listen, state string, out io.Writer) err
 		return err
 	}
 	crashes := reporter{dir: state, out: out}
-	containers, err := informer.New(gen, informer.Options{Handler: informer.Handler{
-		OnExit:   func(c *informer.Container, _ bool) { crashes.report(c) },
-		OnUpdate: func(_, c *informer.Container) { crashes.report(c) }, // a late code or reason
+	var containers *informer.Informer
+	containers, err = informer.New(gen, informer.Options{Handler: informer.Handler{
+		OnExit:   func(c *informer.Container, _ bool) { crashes.report(awaitReason(ctx, containers, c)) },
+		OnUpdate: func(_, c *informer.Container) { crashes.report(awaitReason(ctx, containers, c)) }, // a late code or reason
 	}})
 	if err != nil {
 		return err

@@ -77,19 +77,34 @@ func TestACrashThatIsRemovedAtOnceIsReported(t *testing.T) {
 	})
 }
 
-func TestALateOOMReasonIsReportedThoughTheContainerRestarts(t *testing.T) {
+func TestALateOOMReasonIsOneReportThoughTheContainerRestarts(t *testing.T) {
 	withAndWithoutAStream(t, func(t *testing.T, node *fake.Runtime, _ bool) {
 		pod := node.AddPods(1, 2)[0]
 		app := pod.Container("app")
 		a := start(t, clitest.Serve(t, node), "")
 		pod.Container("app-2").Exit(0)
 		app.Exit(137)
-		a.Await(t, `crash: pod="default/pod-1" container="app" exitCode=137`)
+		clitest.Eventually(t, func() bool {
+			_, table := clitest.Get(t, a.url+"/containers")
+			return table == ""
+		})
 		app.SetReason("OOMKilled")
 		app.Restart()
 		a.Await(t, `OOM kill: pod="default/pod-1" container="app"`)
-		assert.NotContains(t, a.String(), "app-2")
+		assert.NotContains(t, a.String(), "crash")
 	})
+}
+
+func TestACreatedContainerThatIsRemovedIsNoExit(t *testing.T) {
+	node := fake.New(fake.Options{NoEventStream: true})
+	pod := node.AddPods(1, 1)[0]
+	created := pod.CreateContainer(fake.ContainerSpec{Name: "never"})
+	a := start(t, clitest.Serve(t, node), "")
+	created.Remove()
+	pod.Container("app").Exit(1)
+	a.Await(t, `exitCode=1`)
+	a.stop()
+	assert.NotContains(t, a.String(), "never")
 }
 
 func TestEachCrashIsReportedOnceAcrossRestarts(t *testing.T) {

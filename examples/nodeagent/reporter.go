@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -15,6 +16,34 @@ import (
 	"github.com/plegkit/plegkit/informer"
 	"github.com/plegkit/plegkit/pleg"
 )
+
+const (
+	killedCode = 137
+	// reasonWait is how long after a kill the generator looks for a late OOMKilled.
+	reasonWait = 5 * time.Second
+	reasonPoll = 100 * time.Millisecond
+)
+
+// awaitReason returns a killed container once its reason is OOMKilled, or can no longer become
+// that. Runtimes can set it after the exit, and one kill would then be reported twice. A handler
+// may block, and kills that come together share one wait.
+func awaitReason(ctx context.Context, containers *informer.Informer, c *informer.Container) *informer.Container {
+	ctx, cancel := context.WithTimeout(ctx, min(reasonWait, time.Until(cmp.Or(c.FinishedAt, c.SeenAt).Add(reasonWait))))
+	defer cancel()
+	for c.Exit.Code == killedCode && c.Exit.Reason != informer.ReasonOOMKilled {
+		latest, found := containers.Get(c.ID)
+		if !found || latest.State != pleg.StateExited {
+			return c
+		}
+		c = latest
+		select {
+		case <-time.After(reasonPoll):
+		case <-ctx.Done():
+			return c
+		}
+	}
+	return c
+}
 
 // reporter keeps a file for each container that it has reported, which holds the verdict.
 type reporter struct {

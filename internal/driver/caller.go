@@ -21,13 +21,13 @@ const returnGrace = 500 * time.Millisecond
 // caller gives each of the machine's calls a goroutine and a context. Its methods run on
 // the machine's goroutine, but for those that a call's goroutine is given.
 type caller struct {
-	runtime    pleg.Runtime
-	stream     *lease.Holder
-	finder     *extras.Finder
-	pidClients *pidClients
-	config     engine.Config
-	mailbox    *mailbox
-	host       *evidence.Host
+	runtime   pleg.Runtime
+	stream    *lease.Holder
+	finder    *extras.Finder
+	informers *informers
+	config    engine.Config
+	mailbox   *mailbox
+	host      *evidence.Host
 	// subjects is the machine's method, under the generator's lock.
 	subjects func() ([]blame.Container, []pleg.Problem)
 
@@ -48,14 +48,14 @@ type caller struct {
 func newCaller(runtime pleg.Runtime, events pleg.EventRuntime, config engine.Config, mailbox *mailbox) *caller {
 	finder := extras.NewFinder(runtime, config.Client)
 	c := &caller{
-		runtime:    runtime,
-		finder:     finder,
-		pidClients: &pidClients{finder: finder, mailbox: mailbox},
-		config:     config,
-		mailbox:    mailbox,
-		host:       evidence.ThisHost(config.Clock),
-		cancels:    map[step.CallID]context.CancelFunc{},
-		returned:   make(chan struct{}),
+		runtime:   runtime,
+		finder:    finder,
+		informers: &informers{finder: finder, mailbox: mailbox},
+		config:    config,
+		mailbox:   mailbox,
+		host:      evidence.ThisHost(config.Clock),
+		cancels:   map[step.CallID]context.CancelFunc{},
+		returned:  make(chan struct{}),
 	}
 	c.stream = lease.NewHolder(events, lease.Options{AllowShared: config.AllowSharedStream, Disable: config.DisableStreamLease, Spawn: c.spawn})
 	return c

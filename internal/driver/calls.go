@@ -90,7 +90,7 @@ func (c *caller) readProcess(ctx context.Context, call step.Call, answer *step.A
 	id := call.Container.ID
 	switch {
 	case call.Reader != 0:
-		*answer.Process, err = c.pidClients.read(ctx, call.Reader, id)
+		*answer.Process, err = c.informers.read(ctx, call.Reader, id)
 	case call.Container.Sandbox:
 		reader, found := extras.Find[extras.SandboxProcessReader](c.finder)
 		if !found {

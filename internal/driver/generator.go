@@ -19,7 +19,9 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/fanout"
 	"github.com/plegkit/plegkit/internal/options/validate"
+	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/internal/runtimes/extras"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -101,7 +103,7 @@ func (g *generator) step(ctx context.Context) time.Time {
 		return time.Time{}
 	}
 	g.caller.release(inputs)
-	inputs.InformerWantsPIDs = g.caller.pidClients.anyAsksRuntime()
+	g.caller.informers.addWishes(inputs)
 	inputs.OnThisHost = g.caller.finder.OnThisHost()
 	ready := g.advance(inputs)
 	// The rest is the embedder's code. If it blocks, health still answers.
@@ -109,8 +111,7 @@ func (g *generator) step(ctx context.Context) time.Time {
 	logStep(logger, ready)
 	g.rank(logger, ready.Ranks)
 	g.observers.tell(ready)
-	g.caller.pidClients.tell(ready.Processes)
-	return ready.Wake
+	return times.Earlier(ready.Wake, g.caller.informers.tell(ready.Processes, g.clock.Now))
 }
 
 // rank puts each pod to the Critical option, and tells the machine of a new answer.
@@ -146,6 +147,12 @@ func (g *generator) subjects() ([]blame.Container, []pleg.Problem) {
 	return g.machine.Subjects(g.clock.Now())
 }
 
+func (g *generator) traits() runtimes.Traits {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.machine.Traits()
+}
+
 func (g *generator) stop() {
 	g.mu.Lock()
 	g.machine.Stop(g.clock.Now())
@@ -176,12 +183,13 @@ func (g *generator) Health() pleg.Report {
 	report := g.machine.Report(g.clock.Now())
 	g.history.describe(&report)
 	g.hub.Describe(report.Time, &report.Events)
+	g.caller.informers.describe(&report.Events)
 	return report
 }
 
 func (g *generator) Observe(ctx context.Context, observer pleg.Observer) {
-	if client := extras.PIDClientOf(ctx); client != nil {
-		g.caller.pidClients.add(ctx, client)
+	if informer := extras.InformerOf(ctx); informer != nil {
+		g.caller.informers.add(ctx, informer, g.traits)
 	}
 	g.observers.add(ctx, observer)
 }

@@ -68,7 +68,6 @@ func noticeOf(event *runtimeapi.ContainerEventResponse) *pleg.ExitNotice {
 		if status.GetId() == id {
 			notice.Status = status
 			notice.Container.Name = status.GetMetadata().GetName()
-			notice.Exit = reply.ExitOf(status)
 		}
 	}
 	return notice

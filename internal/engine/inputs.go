@@ -33,6 +33,8 @@ type Inputs struct {
 	PIDRequests []pids.Request
 	// InformerWantsPIDs is set in every step while one asks the runtime itself for them.
 	InformerWantsPIDs bool
+	// ResyncPeriod is set in every step while one wants each running container read that often.
+	ResyncPeriod time.Duration
 	// OnThisHost is set in every step once the runtime is known to be a real one.
 	OnThisHost  bool
 	Examination *host.Result
@@ -167,6 +169,9 @@ func (m *Machine) streamAnnounces(record *records.Container) bool {
 // container that no list has shown, supplies the names that the source did not.
 func (m *Machine) noticeExit(notice pleg.ExitNotice, record *records.Container) {
 	notice.Time = m.step.Now
+	if notice.Status != nil {
+		notice.Exit = m.version.Traits().ExitOf(notice.Status)
+	}
 	if record != nil {
 		notice.Pod = cmp.Or(notice.Pod, record.Pod.Ref)
 		notice.Container = record.Ref

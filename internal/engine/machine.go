@@ -20,12 +20,14 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/pids"
 	"github.com/plegkit/plegkit/internal/engine/processes"
 	"github.com/plegkit/plegkit/internal/engine/records"
+	"github.com/plegkit/plegkit/internal/engine/resync"
 	"github.com/plegkit/plegkit/internal/engine/signals"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/engine/survey"
 	"github.com/plegkit/plegkit/internal/engine/sweep"
 	"github.com/plegkit/plegkit/internal/engine/verdict"
 	"github.com/plegkit/plegkit/internal/engine/version"
+	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -47,6 +49,7 @@ type Machine struct {
 	chase       *chase.Chase
 	sweep       *sweep.Sweep
 	survey      *survey.Survey
+	resync      *resync.Resync
 	canaries    []*canary.Canaries
 	host        *host.Host
 	verdict     *verdict.Verdict
@@ -63,13 +66,16 @@ func New(config Config) *Machine {
 	m.lists = lists.New(m.step, options, m.records)
 	m.dispatcher = dispatch.New(m.step, options)
 	m.pids = pids.New(m.step, m.records, m.dispatcher)
-	m.inspections = inspections.New(m.step, options, inspections.Owners{Records: m.records, Dispatcher: m.dispatcher, Lists: m.lists, PIDs: m.pids})
 	m.signals = signals.New(m.step, options, config.Evented)
 	m.version = version.New(m.step, m.dispatcher, m.signals.SetTraits)
+	m.inspections = inspections.New(m.step, options, inspections.Owners{
+		Records: m.records, Dispatcher: m.dispatcher, Lists: m.lists, PIDs: m.pids, Traits: m.version.Traits,
+	})
 	m.processes = processes.New(m.step, options, m.pids, m.inspections)
 	m.chase = chase.New(m.step, m.inspections, m.signals.Connected)
 	m.sweep = sweep.New(m.step, m.records, m.inspections)
 	m.survey = survey.New(m.step, m.dispatcher)
+	m.resync = resync.New(m.step, m.records, m.inspections)
 	for _, call := range []pleg.Call{pleg.CallContainerStatus, pleg.CallPodSandboxStatus} {
 		m.canaries = append(m.canaries, canary.New(m.step, options, m.records, m.inspections, call))
 	}
@@ -116,6 +122,7 @@ func (m *Machine) Step(now time.Time, in *Inputs) *step.Ready {
 	for _, canaries := range m.canaries {
 		canaries.Tend(listsFail || callsWait)
 	}
+	m.resync.Tend(in.ResyncPeriod, listing.Failure.Err != nil || callsWait)
 
 	m.dispatcher.Send()
 	m.lists.StartIfDue(m.signals.Period())
@@ -128,6 +135,9 @@ func (m *Machine) Step(now time.Time, in *Inputs) *step.Ready {
 	m.host.Tend(in.OnThisHost && !m.config.DisableEvidence && m.verdict.AnyProblem(), problemsChanged)
 	return &m.step.Ready
 }
+
+// Traits returns those of the runtime, as far as they are known.
+func (m *Machine) Traits() runtimes.Traits { return m.version.Traits() }
 
 // Stop ends the machine's work. It must not be stepped again.
 func (m *Machine) Stop(now time.Time) { m.stoppedAt = now }

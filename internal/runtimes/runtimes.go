@@ -39,14 +39,19 @@ type Traits struct {
 	// SilentPodRemoval: the stream does not announce that a sandbox has gone, nor
 	// the containers that went with it.
 	SilentPodRemoval bool
+	// PendingExitCode: an exit code of -1 means that the real one has yet to be read.
+	// Elsewhere it is a code, as on Windows.
+	PendingExitCode bool
+	// LostExitCode: 255 with the reason Unknown means that the runtime was down at the exit.
+	LostExitCode bool
 }
 
 // Of returns the traits of the runtime that gave the reply. A nil reply is that of a
 // Runtime that cannot be asked, which is most often a wrapper around containerd: it
-// keeps the one workaround that needs no further call.
+// keeps the one workaround that needs no further call, and takes no doubtful code for a real one.
 func Of(version *runtimeapi.VersionResponse) Traits {
 	if version == nil {
-		return Traits{LockBlocksLists: true}
+		return Traits{LockBlocksLists: true, PendingExitCode: true, LostExitCode: true}
 	}
 	// A version that does not parse counts as the oldest, for fear of a shared stream.
 	release := parseRelease(version.GetRuntimeVersion())
@@ -63,6 +68,7 @@ func Of(version *runtimeapi.VersionResponse) Traits {
 			LockIsHidden:      patched,
 			SubscriberCanHang: broadcasts && !patched,
 			StatsCallShims:    true,
+			LostExitCode:      true,
 		}
 	case "docker":
 		return Traits{NoStream: true}
@@ -72,6 +78,7 @@ func Of(version *runtimeapi.VersionResponse) Traits {
 			SharedStream:     !broadcasts,
 			LeavingCanPanic:  broadcasts && release.before(1, 33),
 			SilentPodRemoval: true,
+			PendingExitCode:  true,
 		}
 	default:
 		return Traits{}

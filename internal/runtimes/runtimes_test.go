@@ -58,12 +58,12 @@ func TestAnUnknownRuntimeGetsNoWorkaround(t *testing.T) {
 }
 
 func TestARuntimeThatCannotBeAskedIsStillSwept(t *testing.T) {
-	assert.Equal(t, Traits{LockBlocksLists: true}, Of(nil))
+	assert.Equal(t, Traits{LockBlocksLists: true, PendingExitCode: true, LostExitCode: true}, Of(nil))
 }
 
 func TestWorkaroundsStandDownOnAPatchedContainerd(t *testing.T) {
 	assert.True(t, traitsOf("containerd", "2.4.2+unknown").LockBlocksLists)
 	assert.True(t, traitsOf("containerd", "2.4.2+unknown").SubscriberCanHang)
-	assert.Equal(t, Traits{StreamAlwaysOn: true, LockIsHidden: true, StatsCallShims: true}, traitsOf("containerd", "2.4.2+plegkit"))
-	assert.Equal(t, Traits{SharedStream: true, LockIsHidden: true, StatsCallShims: true}, traitsOf("containerd", "1.7.32+plegkit"))
+	assert.Equal(t, Traits{StreamAlwaysOn: true, LockIsHidden: true, StatsCallShims: true, LostExitCode: true}, traitsOf("containerd", "2.4.2+plegkit"))
+	assert.Equal(t, Traits{SharedStream: true, LockIsHidden: true, StatsCallShims: true, LostExitCode: true}, traitsOf("containerd", "1.7.32+plegkit"))
 }

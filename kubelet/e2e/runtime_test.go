@@ -33,7 +33,7 @@ func TestTheEventedModeNamesTheRuntimeAndWatchesProcesses(t *testing.T) {
 
 func TestTheEventedModePollsOnContainerd17(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, evented, setup{node: realnode.Options{Containerd17: true}})
+	c := startCluster(t, evented, setup{node: realnode.Options{Release: realnode.Containerd17}})
 	c.run(plainPod(), "pod")
 	c.crash("pod")
 	c.eventually("the restart", c.restarted("pod"))

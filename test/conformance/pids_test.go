@@ -23,7 +23,7 @@ func (n *node) startWithPIDs() (*kernel, *informer.Informer) {
 	k := n.newKernel()
 	gen, err := n.newGenerator(n.watched, pleg.Options{ProcessWatcher: k})
 	require.NoError(n.t, err)
-	table, err := informer.New(gen, informer.Options{Processes: n.Runtime})
+	table, err := informer.New(gen, informer.Options{Processes: n.Runtime, ResyncPeriod: -1})
 	require.NoError(n.t, err)
 	n.gen = gen
 	n.events = n.subscribe()

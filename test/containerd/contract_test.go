@@ -40,17 +40,20 @@ type release struct {
 
 var (
 	release24 = release{name: "2.4"}
-	release17 = release{name: "1.7", real: realnode.Options{Containerd17: true}, fake: fake.Options{Profile: fake.Containerd17}}
+	release23 = release{name: "2.3", real: realnode.Options{Release: realnode.Containerd23}, fake: fake.Options{Version: "v2.3.4"}}
+	release17 = release{name: "1.7", real: realnode.Options{Release: realnode.Containerd17}, fake: fake.Options{Profile: fake.Containerd17}}
 	release16 = release{
 		name: "1.6",
-		real: realnode.Options{OldContainerd: true},
+		real: realnode.Options{Release: realnode.Containerd16},
 		fake: fake.Options{Profile: fake.Containerd17, Version: "1.6.20", NoEventStream: true},
 	}
 )
 
 // TestContract runs each clause on the fake and on each containerd that it imitates.
 func TestContract(t *testing.T) {
-	all, withStream := []release{release24, release17, release16}, []release{release24, release17}
+	all := []release{release24, release23, release17, release16}
+	withStream := []release{release24, release23, release17}
+	broadcasting := []release{release24, release23}
 	for _, clause := range []struct {
 		name     string
 		check    func(*testing.T, subject)
@@ -66,8 +69,8 @@ func TestContract(t *testing.T) {
 		{"version and streams", versionTellsTheStreams, all},
 		{"verbose status", verboseStatusHasTheProcess, all},
 		{"event order", eventsFollowTheLifecycle, withStream},
-		{"event backlog", firstSubscriberTakesTheBacklog, []release{release24}},
-		{"unread stream", unreadStreamHangsTheRuntime, []release{release24}},
+		{"event backlog", firstSubscriberTakesTheBacklog, broadcasting},
+		{"unread stream", unreadStreamHangsTheRuntime, broadcasting},
 		{"shared stream", subscribersShareTheStream, []release{release17}},
 		{"full queue", fullQueueDropsEvents, []release{release17}},
 		{"held lock", heldLockBlocksListsAndEvents, withStream},

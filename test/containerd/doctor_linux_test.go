@@ -29,7 +29,7 @@ func TestDoctor(t *testing.T) {
 		t.Run(name, func(t *testing.T) { test(t, doctorOnNode{realnode.ForTest(t, realnode.Options{}), plegctl}) })
 	}
 	t.Run("a held update on 1.7", func(t *testing.T) {
-		doctorShowsAHeldUpdate(t, doctorOnNode{realnode.ForTest(t, realnode.Options{Containerd17: true}), plegctl})
+		doctorShowsAHeldUpdate(t, doctorOnNode{realnode.ForTest(t, realnode.Options{Release: realnode.Containerd17}), plegctl})
 	})
 }
 

@@ -56,7 +56,7 @@ func (n guardedNode) limits(t *testing.T) [2]int64 {
 }
 
 func TestTheUpdateGuardHoldsTheCallerAndNotTheNode(t *testing.T) {
-	on24And17(t, func(t *testing.T, options realnode.Options) {
+	onEachRelease(t, func(t *testing.T, options realnode.Options) {
 		t.Parallel()
 		n := startGuardedNode(t, options)
 		wedge, err := n.WedgeUpdates(n.id)
@@ -83,7 +83,7 @@ func TestTheUpdateGuardHoldsTheCallerAndNotTheNode(t *testing.T) {
 }
 
 func TestTheUpdateGuardRepairsWhatAnAbandonedRuncApplied(t *testing.T) {
-	on24And17(t, func(t *testing.T, options realnode.Options) {
+	onEachRelease(t, func(t *testing.T, options realnode.Options) {
 		t.Parallel()
 		n := startGuardedNode(t, options)
 		wedge, err := n.WedgeUpdates(n.id)

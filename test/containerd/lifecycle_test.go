@@ -22,7 +22,7 @@ func TestPodLifecycle(t *testing.T) {
 }
 
 func TestOldContainerdIsPolled(t *testing.T) {
-	inBothModes(t, realnode.Options{OldContainerd: true}, func(t *testing.T, mode mode, node *realnode.Node) {
+	inBothModes(t, realnode.Options{Release: realnode.Containerd16}, func(t *testing.T, mode mode, node *realnode.Node) {
 		version, err := node.Runtime.Version(patient(t), &runtimeapi.VersionRequest{})
 		require.NoError(t, err)
 		require.Regexp(t, `^1\.6\.`, version.GetRuntimeVersion())
@@ -39,7 +39,7 @@ func TestOldContainerdIsPolled(t *testing.T) {
 }
 
 func TestContainerd17IsPolled(t *testing.T) {
-	inBothModes(t, realnode.Options{Containerd17: true}, func(t *testing.T, mode mode, node *realnode.Node) {
+	inBothModes(t, realnode.Options{Release: realnode.Containerd17}, func(t *testing.T, mode mode, node *realnode.Node) {
 		w := watch(t, mode, node.Endpoint(), pleg.Options{})
 		w.awaitStream(pleg.StreamUnsupported)
 		followPodLifecycle(t, w, node)
@@ -53,14 +53,14 @@ func TestContainerd17IsPolled(t *testing.T) {
 	})
 }
 
-func TestStreamAloneReportsALifecycle(t *testing.T) { on24And17(t, streamAloneReportsALifecycle) }
+func TestStreamAloneReportsALifecycle(t *testing.T) { onEachRelease(t, streamAloneReportsALifecycle) }
 
 // With an hour between lists, only the stream can lead to these events.
 func streamAloneReportsALifecycle(t *testing.T, options realnode.Options) {
 	t.Parallel()
 	node := realnode.ForTest(t, options)
 	w := watch(t, eventedMode, node.Endpoint(), pleg.Options{
-		Period: time.Hour, HealthThreshold: 3 * time.Hour, AllowSharedStream: options.Containerd17,
+		Period: time.Hour, HealthThreshold: 3 * time.Hour, AllowSharedStream: options.Release == realnode.Containerd17,
 	})
 	w.awaitStream(pleg.StreamConnected)
 

@@ -23,7 +23,7 @@ type sharedStream struct {
 }
 
 func newSharedStream(t *testing.T, plegctl string) sharedStream {
-	node := realnode.ForTest(t, realnode.Options{Containerd17: true})
+	node := realnode.ForTest(t, realnode.Options{Release: realnode.Containerd17})
 	pod := runPod(t, node.Pods, "web")
 	return sharedStream{t: t, plegctl: plegctl, node: node, pod: pod, kubelet: joinStream(t.Context(), t, node.Pods, pod)}
 }

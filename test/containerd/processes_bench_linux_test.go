@@ -24,7 +24,7 @@ import (
 // each to a subscriber, for generators with and without a process watcher.
 // containerd 1.6 has no event stream.
 func BenchmarkExitOnContainerd16(b *testing.B) {
-	node := realnode.ForTest(b, realnode.Options{OldContainerd: true})
+	node := realnode.ForTest(b, realnode.Options{Release: realnode.Containerd16})
 	pod, err := node.RunPod(b.Context(), realnode.PodSpec{Name: "web", HostNetwork: true})
 	require.NoError(b, err)
 	watching, watchedDeaths := timeDeaths(b, node, withProcesses(b))

@@ -57,7 +57,7 @@ func TestHeldStatusStallsNoOtherContainer(t *testing.T) {
 	})
 }
 
-func TestHeldRuncUpdateIsSweptAround(t *testing.T) { on24And17(t, heldRuncUpdateIsSweptAround) }
+func TestHeldRuncUpdateIsSweptAround(t *testing.T) { onEachRelease(t, heldRuncUpdateIsSweptAround) }
 
 func heldRuncUpdateIsSweptAround(t *testing.T, options realnode.Options) {
 	inBothModes(t, options, func(t *testing.T, mode mode, node *realnode.Node) {

@@ -38,10 +38,10 @@ func inBothModes(t *testing.T, options realnode.Options, test func(*testing.T, m
 	}
 }
 
-// on24And17 runs a test with the options for each of those releases of containerd.
-func on24And17(t *testing.T, test func(*testing.T, realnode.Options)) {
+// onEachRelease runs a test with the options for each release of containerd that has a stream.
+func onEachRelease(t *testing.T, test func(*testing.T, realnode.Options)) {
 	t.Parallel()
-	for _, release := range []release{release24, release17} {
+	for _, release := range []release{release24, release23, release17} {
 		t.Run(release.name, func(t *testing.T) { test(t, release.real) })
 	}
 }

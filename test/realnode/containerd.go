@@ -11,7 +11,8 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-const networkConfig = `{
+// NetworkConfig is the CNI configuration that gives pods addresses from [PodCIDR].
+const NetworkConfig = `{
   "cniVersion": "1.0.0",
   "name": "pods",
   "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "` + PodCIDR + `"}}]
@@ -61,7 +62,7 @@ root = '%[1]s/root'
 )
 
 func (n *Node) containerdConfig() string {
-	if n.options.OldContainerd || n.options.Containerd17 {
+	if n.options.Release == Containerd17 || n.options.Release == Containerd16 {
 		return fmt.Sprintf(oldConfig, n.dir, Image, n.programs.cniDir)
 	}
 	var images, runtime string

@@ -34,7 +34,7 @@ type ImageSpec struct {
 
 // LoadImage builds an image and gives it to containerd, with no registry.
 func (n *Node) LoadImage(ctx context.Context, spec ImageSpec) error {
-	archive, err := imageArchive(ctx, n.programs.busybox, spec)
+	archive, err := ImageArchive(ctx, n.programs.busybox, spec)
 	if err != nil {
 		return fmt.Errorf("build the image %s: %w", spec.Name, err)
 	}
@@ -48,7 +48,7 @@ func (n *Node) LoadImage(ctx context.Context, spec ImageSpec) error {
 // ImportImage gives containerd an archive that holds the image of that name.
 func (n *Node) ImportImage(ctx context.Context, name, file string) error {
 	args := []string{"--address", n.socket(), "--namespace", "k8s.io", "images", "import"}
-	if !n.options.OldContainerd {
+	if n.options.Release != Containerd16 {
 		args = append(args, "--local")
 	}
 	ctr, err := n.Spawn(filepath.Join(n.programs.containerdDir, "ctr"), append(args, file)...)
@@ -69,8 +69,8 @@ func (n *Node) ImportImage(ctx context.Context, name, file string) error {
 	})
 }
 
-// imageArchive builds an image in the format of "docker save".
-func imageArchive(ctx context.Context, busybox string, spec ImageSpec) ([]byte, error) {
+// ImageArchive builds an image in the format of "docker save".
+func ImageArchive(ctx context.Context, busybox string, spec ImageSpec) ([]byte, error) {
 	program, err := os.ReadFile(busybox)
 	if err != nil {
 		return nil, err

@@ -36,18 +36,24 @@ var (
 	runcScript []byte
 )
 
+// Release is a minor release of containerd. The zero value is the current one.
+type Release string
+
+// The older releases.
+const (
+	Containerd23 Release = "2.3"
+	// Containerd17 gives each event to only one of its subscribers, and has no streamed lists.
+	Containerd17 Release = "1.7"
+	// Containerd16 has neither an event stream nor streamed lists.
+	Containerd16 Release = "1.6"
+)
+
 // Options chooses the node. The zero value is the current containerd.
 type Options struct {
-	// OldContainerd runs containerd 1.6, which has neither an event stream nor
-	// streamed lists.
-	OldContainerd bool
-
-	// Containerd17 runs containerd 1.7, which gives each event to only one of its
-	// subscribers, and has no streamed lists.
-	Containerd17 bool
+	Release Release
 
 	// PatchedContainerd runs the daemon that "make containerd" built, with the stock
-	// shim and ctr. If that daemon is a 1.7, set Containerd17 too.
+	// shim and ctr. Release must be that daemon's.
 	PatchedContainerd bool
 
 	// NoStatsCollection puts off the current containerd's own polling of shims
@@ -135,7 +141,7 @@ func (n *Node) writeFiles() error {
 		os.WriteFile(n.path("bin", "runc"), runcScript, 0o700),
 		os.Symlink(n.programs.busybox, n.path("bin", "busybox")),
 		os.WriteFile(n.path("containerd.toml"), []byte(n.containerdConfig()), 0o600),
-		os.WriteFile(n.path("cni", "10-pods.conflist"), []byte(networkConfig), 0o600),
+		os.WriteFile(n.path("cni", "10-pods.conflist"), []byte(NetworkConfig), 0o600),
 	)
 }
 

@@ -34,11 +34,13 @@ type Pods struct {
 	Runtime runtimeapi.RuntimeServiceClient
 	// Conn is for the calls that Runtime lacks.
 	Conn grpc.ClientConnInterface
+	// CgroupParent is that of every pod. Under systemd it must be a slice.
+	CgroupParent string
 }
 
 // NewPods works on any CRI runtime that has [Image].
 func NewPods(conn grpc.ClientConnInterface) *Pods {
-	return &Pods{Runtime: runtimeapi.NewRuntimeServiceClient(conn), Conn: conn}
+	return &Pods{Runtime: runtimeapi.NewRuntimeServiceClient(conn), Conn: conn, CgroupParent: "/pods"}
 }
 
 // PodSpec describes a sandbox. Only Name is required.
@@ -86,7 +88,7 @@ func (p *Pods) RunPod(ctx context.Context, spec PodSpec) (*Pod, error) {
 		Labels:      pod.labels(),
 		Annotations: map[string]string{"kubernetes.io/config.source": "api"},
 		Linux: &runtimeapi.LinuxPodSandboxConfig{
-			CgroupParent:    "/pods",
+			CgroupParent:    p.CgroupParent,
 			SecurityContext: &runtimeapi.LinuxSandboxSecurityContext{NamespaceOptions: pod.namespaces()},
 		},
 	}

@@ -1,6 +1,7 @@
 package realnode
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,9 @@ import (
 // Without it, they are looked for in bin/ of the checkout around the working
 // directory.
 const BinEnv = "PLEGKIT_BIN"
+
+// RuncEnv names the variable with the path of an OCI runtime to try in runc's place, such as crun.
+const RuncEnv = "PLEGKIT_RUNC"
 
 type programs struct {
 	containerd string
@@ -29,18 +33,16 @@ func findPrograms(options Options) (programs, error) {
 	found := programs{
 		containerdDir: filepath.Join(bin, "containerd"),
 		cniDir:        filepath.Join(bin, "debian/containernetworking-plugins/usr/lib/cni"),
-		runc:          filepath.Join(bin, "debian/runc/usr/sbin/runc"),
+		runc:          cmp.Or(os.Getenv(RuncEnv), filepath.Join(bin, "debian/runc/usr/sbin/runc")),
 		busybox:       filepath.Join(bin, "debian/busybox-static/bin/busybox"),
 	}
 	switch {
-	case options.OldContainerd && options.Containerd17:
-		return programs{}, errors.New("a node runs one containerd: set OldContainerd or Containerd17, not both")
-	case options.OldContainerd && options.PatchedContainerd:
-		return programs{}, errors.New("there is no patch for containerd 1.6: set OldContainerd or PatchedContainerd, not both")
-	case options.OldContainerd:
+	case options.Release == Containerd16 && options.PatchedContainerd:
+		return programs{}, errors.New("there is no patch for containerd 1.6")
+	case options.Release == Containerd16:
 		found.containerdDir = filepath.Join(bin, "debian/containerd/usr/bin")
-	case options.Containerd17:
-		found.containerdDir = filepath.Join(bin, "containerd-1.7")
+	case options.Release != "":
+		found.containerdDir = filepath.Join(bin, "containerd-"+string(options.Release))
 	}
 	found.containerd = filepath.Join(found.containerdDir, "containerd")
 	if options.PatchedContainerd {

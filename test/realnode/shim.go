@@ -56,14 +56,14 @@ func (n *Node) StopShim(ctx context.Context, pod *Pod) (resume func() error, err
 		return nil, describe(err, "stop the shim of pod", pod.Name)
 	}
 	resume = sync.OnceValue(func() error { return describe(resumeProcess(shim), "resume the shim of pod", pod.Name) })
-	if err := poll(ctx, func(context.Context) error { return checkStopped(pid) }); err != nil {
+	if err := poll(ctx, func(context.Context) error { return CheckStopped(pid) }); err != nil {
 		return nil, errors.Join(err, resume())
 	}
 	return resume, nil
 }
 
-// checkStopped looks at every thread, as they stop one by one.
-func checkStopped(pid int) error {
+// CheckStopped fails unless a process is stopped. It looks at every thread, as they stop one by one.
+func CheckStopped(pid int) error {
 	tasks := procfs.Default.Path(pid, "task")
 	threads, err := os.ReadDir(tasks)
 	if err != nil {

@@ -81,7 +81,7 @@ func (n *Node) StopSubscriber(ctx context.Context, sandboxID string) (Mend, erro
 		subscriber.Kill()
 		return nil
 	})
-	if err := subscriber.Await(ctx, func(context.Context) error { return checkStopped(subscriber.PID()) }); err != nil {
+	if err := subscriber.Await(ctx, func(context.Context) error { return CheckStopped(subscriber.PID()) }); err != nil {
 		return nil, errors.Join(err, mend())
 	}
 	if err := n.makeEvents(ctx, sandboxID); err != nil {

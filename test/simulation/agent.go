@@ -9,6 +9,7 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/pids"
 	"github.com/plegkit/plegkit/internal/engine/step"
 	"github.com/plegkit/plegkit/internal/runtimes/extras"
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -22,7 +23,7 @@ type agent struct {
 
 	informer *informer.Informer
 	observer pleg.Observer
-	pids     *extras.PIDClient
+	hooks    *extras.Informer
 	// reader is zero if it shares the runtime's verbose statuses.
 	reader step.ReaderID
 	// handled holds the handler's calls, by container id.
@@ -52,19 +53,23 @@ func (a *agent) Health() pleg.Report { return a.sim.machine.Report(a.sim.now) }
 
 func (a *agent) Observe(ctx context.Context, observer pleg.Observer) {
 	a.observer = observer
-	a.pids = extras.PIDClientOf(ctx)
-	a.pids.Attach(func(containerID string) {
+	a.hooks = extras.InformerOf(ctx)
+	requestProcess := func(containerID string) {
 		a.sim.inputs.PIDRequests = append(a.sim.inputs.PIDRequests, pids.Request{Reader: a.reader, ContainerID: containerID})
 		a.sim.poke()
-	})
+	}
+	a.hooks.Attach(extras.Engine{RequestProcess: requestProcess, Traits: a.sim.machine.Traits})
 }
 
 func (a *agent) tell(ready *step.Ready) {
 	driver.Tell(&a.observer, ready)
 	for _, result := range ready.Processes {
 		if result.Reader == a.reader {
-			a.pids.Take(result.ContainerID, result.Process)
+			a.hooks.TakeProcess(result.ContainerID, result.Process)
 		}
+	}
+	if pause := a.hooks.Expire(); pause > 0 {
+		ready.Wake = times.Earlier(ready.Wake, a.sim.now.Add(pause))
 	}
 }
 
@@ -98,7 +103,7 @@ func (s *sim) checkHandled() {
 	}
 	for _, item := range s.node.items {
 		switch calls := strings.Join(s.agent.handled[item.id], " "); {
-		case calls == "" && (item.sandbox || item.cached == unborn):
+		case calls == "" && (item.sandbox || item.furthestCached <= created):
 		case calls == "exit delete" && !item.sandbox:
 		case calls == "start exit delete" && !item.sandbox && item.hasBeen(running):
 		default:

@@ -101,6 +101,8 @@ type item struct {
 	// cached is the furthest stage that the cache has shown with a status.
 	cached        stage
 	cachedRunning bool
+	// furthestCached is cached as it was before the item went.
+	furthestCached stage
 }
 
 func (i *item) hasBeen(s stage) bool { return !i.reached[s].at.IsZero() }

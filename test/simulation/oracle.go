@@ -175,6 +175,7 @@ func (s *sim) checkCached(pod *pod) {
 			s.fail(kubeletEvents, pod.uid, "the cache rolls %s back from %v to %v", item.id, item.cached, shown.stage)
 		case shown.inspected:
 			item.cached = shown.stage
+			item.furthestCached = shown.stage
 			item.cachedRunning = item.cachedRunning || shown.stage == running
 		}
 	}

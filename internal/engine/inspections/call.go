@@ -178,6 +178,10 @@ func (i *Inspections) takeStatus(c *container, answer *step.Answer) {
 		// Readers have gone without the container, or without the detail.
 		p.wake = true
 	}
+	if before == running && reply.StartedAgain(c.status.Container, answer.Container) {
+		i.step.Restarted = append(i.step.Restarted, c.record.Ref.ID)
+		p.wake = true
+	}
 	// An unchanged status keeps its old value, so that the pod's snapshots share it.
 	if after != before || !proto.Equal(answer.Container, c.status.Container) || !proto.Equal(answer.Sandbox, c.status.Sandbox) {
 		c.status = answer.Status
@@ -193,6 +197,9 @@ func (i *Inspections) takeStatus(c *container, answer *step.Answer) {
 	}
 	if after == before {
 		return
+	}
+	if before == absent && c.initial != absent && reply.ReachedBefore(answer.Container, i.firstListAt) {
+		c.initial = after
 	}
 	c.knownSince = i.step.Now
 	if before == absent && exitAge(answer.Container, i.step.Now) > oldExit {

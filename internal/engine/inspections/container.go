@@ -35,7 +35,7 @@ type phases struct {
 	known phase
 	// reported is the last one published.
 	reported phase
-	// initial is the one that the first list of the node showed.
+	// initial is the one that it was in at the first list of the node.
 	initial phase
 	// unconfirmed is set from a change of listed until a call sent after it has answered.
 	unconfirmed bool

@@ -18,6 +18,7 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/dispatch"
 	"github.com/plegkit/plegkit/internal/engine/records"
 	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/pleg"
 )
 
@@ -38,6 +39,8 @@ type Inspections struct {
 	// unpublished holds each pod whose publishBy is set.
 	unpublished []*pod
 	failures    failures
+	// firstListAt is when the first good list of the node began.
+	firstListAt time.Time
 }
 
 // Owners is the other owners on which the inspections rely.
@@ -46,6 +49,7 @@ type Owners struct {
 	Dispatcher *dispatch.Dispatcher
 	Lists      Lists
 	PIDs       PIDs
+	Traits     func() runtimes.Traits
 }
 
 // Lists is what the inspections need of package lists.

@@ -16,6 +16,7 @@ import (
 	"github.com/plegkit/plegkit/internal/engine/pids"
 	"github.com/plegkit/plegkit/internal/engine/records"
 	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/runtimes"
 	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -49,7 +50,7 @@ func newBench() *bench {
 		Period: time.Second, InspectTimeout: inspectTimeout, CallTimeout: callTimeout, HealthThreshold: 3 * time.Minute, Window: 8, MaxCalls: 128,
 	}
 	s := &step.Step{Now: time.Unix(1000, 0)}
-	owners := Owners{Records: records.New(), Dispatcher: dispatch.New(s, options), Lists: noLists{}}
+	owners := Owners{Traits: func() runtimes.Traits { return runtimes.Of(nil) }, Records: records.New(), Dispatcher: dispatch.New(s, options), Lists: noLists{}}
 	owners.PIDs = pids.New(s, owners.Records, owners.Dispatcher)
 	b := &bench{Inspections: New(s, options, owners), asked: map[string]step.CallID{}}
 	b.list(listed{"c": criRunning})

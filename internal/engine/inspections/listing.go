@@ -12,6 +12,9 @@ import (
 // Apply takes in a listing's changes. A pod that differs is inspected, and one that
 // does not is fresh again.
 func (i *Inspections) Apply(changes *records.Changes) {
+	if changes.First {
+		i.firstListAt = changes.Start
+	}
 	for _, record := range changes.Changed {
 		i.takeChange(i.containerOf(record), changes)
 	}

@@ -28,7 +28,7 @@ const (
 // planRecheck decides, after an answer, whether the container needs another.
 func (i *Inspections) planRecheck(c *container) {
 	listWillCatchUp := !c.notFound() && c.known > c.listed
-	switch at := c.nextRecheck(i.step.Now); {
+	switch at := i.nextRecheck(c); {
 	case c.disagrees() && !listWillCatchUp:
 		i.backOff(c)
 	case at.After(i.step.Now):
@@ -40,11 +40,12 @@ func (i *Inspections) planRecheck(c *container) {
 
 // nextRecheck returns when to look for what runtimes set late, with no event to say so
 // and often no change in the list. A time that has passed means never.
-func (c *container) nextRecheck(now time.Time) time.Time {
+func (i *Inspections) nextRecheck(c *container) time.Time {
+	now := i.step.Now
 	doubling := now.Add(now.Sub(c.knownSince) + firstRecheck)
 	status := c.status.Container
 	switch {
-	case c.inBriefState():
+	case c.inBriefState(), c.known == exited && i.Traits().ExitCodeIsPending(status):
 		return times.Earlier(doubling, c.knownSince.Add(briefState))
 	case status == nil || c.known != exited || status.GetReason() == oomKilledReason:
 		return time.Time{}
@@ -63,8 +64,7 @@ func (c *container) inBriefState() bool {
 		onHostNetwork := sandbox.GetLinux().GetNamespaces().GetOptions().GetNetwork() == runtimeapi.NamespaceMode_NODE
 		return c.known == running && !onHostNetwork && sandbox.GetNetwork().GetIp() == ""
 	}
-	return c.known == created || c.known == unknown ||
-		c.known == exited && c.status.Container.GetExitCode() == reply.PendingExitCode
+	return c.known == created || c.known == unknown
 }
 
 // exitAge goes by the runtime's clock. If that is wrong, only rechecks are lost.

@@ -98,13 +98,16 @@ func (p *PIDs) Request(request Request) {
 	p.lookups[id] = append(p.lookups[id], added)
 }
 
-// Follow forgets the containers that the step has published as no longer running, and queues
-// the retries that are due.
+// Follow forgets the containers that the step has published as no longer running, or that run
+// anew, and queues the retries that are due.
 func (p *PIDs) Follow() {
 	for _, write := range p.step.Pods {
 		for _, change := range write.Update.Changes {
 			p.follow(change)
 		}
+	}
+	for _, id := range p.step.Restarted {
+		delete(p.known, id)
 	}
 	for due := range p.retries.TakeDue() {
 		if slices.Contains(p.lookups[due.ContainerID], due) {

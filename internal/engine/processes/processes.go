@@ -83,9 +83,14 @@ func (p *Processes) Follow() {
 			id := change.Container.ID
 			p.forget(id)
 			if change.To == pleg.StateRunning && !change.Container.Sandbox {
-				p.running[id] = &process{pod: write.Update.Pod.PodRef, container: change.Container}
-				p.pids.Request(pids.Request{ContainerID: id})
+				p.add(write.Update.Pod.PodRef, change.Container)
 			}
+		}
+	}
+	for _, id := range p.step.Restarted {
+		if old := p.running[id]; old != nil {
+			p.forget(id)
+			p.add(old.pod, old.container)
 		}
 	}
 	for _, result := range p.step.Processes {
@@ -97,6 +102,11 @@ func (p *Processes) Follow() {
 		}
 	}
 	p.judgeExits()
+}
+
+func (p *Processes) add(pod pleg.PodRef, container pleg.ContainerRef) {
+	p.running[container.ID] = &process{pod: pod, container: container}
+	p.pids.Request(pids.Request{ContainerID: container.ID})
 }
 
 func (p *Processes) forget(id string) {

@@ -24,6 +24,8 @@ type Ready struct {
 	Ranks []Rank
 	// Processes is for whoever has asked for them.
 	Processes []ProcessResult
+	// Restarted holds the ids of the running containers that have a new process.
+	Restarted []string
 
 	// These are for the observers.
 	Exits         []pleg.ExitNotice

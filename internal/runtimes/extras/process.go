@@ -41,27 +41,3 @@ func (v *Verbose) Take(info map[string]string) {
 
 // Process returns what was taken, or nil.
 func (v *Verbose) Process() *pleg.Process { return v.process.Load() }
-
-// PIDClient is an informer that wants PIDs. Its calls must pass its generator's limiter, and
-// [pleg.Generator] has no method for that, so it goes along in the context of Observe.
-type PIDClient struct {
-	Reader ProcessReader
-	// Attach is called within Observe, with the function that asks for a container's process.
-	Attach func(request func(containerID string))
-	// Take is called like an observer's functions. The process is zero if the call is slow or
-	// has failed, and it may then come later. It may also be one that another client asked for.
-	Take func(containerID string, process pleg.Process)
-}
-
-type pidClientKey struct{}
-
-// WithPIDClient returns the context to pass to Observe.
-func WithPIDClient(ctx context.Context, client *PIDClient) context.Context {
-	return context.WithValue(ctx, pidClientKey{}, client)
-}
-
-// PIDClientOf returns the client in the context, or nil.
-func PIDClientOf(ctx context.Context) *PIDClient {
-	client, _ := ctx.Value(pidClientKey{}).(*PIDClient)
-	return client
-}

@@ -5,21 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
-
 	"github.com/plegkit/plegkit/pleg"
 )
-
-// PendingExitCode is what CRI-O reports until it has read the real one.
-const PendingExitCode = -1
-
-// ExitOf returns the exit code that a status shows, if it shows one.
-func ExitOf(status *runtimeapi.ContainerStatus) pleg.ProcessExit {
-	if status.GetState() != runtimeapi.ContainerState_CONTAINER_EXITED || status.GetExitCode() == PendingExitCode {
-		return pleg.ProcessExit{}
-	}
-	return pleg.ProcessExit{Code: status.GetExitCode(), CodeKnown: true}
-}
 
 // ProcessOf reads the info of a verbose container status. That also holds the
 // container's environment, so none of it goes into the error.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -28,6 +29,26 @@ func (s Status) State() pleg.State {
 		return SandboxState(s.Sandbox.GetState())
 	}
 	return ContainerState(s.Container.GetState())
+}
+
+// ReachedBefore reports whether a container was in the state that its status shows before a time.
+// A list cannot always tell: cri-dockerd lists a container that failed to start as created.
+func ReachedBefore(status *runtimeapi.ContainerStatus, t time.Time) bool {
+	var reachedAt int64
+	switch status.GetState() {
+	case runtimeapi.ContainerState_CONTAINER_RUNNING:
+		reachedAt = status.GetStartedAt()
+	case runtimeapi.ContainerState_CONTAINER_EXITED:
+		reachedAt = status.GetFinishedAt()
+	}
+	return reachedAt > 0 && time.Unix(0, reachedAt).Before(t)
+}
+
+// StartedAgain reports whether a container runs anew under its old id. CRI knows no such
+// thing, but "docker restart" does it.
+func StartedAgain(before, after *runtimeapi.ContainerStatus) bool {
+	running := after.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING
+	return running && before.GetStartedAt() > 0 && after.GetStartedAt() > before.GetStartedAt()
 }
 
 // StatusCall names the call that reads the container's or sandbox's status.

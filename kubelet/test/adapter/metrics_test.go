@@ -1,6 +1,7 @@
 package adapter_test
 
 import (
+	"context"
 	"errors"
 	"sync/atomic"
 	"testing"
@@ -11,6 +12,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/types"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 	"k8s.io/kubernetes/pkg/kubelet/metrics"
 
 	"github.com/plegkit/plegkit/fake"
@@ -39,6 +43,13 @@ func scrape(t *testing.T) map[string]int {
 	return values
 }
 
+// uncounted stands in for the tests' converter, which the kubelet counts as a call.
+type uncounted struct{ adapter.Converter }
+
+func (uncounted) ConvertContainerStatus(context.Context, types.UID, *runtimeapi.ContainerStatus) *kubecontainer.Status {
+	return &kubecontainer.Status{}
+}
+
 func TestFeedsTheKubeletsMetrics(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNode(t)
@@ -49,7 +60,7 @@ func TestFeedsTheKubeletsMetrics(t *testing.T) {
 		var podRelists atomic.Int64
 		countPodRelist := prometheus.ObserverFunc(func(float64) { podRelists.Add(1) })
 		// The fake would count the watcher's verbose statuses among the others.
-		ours := rig.Start(t, n.Runtime, n.converter, adapter.Options{Mode: adapter.ModeEvented, DisableProcessWatcher: true, PodRelistDuration: countPodRelist})
+		ours := rig.Start(t, n.Runtime, uncounted{n.converter}, adapter.Options{Mode: adapter.ModeEvented, DisableProcessWatcher: true, PodRelistDuration: countPodRelist})
 		time.Sleep(5500 * time.Millisecond)
 		ours.RequestRelist(logr.Discard(), n.uid)
 		time.Sleep(time.Second)

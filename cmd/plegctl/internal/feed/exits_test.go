@@ -55,19 +55,19 @@ func TestAnExitThatNothingCarriedIsUnknown(t *testing.T) {
 	})
 }
 
-func TestALateExitCodeIsPrintedWithItsContainer(t *testing.T) {
+func TestAStreamThatTrailsTheListStillGivesTheCode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node, _, app := nodeWithApp()
 		w := setup{mode: fakenode.Evented}.settled(t, node)
 		release := node.InjectStream(fake.StreamFault{Hold: true})
 		app.Exit(42)
 		app.Remove()
-		for len(w.linesOf(app.ID())) < 3 {
+		for w.gen.Health().Census.RunningContainers > 0 {
 			fakenode.Pass(100 * time.Millisecond)
 		}
 		release()
 		fakenode.Pass(time.Minute)
-		assert.Equal(t, "initial Started, Died exit unknown, Removed, PodSync exit 42 (Error)", w.summary(app))
+		assert.Equal(t, "initial Started, Died exit 42 (Error), Removed", w.summary(app))
 	})
 }
 
@@ -149,7 +149,7 @@ func (k kernel) Watch(ctx context.Context, _ string, _ pleg.Process, exited func
 	return nil
 }
 
-func TestTheKernelsWordAloneMakesNoLine(t *testing.T) {
+func TestAnExitThatOnlyTheKernelSawIsPrintedOnce(t *testing.T) {
 	inBothModes(t, func(t *testing.T, s setup) {
 		node, pod, app := nodeWithApp()
 		app.SetProcess(pleg.Process{PID: 4242})
@@ -161,11 +161,11 @@ func TestTheKernelsWordAloneMakesNoLine(t *testing.T) {
 		close(exits)
 		fakenode.Pass(5 * time.Minute)
 		require.NotEmpty(t, w.gen.Health().Problems, "the kernel was heard")
-		assert.Equal(t, "initial Started", w.summary(app))
+		assert.Equal(t, "initial Started, Died exit 42", w.summary(app))
 
 		resume()
 		fakenode.Pass(time.Minute)
-		assert.Equal(t, "initial Started, Died exit 42 (Error)", w.summary(app))
+		assert.Equal(t, "initial Started, Died exit 42, PodSync exit 42 (Error)", w.summary(app))
 	})
 }
 
@@ -184,7 +184,7 @@ func TestBlockedOutputLosesAndRepeatsNoExit(t *testing.T) {
 			jobs[i].Remove()
 		}
 		fakenode.Pass(time.Minute)
-		require.NotZero(t, w.gen.Health().Events.Vanished)
+		require.ErrorContains(t, w.Check(nil), "behind")
 		unblock()
 		fakenode.Pass(time.Minute)
 		for i, job := range jobs {

@@ -1,10 +1,6 @@
-// Package feed makes the lines of plegctl watch.
-//
-// The generator's events are the lines, in their order. An informer over the same
-// generator completes them with images, PIDs and the exit codes that no status
-// showed, and adds lines for what the generator does not tell: a late exit code or
-// reason, an exit whose status cannot be read, and a container that came and went
-// between two lists.
+// Package feed makes the lines of plegctl watch. A container's lines are the calls of an
+// informer's handler, so watch says what an agent would hear. An informer leaves out
+// sandboxes and pods, whose lines are the generator's events.
 package feed
 
 import (
@@ -12,24 +8,16 @@ import (
 	"errors"
 	"net/http"
 	"sync/atomic"
-	"time"
 
 	"github.com/plegkit/plegkit/informer"
+	"github.com/plegkit/plegkit/internal/selector"
 	"github.com/plegkit/plegkit/internal/view"
 	"github.com/plegkit/plegkit/pleg"
 )
 
-const (
-	// informerWait is how long after its publication an event waits for the informer
-	// to learn a PID or an exit code.
-	informerWait = time.Second
-	// reviewPeriod is how often the feed looks for what the generator has left unwritten.
-	reviewPeriod = 250 * time.Millisecond
-)
-
 // Options configures a feed.
 type Options struct {
-	Filter Filter
+	Filter selector.Pods
 	// Processes, if set, is asked for each running container's PID.
 	Processes informer.ProcessReader
 }
@@ -37,36 +25,30 @@ type Options struct {
 // Feed is the only subscriber of its generator.
 type Feed struct {
 	gen      pleg.Generator
-	filter   Filter
+	filter   selector.Pods
 	informer *informer.Informer
 	events   <-chan pleg.Event
-	// notifications carries the informer's calls to Run, which closes done as it returns.
-	notifications chan notification
-	done          chan struct{}
-
-	// syncedAt is when Run first found the informer synced.
-	syncedAt time.Time
 	ready    atomic.Bool
-}
-
-// notification is one call of the informer's handler.
-type notification struct {
-	container *informer.Container
-	// initialExit is set for a container that had exited before the first list.
-	initialExit bool
-	deleted     bool
+	// lines carries those of the informer's handler to Run, which closes done as it returns.
+	lines chan Line
+	done  chan struct{}
 }
 
 // New returns a feed of gen, which must not be running yet.
 func New(ctx context.Context, gen pleg.Generator, options Options) (*Feed, error) {
-	f := &Feed{gen: gen, filter: options.Filter, notifications: make(chan notification), done: make(chan struct{})}
+	f := &Feed{gen: gen, filter: options.Filter, lines: make(chan Line), done: make(chan struct{})}
 	var err error
-	f.informer, err = informer.New(gen, informer.Options{Processes: options.Processes, Handler: informer.Handler{
-		OnStart:  func(c *informer.Container, _ bool) { f.pass(notification{container: c}) },
-		OnExit:   func(c *informer.Container, initial bool) { f.pass(notification{container: c, initialExit: initial}) },
-		OnUpdate: func(_, c *informer.Container) { f.pass(notification{container: c}) },
-		OnDelete: func(c *informer.Container) { f.pass(notification{container: c, deleted: true}) },
-	}})
+	f.informer, err = informer.New(gen, informer.Options{
+		Processes: options.Processes,
+		// No line shows resources.
+		ResyncPeriod: -1,
+		Handler: informer.Handler{
+			OnStart:  func(c *informer.Container, initial bool) { f.pass(pleg.ContainerStarted, c, initial) },
+			OnExit:   func(c *informer.Container, initial bool) { f.pass(pleg.ContainerDied, c, initial) },
+			OnUpdate: f.passLateDetail,
+			OnDelete: func(c *informer.Container) { f.pass(pleg.ContainerRemoved, c, false) },
+		},
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -74,105 +56,71 @@ func New(ctx context.Context, gen pleg.Generator, options Options) (*Feed, error
 	return f, nil
 }
 
-// pass waits while the output is blocked. The informer then bounds the backlog.
-func (f *Feed) pass(n notification) {
-	select {
-	case f.notifications <- n:
-	case <-f.done:
-	}
-}
-
 // Run writes lines until ctx ends, the generator stops, or write fails.
 func (f *Feed) Run(ctx context.Context, write func(Line) error) error {
 	defer close(f.done)
 	go func() {
-		defer close(f.notifications)
+		defer close(f.lines)
 		_ = f.informer.Run(ctx) // It fails only if run twice.
 	}()
 
-	out := newPrinter(f.gen.Cache(), f.filter, write)
-	var review <-chan time.Time
-	for events := f.events; out.err == nil; {
-		if review == nil && (out.anyUnwritten() || !f.ready.Load()) {
-			review = time.After(reviewPeriod)
-		}
+	labels := sandboxLabels{}
+	for events := f.events; ; {
+		var line Line
 		select {
 		case event, open := <-events:
 			if !open {
 				events = nil
 				continue
 			}
-			out.takeEvent(event, f.awaitInformer(event, out))
-		case n, open := <-f.notifications:
-			if !open {
-				// A runtime tells of a removed container only once, so the next run would not.
-				out.writeOverdue(time.Now().Add(statusWait))
-				return out.err
+			if event.Type != pleg.PodSync && !event.Container.Sandbox {
+				continue
 			}
-			out.takeNotification(n)
-		case <-review:
-			review = nil
-			f.review(out)
-		}
-	}
-	return out.err
-}
-
-// awaitInformer returns the informer's view of the event's container, or nil.
-func (f *Feed) awaitInformer(event pleg.Event, out *printer) *informer.Container {
-	if event.Type == pleg.PodSync || event.Container.Sandbox {
-		return nil
-	}
-	timeout := time.NewTimer(time.Until(event.Time.Add(informerWait)))
-	defer timeout.Stop()
-	for {
-		c, found := f.informer.Get(event.Container.ID)
-		if !found {
-			c = out.lastKnown(event.Container.ID)
-		}
-		if c != nil && hasCaughtUp(c, event) {
-			return c
-		}
-		select {
-		case n, open := <-f.notifications:
+			line = Line{Event: view.NewEvent(event), Initial: event.Initial, labels: labels.of(event)}
+		case ofContainer, open := <-f.lines:
 			if !open {
-				return c
+				return nil
 			}
-			out.takeNotification(n)
-		case <-timeout.C:
-			return c
+			line = ofContainer
+		}
+		if !f.filter.Matches(line.Namespace, line.Name, line.labels) {
+			continue
+		}
+		if err := write(line); err != nil {
+			return err
 		}
 	}
 }
 
-func hasCaughtUp(c *informer.Container, event pleg.Event) bool {
-	if event.Type == pleg.ContainerStarted && c.State == pleg.StateRunning {
-		return true
-	}
-	return event.Type == pleg.ContainerRemoved || c.State == pleg.StateExited
-}
-
-// review goes by the time up to which the generator's events have been written. What
-// seems unwritten after that may be among those that wait.
-func (f *Feed) review(out *printer) {
-	if f.syncedAt.IsZero() && f.informer.HasSynced() {
-		f.syncedAt = time.Now()
-	}
-	report := f.gen.Health()
-	writtenUpTo := report.Time.Add(-view.LongestLag(report.Events))
-	out.writeOverdue(writtenUpTo)
-	if !f.syncedAt.IsZero() && f.syncedAt.Before(writtenUpTo) {
-		f.ready.Store(true)
+// pass waits while the output is blocked. The informer then bounds the backlog.
+func (f *Feed) pass(eventType pleg.EventType, c *informer.Container, initial bool) {
+	select {
+	case f.lines <- containerLine(eventType, c, initial):
+	case <-f.done:
 	}
 }
 
-// Check passes once the lines of the first list have been written, and until the feed stops.
+// passLateDetail makes a PodSync, as a second ContainerDied would count as a second crash.
+func (f *Feed) passLateDetail(old, c *informer.Container) {
+	if old.Exit.Code != c.Exit.Code || old.Exit.Known != c.Exit.Known || old.Exit.Reason != c.Exit.Reason {
+		f.pass(pleg.PodSync, c, false)
+	}
+}
+
+// Check passes once the lines of the first list have been written, and then as the informer's does.
 func (f *Feed) Check(request *http.Request) error {
-	if err := f.informer.Check(request); err != nil {
+	if err := f.informer.Check(request); err != nil || f.ready.Load() {
 		return err
 	}
-	if !f.ready.Load() {
+	if f.eventsWait() {
 		return errors.New("the opening events have yet to be written")
 	}
+	f.ready.Store(true)
 	return nil
+}
+
+// eventsWait reports whether an opening event may still be in the subscription.
+func (f *Feed) eventsWait() bool {
+	subscribers := f.gen.Health().Events.Subscribers
+	return len(subscribers) > 0 && subscribers[0].Pending+subscribers[0].FoldedPods > 0
 }

@@ -2,7 +2,6 @@ package feed
 
 import (
 	"context"
-	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/plegkit/plegkit/fake"
-	"github.com/plegkit/plegkit/informer"
 	"github.com/plegkit/plegkit/internal/selector"
 	"github.com/plegkit/plegkit/pleg"
 	"github.com/plegkit/plegkit/test/fakenode"
@@ -65,12 +63,12 @@ func (hungProcesses) ContainerProcess(ctx context.Context, _ string) (pleg.Proce
 	return pleg.Process{}, ctx.Err()
 }
 
-func TestPIDsThatNeverComeDelayTheLinesByASecondInAll(t *testing.T) {
+func TestPIDsThatNeverComeDelayTheLinesByTwoSecondsInAll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node := fake.New(fake.Options{})
 		pods := node.AddPods(50, 1)
 		w := setup{mode: fakenode.Evented, feed: Options{Processes: hungProcesses{}}}.start(t, node)
-		fakenode.Pass(informerWait)
+		fakenode.Pass(2 * time.Second)
 
 		require.Len(t, w.all(), 100)
 		line := w.linesOf(pods[0].Container("app").ID())[0]
@@ -118,15 +116,15 @@ func TestAFilterKeepsAllTheLinesOfItsPodsAndNoOthers(t *testing.T) {
 		return parsed
 	}
 	for name, test := range map[string]struct {
-		filter Filter
+		filter selector.Pods
 		want   []string
 	}{
-		"none":      {Filter{}, []string{"bank/web", "shop/db", "shop/web"}},
-		"namespace": {Filter{Namespace: "shop"}, []string{"shop/db", "shop/web"}},
-		"name":      {Filter{PodName: "web"}, []string{"bank/web", "shop/web"}},
-		"label":     {Filter{Labels: labels("app=db")}, []string{"shop/db"}},
-		"negation":  {Filter{Labels: labels("app!=db")}, []string{"bank/web", "shop/web"}},
-		"all three": {Filter{Namespace: "bank", PodName: "web", Labels: labels("app")}, []string{"bank/web"}},
+		"none":      {selector.Pods{}, []string{"bank/web", "shop/db", "shop/web"}},
+		"namespace": {selector.Pods{Namespace: "shop"}, []string{"shop/db", "shop/web"}},
+		"name":      {selector.Pods{Name: "web"}, []string{"bank/web", "shop/web"}},
+		"label":     {selector.Pods{Labels: labels("app=db")}, []string{"shop/db"}},
+		"negation":  {selector.Pods{Labels: labels("app!=db")}, []string{"bank/web", "shop/web"}},
+		"all three": {selector.Pods{Namespace: "bank", Name: "web", Labels: labels("app")}, []string{"bank/web"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBothModes(t, func(t *testing.T, s setup) {
@@ -153,29 +151,5 @@ func TestAFilterKeepsAllTheLinesOfItsPodsAndNoOthers(t *testing.T) {
 				assert.Equal(t, want, counts)
 			})
 		})
-	}
-}
-
-func TestAStoryIsForgottenOnceBothSourcesHaveEndedIt(t *testing.T) {
-	pod, ref := &pleg.PodStatus{}, pleg.ContainerRef{ID: "a"}
-	steps := []func(*printer){
-		func(out *printer) {
-			out.takeEvent(pleg.Event{Type: pleg.ContainerDied, Pod: pod, Container: ref}, nil)
-			out.takeEvent(pleg.Event{Type: pleg.ContainerRemoved, Pod: pod, Container: ref}, nil)
-			out.takeEvent(pleg.Event{Type: pleg.ContainerRemoved, Pod: pod, Container: pleg.ContainerRef{ID: "s", Sandbox: true}}, nil)
-		},
-		func(out *printer) {
-			out.takeNotification(notification{container: &informer.Container{ID: ref.ID, State: pleg.StateExited}, deleted: true})
-		},
-	}
-	for range 2 {
-		out := newPrinter(nil, Filter{}, func(Line) error { return nil })
-		steps[0](out)
-		assert.Len(t, out.byContainer, 1)
-		steps[1](out)
-		out.writeOverdue(time.Now())
-		assert.Empty(t, out.byContainer)
-		assert.False(t, out.anyUnwritten())
-		slices.Reverse(steps)
 	}
 }

@@ -2,19 +2,26 @@ package informer
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/plegkit/plegkit/internal/runtimes/extras"
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// pidClient leaves the calls, and their retries, to the generator.
-func (t *tracker) pidClient(reader ProcessReader) *extras.PIDClient {
-	return &extras.PIDClient{
-		Reader: reader,
-		Attach: func(request func(containerID string)) { t.requestProcess = request },
-		Take: func(containerID string, process pleg.Process) {
+// hooks leaves every call, retry and timer to the generator.
+func (t *tracker) hooks(options Options) *extras.Informer {
+	return &extras.Informer{
+		Reader:       options.Processes,
+		ResyncPeriod: options.resyncPeriod(),
+		Attach:       func(engine extras.Engine) { t.engine = engine },
+		TakeProcess: func(containerID string, process pleg.Process) {
 			t.update(func() { t.takeProcess(containerID, process) })
 		},
+		Expire: func() (pause time.Duration) {
+			t.update(func() { pause = t.expire() })
+			return pause
+		},
+		Backlog: t.queue.describe,
 	}
 }
 
@@ -26,7 +33,7 @@ func (t *tracker) followProcess(r *record) {
 	case !r.processAsked && r.cached != nil && r.state() == pleg.StateRunning:
 		r.processAsked = true
 		r.awaitsProcess = true
-		t.requestProcess(r.id)
+		t.engine.RequestProcess(r.id)
 	}
 }
 
@@ -38,8 +45,5 @@ func (t *tracker) takeProcess(containerID string, process pleg.Process) {
 	}
 	r.awaitsProcess = false
 	r.process = cmp.Or(process, r.process)
-	if r.state() == pleg.StateRunning {
-		r.heldStart = nil
-	}
 	t.publish(r)
 }

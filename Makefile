@@ -59,7 +59,7 @@ bench: ## Compare plegkit with the kubelet's PLEG, into bin/results/fake
 
 bench-kubelet: ## Compare whole kubelets on a test cluster, into bin/results/kubelet.md
 	hack/tools.sh node cluster
-	cd kubelet && GOFLAGS="-buildvcs=false -trimpath" ../hack/test-node.sh -tags measure -timeout 60m \
+	cd kubelet && GOFLAGS="-buildvcs=false -trimpath" ../hack/test-node.sh -tags measure -timeout 90m \
 		-run '^TestCompareKubelets$$' ./e2e -out "$(CURDIR)/bin/results/kubelet.md" $(ARGS)
 	@cat bin/results/kubelet.md
 

@@ -62,9 +62,9 @@ mkfs.ext4 -q -d "$scratch/root" "$scratch/disk" 4G
 # Emulated, a second CPU or a newer model can hang the boot.
 timeout $limit qemu-system-x86_64 -accel tcg -cpu qemu64 -smp 1 -m 3072 -nic none -no-reboot -display none -monitor none \
 	-kernel "$debian"/boot/vmlinuz-* -initrd "$debian"/boot/initrd.img-* \
-	-append "root=/dev/vda rw console=ttyS0 panic=-1 systemd.unit=tests.service" \
+	-append "root=/dev/vda rw console=ttyS0 panic=-1 systemd.show_status=0 systemd.unit=tests.service" \
 	-drive "file=$scratch/disk,format=raw,if=virtio,cache=unsafe" \
-	-serial "file:$scratch/console.log" -serial stdio </dev/null | tr -d '\r' | tee "$scratch/test.log" || true
+	-serial "file:$scratch/console.log" -serial stdio </dev/null | sed -u 's/\r$//' | tee "$scratch/test.log" || true
 
 if ! grep -qx PASS "$scratch/test.log" || ! grep -qE '^--- PASS' "$scratch/test.log" || grep -qE '^ *--- SKIP' "$scratch/test.log"; then
 	tail -n 30 "$scratch/console.log" >&2

@@ -191,7 +191,14 @@ func (g *generator) Observe(ctx context.Context, observer pleg.Observer) {
 	if informer := extras.InformerOf(ctx); informer != nil {
 		g.caller.informers.add(ctx, informer, g.traits)
 	}
+	if workers := extras.PodWorkersOf(ctx); workers != nil {
+		workers.SetSyncing = g.setSyncing
+	}
 	g.observers.add(ctx, observer)
+}
+
+func (g *generator) setSyncing(podUID string, syncing bool) {
+	g.mailbox.post(func(in *engine.Inputs) { in.Syncs = append(in.Syncs, engine.Sync{PodUID: podUID, Begins: syncing}) })
 }
 
 func (g *generator) RequestRelist(podUID string) {

@@ -21,6 +21,8 @@ import (
 // Inputs is all that has happened since the last step.
 type Inputs struct {
 	Requests []Request
+	// Syncs holds the syncs that a kubelet's pod workers have begun and ended, in order.
+	Syncs []Sync
 	// Ranks holds the new answers of the Critical option.
 	Ranks   []step.Rank
 	News    signals.News
@@ -50,6 +52,12 @@ type Request struct {
 	NewerThan   time.Time
 }
 
+// Sync is the beginning or the end of a pod's sync.
+type Sync struct {
+	PodUID string
+	Begins bool
+}
+
 // SandboxList is the answer to a list's first call.
 type SandboxList struct {
 	ID        step.CallID
@@ -61,6 +69,9 @@ func (m *Machine) take(in *Inputs) {
 	m.pids.SetWanted(m.config.ProcessWatcher != nil || in.InformerWantsPIDs)
 	for _, rank := range in.Ranks {
 		m.inspections.TakeRank(rank)
+	}
+	for _, sync := range in.Syncs {
+		m.inspections.SetSyncing(sync.PodUID, sync.Begins)
 	}
 	// Requests come before lists, so that no list proves a pod fresh whose
 	// reinspection was asked for before that list began.

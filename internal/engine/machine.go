@@ -93,7 +93,12 @@ func (m *Machine) Step(now time.Time, in *Inputs) *step.Ready {
 	m.dispatcher.Expire()
 	m.lists.Expire(len(m.step.TimedOut) > 0)
 	listing := m.lists.Status()
-	m.inspections.Tend(listing.Failure.Reason == pleg.ReasonListFailing)
+	m.inspections.Tend(listing.Failure.Reason)
+	for _, write := range m.step.Pods {
+		if len(write.Update.Changes) > 0 {
+			m.lists.PodChanged(write.Update.Pod.UID)
+		}
+	}
 	m.pids.Follow()
 	m.processes.Follow()
 

@@ -22,6 +22,7 @@ import (
 	"github.com/plegkit/plegkit/evented"
 	"github.com/plegkit/plegkit/health"
 	"github.com/plegkit/plegkit/internal/options/defaults"
+	"github.com/plegkit/plegkit/internal/runtimes/extras"
 	"github.com/plegkit/plegkit/kubelet/adapter/internal/announce"
 	"github.com/plegkit/plegkit/kubelet/adapter/internal/brief"
 	"github.com/plegkit/plegkit/kubelet/adapter/internal/service"
@@ -54,9 +55,12 @@ type Adapter struct {
 	guard      *updateguard.Guard
 	announce   announce.Options
 	registerer prometheus.Registerer
+	workerWait prometheus.Histogram
 	// podRelistDuration may be nil.
 	podRelistDuration prometheus.Observer
 	resizes           *interruptedResizes
+	workers           extras.PodWorkers
+	unlisted          unlistedPods
 
 	events     chan *kubepleg.PodLifecycleEvent
 	start      sync.Once
@@ -98,6 +102,7 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 		period:            cmp.Or(opts.PLEG.Period, defaults.Period),
 		callTimeout:       cmp.Or(opts.PLEG.CallTimeout, defaults.CallTimeout),
 		registerer:        opts.Registerer,
+		workerWait:        newWorkerWait(),
 		podRelistDuration: opts.PodRelistDuration,
 		events:            make(chan *kubepleg.PodLifecycleEvent),
 		disconnect:        func() error { return nil },
@@ -118,7 +123,7 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 	}
 
 	var err error
-	if a.mode == ModeEvented && plegOpts.ProcessWatcher == nil && !opts.DisableProcessWatcher {
+	if plegOpts.ProcessWatcher == nil && !opts.DisableProcessWatcher {
 		if plegOpts.ProcessWatcher, err = procwatch.New(procwatch.Options{}); err != nil {
 			return nil, fmt.Errorf("the process watcher: %w", err)
 		}
@@ -134,6 +139,7 @@ func New(runtime pleg.EventRuntime, converter Converter, opts Options) (*Adapter
 	if err != nil {
 		return nil, err
 	}
+	a.generator.Observe(extras.WithPodWorkers(context.Background(), &a.workers), pleg.Observer{})
 	a.brief = brief.Wrap(a.generator, a.clock)
 	a.stall = stall.Watch(a.generator, a.clock)
 	if !opts.DisableUpdateGuard {
@@ -175,6 +181,7 @@ func (a *Adapter) guardOptions(opts Options) updateguard.Options {
 func (a *Adapter) WrapRuntimeService(runtime internalapi.RuntimeService) internalapi.RuntimeService {
 	a.kubeletClient.Store(&runtime)
 	wrapped := service.Wrap(runtime, service.Options{Generator: a.generator, Stall: a.stall, Guard: a.guard, Clock: a.clock})
+	wrapped = notingCreations{RuntimeService: wrapped, unlisted: &a.unlisted}
 	return notingResizes{RuntimeService: wrapped, resizes: a.resizes}
 }
 
@@ -200,7 +207,7 @@ func (a *Adapter) Start(ctx context.Context) {
 			"processWatcher", a.generator.Health().Processes.Enabled)
 		a.generator.Observe(ctx, a.kubeletMetrics())
 		if a.registerer != nil {
-			if err := registerMetrics(ctx, a.registerer, a.generator); err != nil {
+			if err := a.registerMetrics(ctx); err != nil {
 				logger.Error(err, "Failed to register the plegkit metrics")
 			}
 		}
@@ -226,6 +233,7 @@ func (a *Adapter) Healthy() (bool, error) { return a.generator.Healthy() }
 
 // RequestRelist is [pleg.Generator.RequestRelist].
 func (a *Adapter) RequestRelist(_ klog.Logger, podUID types.UID) {
+	a.unlisted.take(podUID)
 	a.generator.RequestRelist(string(podUID))
 }
 

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/pleg"
-	"github.com/plegkit/plegkit/procwatch"
 	"github.com/plegkit/plegkit/updateguard"
 )
 
@@ -44,20 +43,13 @@ func OptionsFromEnv() (Options, error) {
 		return Options{Mode: mode}, err
 	}
 	shared, sharedErr := readSwitch(sharedStreamEnv, false)
-	watcher, watcherErr := readSwitch(processWatcherEnv, mode == ModeEvented)
+	watcher, watcherErr := readSwitch(processWatcherEnv, true)
 	guard, guardErr := readSwitch(guardEnv, true)
 	if err := errors.Join(sharedErr, watcherErr, guardErr); err != nil {
 		return Options{}, err
 	}
 
-	opts := Options{Mode: mode, PLEG: pleg.Options{AllowSharedStream: shared}, DisableUpdateGuard: !guard}
-	if mode == ModeEvented {
-		opts.DisableProcessWatcher = !watcher
-	} else if watcher {
-		if opts.PLEG.ProcessWatcher, err = procwatch.New(procwatch.Options{}); err != nil {
-			return Options{}, fmt.Errorf("%s: %w", processWatcherEnv, err)
-		}
-	}
+	opts := Options{Mode: mode, PLEG: pleg.Options{AllowSharedStream: shared}, DisableProcessWatcher: !watcher, DisableUpdateGuard: !guard}
 	if guard {
 		opts.UpdateGuard, err = guardOptionsFromEnv()
 	}

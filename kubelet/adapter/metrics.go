@@ -12,13 +12,23 @@ import (
 	"github.com/plegkit/plegkit/pleg"
 )
 
+func newWorkerWait() prometheus.Histogram {
+	return prometheus.NewHistogram(prometheus.HistogramOpts{
+		Name:    "plegkit_pod_worker_wait_seconds",
+		Help:    "How long a pod worker waited for its pod's status before a sync.",
+		Buckets: []float64{0.001, 0.01, 0.1, 1, 10, 100},
+	})
+}
+
 // registerMetrics adds the plegkit_ series until ctx ends.
-func registerMetrics(ctx context.Context, registerer prometheus.Registerer, gen pleg.Generator) error {
-	collector := plegmetrics.NewCollector(ctx, gen, plegmetrics.Options{OmitKubeletMetrics: true})
-	if err := registerer.Register(collector); err != nil {
-		return err
+func (a *Adapter) registerMetrics(ctx context.Context) error {
+	ofGenerator := plegmetrics.NewCollector(ctx, a.generator, plegmetrics.Options{OmitKubeletMetrics: true})
+	for _, collector := range []prometheus.Collector{ofGenerator, a.workerWait} {
+		if err := a.registerer.Register(collector); err != nil {
+			return err
+		}
+		context.AfterFunc(ctx, func() { a.registerer.Unregister(collector) })
 	}
-	context.AfterFunc(ctx, func() { registerer.Unregister(collector) })
 	return nil
 }
 

@@ -71,7 +71,7 @@ type Options struct {
 	// On a runtime whose event stream is shared, [ModeEvented] polls unless
 	// AllowSharedStream is set.
 	PLEG pleg.Options
-	// DisableProcessWatcher keeps [ModeEvented] from making a process watcher of
+	// DisableProcessWatcher keeps the adapter from making a process watcher of
 	// its own when PLEG has none.
 	DisableProcessWatcher bool
 

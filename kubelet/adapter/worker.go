@@ -34,6 +34,8 @@ const (
 // twice. So terminating must be the very value that decides what the worker does next,
 // and not a second look at the pod's state.
 func (a *Adapter) GetForWorker(ctx context.Context, podUID types.UID, t time.Time, terminating bool) (*kubecontainer.PodStatus, error) {
+	began := a.clock.Now()
+	defer func() { a.workerWait.Observe(a.clock.Since(began).Seconds()) }()
 	get := a.statusToSync
 	if terminating {
 		get = a.statusToStop

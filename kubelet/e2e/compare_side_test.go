@@ -15,6 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/plegkit/plegkit/test/realnode"
 )
 
 // relistPeriod is the stock kubelet's, and plegkit's shortest.
@@ -55,7 +57,7 @@ type side struct {
 // kubelet and containerd do only once.
 func startSide(t *testing.T, v variant) *side {
 	s := &side{
-		testCluster: startCluster(t, v, setup{timed: true, config: fmt.Sprintf("maxPods: %d\n", max(110, *fullPods))}),
+		testCluster: startCluster(t, v, setup{node: realnode.Options{Release: realnode.Release(*containerdFlag)}, timed: true, config: fmt.Sprintf("maxPods: %d\n", max(110, *fullPods))}),
 		exits:       map[string]*os.File{}, seen: map[sighting]time.Time{}, changed: make(chan struct{}, 1),
 	}
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
@@ -134,6 +136,10 @@ func (s *side) sinceFirstRelist() time.Duration {
 	return time.Duration(s.metric(s.t, "kubelet_pleg_relist_interval_seconds_sum") * float64(time.Second))
 }
 
+func (s *side) workersWaited() time.Duration {
+	return time.Duration(s.metric(s.t, "plegkit_pod_worker_wait_seconds_sum") * float64(time.Second))
+}
+
 // findRelists catches a relist as it happens. From then on, one scrape tells when
 // the last one began.
 func (s *side) findRelists() {
@@ -168,6 +174,19 @@ func stoppable(script string) v1.Container {
 	c := container("app", "("+script+") & wait $!")
 	c.Command[2] = "trap 'exit 0' TERM; " + c.Command[2]
 	return c
+}
+
+// lastingPod runs until it is deleted, after init containers that exit at once.
+func lastingPod(initContainers int) v1.PodSpec {
+	spec := v1.PodSpec{Containers: []v1.Container{stoppable("sleep 100000")}}
+	for i := range initContainers {
+		spec.InitContainers = append(spec.InitContainers, container(fmt.Sprint("init-", i), "true"))
+	}
+	return spec
+}
+
+func briefJob() v1.PodSpec {
+	return v1.PodSpec{RestartPolicy: v1.RestartPolicyNever, Containers: []v1.Container{container("app", "true")}}
 }
 
 // createExitable adds a pod that runs until [side.exit].

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
@@ -24,26 +23,35 @@ import (
 
 var (
 	sidesFlag      = flag.String("sides", "stock,relist,evented", "the kubelets to compare, of stock, relist, evented and off; the first is the baseline")
-	measuresFlag   = flag.String("measures", "pod,job,resize,full", "what to measure")
-	rounds         = flag.Int("rounds", 5, "rounds of pod and job")
-	fullRounds     = flag.Int("full-rounds", 3, "rounds of full")
-	fullPods       = flag.Int("pods", 110, "pods on a full node")
+	measuresFlag   = flag.String("measures", strings.Join(allMeasures(), ","), "what to measure")
+	containerdFlag = flag.String("containerd", "", "an older release of containerd to run, such as 1.7")
+	rounds         = flag.Int("rounds", 7, "rounds of pod, job and init")
+	fullRounds     = flag.Int("full-rounds", 4, "rounds of full, busy and jobs")
+	fullPods       = flag.Int("pods", 110, "pods on a full or an idle node")
 	initContainers = flag.Int("init-containers", 0, "init containers in each pod of a full node")
-	idleFor        = flag.Duration("idle", 20*time.Second, "how long to measure an idle full node; 0 leaves that out")
+	idleFor        = flag.Duration("idle", 2*time.Minute, "how long to measure the idle nodes; 0 leaves that out")
 	resizeCap      = flag.Duration("resize-cap", time.Minute, "how long to wait during the held resize")
-	budget         = flag.Duration("budget", 13*time.Minute, "begin no further round of full that would end later than this")
+	budget         = flag.Duration("budget", 40*time.Minute, "begin no further round of full, busy or jobs that would end later than this")
+	profilesDir    = flag.String("profiles", "", "a folder for a CPU profile of each idle kubelet")
 	outFile        = flag.String("out", "", "a file to write the tables to, besides stdout")
 )
 
+// The targets, as ratios to the baseline.
 const (
-	noWorse   = 1.05
-	jobSooner = 1 / 1.5
-	// idleAfter lets the statuses, events and rechecks of a burst end.
-	idleAfter = 5 * time.Second
+	noMore      = 1
+	noWorse     = 1.05
+	littleMore  = 1.02
+	twiceAsSoon = 1 / 2.0
+	muchSooner  = 1 / 2.5
 )
 
-// comparison is the sides and their results. Work holds what explains a time, and
-// has no targets.
+const chainedInitContainers = 5
+
+func singlePodMeasures() []string { return []string{"pod", "job", "init", "resize"} }
+
+func allMeasures() []string { return append(singlePodMeasures(), "idle", "full", "busy", "jobs") }
+
+// comparison is the sides and their results. Work holds what explains a time.
 type comparison struct {
 	variants      []variant
 	results, work *scoreboard.Board
@@ -56,7 +64,7 @@ func TestCompareKubelets(t *testing.T) {
 	sides, measures := strings.Split(*sidesFlag, ","), strings.Split(*measuresFlag, ",")
 	require.Subset(t, []string{"stock", "relist", "evented", "off"}, sides, "-sides")
 	require.Len(t, slices.Compact(slices.Sorted(slices.Values(sides))), len(sides), "-sides names one twice")
-	require.Subset(t, []string{"pod", "job", "resize", "full"}, measures, "-measures")
+	require.Subset(t, allMeasures(), measures, "-measures")
 	require.Positive(t, min(*rounds, *fullRounds, *fullPods), "-rounds, -full-rounds and -pods")
 	require.Positive(t, *resizeCap, "-resize-cap")
 	require.GreaterOrEqual(t, *initContainers, 0, "-init-containers")
@@ -67,12 +75,13 @@ func TestCompareKubelets(t *testing.T) {
 	}
 	defer c.print(t)
 	deadline := time.Now().Add(*budget)
-	if slices.ContainsFunc(measures, func(name string) bool { return name != "full" }) {
+	if slices.ContainsFunc(measures, func(name string) bool { return slices.Contains(singlePodMeasures(), name) }) {
 		t.Run("single pods", func(t *testing.T) { c.singlePods(t, measures) })
 	}
-	if slices.Contains(measures, "full") {
-		c.fullNodes(t, deadline)
+	if slices.Contains(measures, "idle") && *idleFor > 0 {
+		t.Run("idle", c.idleNodes)
 	}
+	c.bursts(t, measures, deadline)
 }
 
 // inTurn has each round open with another side.
@@ -95,6 +104,15 @@ func (c comparison) record(s *side, name string, limit float64, took time.Durati
 	c.results.Add(scoreboard.Measure{Name: name, Unit: "s", Decimals: 2, Limit: limit}, string(s.variant), scoreboard.Sample{Value: took.Seconds()})
 }
 
+// recordFloor is for a wait in which the PLEG has no part but the statuses that the pod's worker
+// asks for. Stock's worker does not tell that time.
+func (c comparison) recordFloor(s *side, name string, took, waited time.Duration) {
+	if waited > 0 {
+		measure := scoreboard.Measure{Name: name + " ÷ that without its waits for the PLEG", Decimals: 3}
+		c.work.Add(measure, string(s.variant), scoreboard.Sample{Value: took.Seconds() / (took - waited).Seconds()})
+	}
+}
+
 // singlePods keeps a cluster up for each side, so that the sides can take turns at
 // every step. Only one of them works at a time.
 func (c comparison) singlePods(t *testing.T, measures []string) {
@@ -109,27 +127,35 @@ func (c comparison) singlePods(t *testing.T, measures []string) {
 		step := func(measure string, limit float64, pod string, until milestone, act func(s *side, pod string)) {
 			pod = fmt.Sprint(pod, "-", round)
 			for _, s := range inTurn(sides, round) {
+				waitedBefore := s.workersWaited()
 				s.awaitPhase((float64(round) + 0.5) / float64(*rounds))
 				began := time.Now()
 				act(s, pod)
-				c.record(s, measure, limit, s.await(until, pod).Sub(began))
+				took := s.await(until, pod).Sub(began)
+				c.record(s, measure, limit, took)
+				if until == gone {
+					c.recordFloor(s, measure, took, s.workersWaited()-waitedBefore)
+				}
 			}
 		}
 		if slices.Contains(measures, "pod") {
 			step("A pod's start", noWorse, "pod", running, func(s *side, pod string) { s.createExitable(pod, v1.RestartPolicyAlways) })
-			step("Crash to restart", noWorse, "pod", restarted, (*side).crashItself)
-			step("A pod's deletion", noWorse, "pod", gone, (*side).delete)
+			step("Crash to restart", muchSooner, "pod", restarted, (*side).crashItself)
+			step("A pod's deletion", twiceAsSoon, "pod", gone, (*side).delete)
 		}
 		if slices.Contains(measures, "job") {
-			step("A Job, from its creation", jobSooner, "brief-job", succeeded, func(s *side, pod string) {
-				s.create(pod, v1.PodSpec{RestartPolicy: v1.RestartPolicyNever, Containers: []v1.Container{container("app", "true")}})
-			})
+			step("A Job, from its creation", twiceAsSoon, "brief-job", succeeded, func(s *side, pod string) { s.create(pod, briefJob()) })
 			for _, s := range inTurn(sides, round) {
 				pod := fmt.Sprint("job-", round)
 				s.createExitable(pod, v1.RestartPolicyNever)
 				s.await(running, pod)
 			}
-			step("A Job, from its process's exit", jobSooner, "job", succeeded, func(s *side, pod string) { s.exit(pod, 0) })
+			step("A Job, from its process's exit", twiceAsSoon, "job", succeeded, func(s *side, pod string) { s.exit(pod, 0) })
+		}
+		if slices.Contains(measures, "init") {
+			step("A pod with five init containers", muchSooner, "chain", running, func(s *side, pod string) {
+				s.create(pod, lastingPod(chainedInitContainers))
+			})
 		}
 	}
 	for _, s := range sides {
@@ -175,68 +201,4 @@ func (c comparison) heldResize(s *side) {
 	for _, w := range waits {
 		s.await(w.until, w.pod)
 	}
-}
-
-// fullNodes runs whole rounds only, so that every side has as many samples.
-func (c comparison) fullNodes(t *testing.T, deadline time.Time) {
-	for round := range *fullRounds {
-		began := time.Now()
-		for _, v := range inTurn(c.variants, round) {
-			t.Run(fmt.Sprint("full node ", round+1, " ", v), func(t *testing.T) { c.fullNode(startSide(t, v)) })
-		}
-		if time.Since(began) > time.Until(deadline) {
-			return
-		}
-	}
-}
-
-// fullNode needs a cluster of its own, and no other beside it: a kubelet goes on
-// removing sandboxes long after their pods have gone.
-func (c comparison) fullNode(s *side) {
-	spec := v1.PodSpec{Containers: []v1.Container{stoppable("sleep 100000")}}
-	for i := range *initContainers {
-		spec.InitContainers = append(spec.InitContainers, container(fmt.Sprint("init-", i), "true"))
-	}
-	var pods []string
-	for i := range *fullPods {
-		pods = append(pods, fmt.Sprint("pod-", i))
-	}
-	burst := func(name string, until milestone, act func(pod string)) {
-		before, began := s.work(), time.Now()
-		for _, pod := range pods {
-			act(pod)
-		}
-		c.record(s, name, noWorse, s.await(until, pods...).Sub(began))
-		for i, after := range s.work() {
-			after.Name = name + ": " + after.Name
-			c.work.Add(after.Measure, string(s.variant), scoreboard.Sample{Value: after.total - before[i].total})
-		}
-	}
-	burst(fmt.Sprint(len(pods), " pods up"), running, func(pod string) { s.create(pod, spec) })
-	time.Sleep(idleAfter)
-	if *idleFor > 0 {
-		c.idle(s, fmt.Sprint("Idle at ", len(pods), " pods: "))
-	}
-	burst(fmt.Sprint(len(pods), " pods down"), gone, s.delete)
-	assert.Equal(s.t, s.wantStarts, s.starts(s.t), "starts of each container")
-}
-
-// idle reads /proc, which costs the kubelet nothing. Memory is a mean, as it rises
-// and falls with each garbage collection.
-func (c comparison) idle(s *side, prefix string) {
-	const readings = 40
-	kubelet, containerd := s.process.PID(), s.node.ContainerdPID()
-	began, kubeletBefore, containerdBefore := time.Now(), cpuSeconds(s.t, kubelet), cpuSeconds(s.t, containerd)
-	var memory float64
-	for range readings {
-		time.Sleep(*idleFor / readings)
-		memory += residentMiB(s.t, kubelet) / readings
-	}
-	millicores := func(pid int, before float64) scoreboard.Sample {
-		return scoreboard.Sample{Value: 1000 * (cpuSeconds(s.t, pid) - before) / time.Since(began).Seconds()}
-	}
-	name := string(s.variant)
-	c.results.Add(scoreboard.Measure{Name: prefix + "the kubelet's CPU", Unit: "millicores", Decimals: 1, Limit: noWorse}, name, millicores(kubelet, kubeletBefore))
-	c.results.Add(scoreboard.Measure{Name: prefix + "the kubelet's memory", Unit: "MiB", Limit: noWorse}, name, scoreboard.Sample{Value: memory})
-	c.work.Add(scoreboard.Measure{Name: prefix + "containerd's CPU", Unit: "millicores", Decimals: 1}, name, millicores(containerd, containerdBefore))
 }

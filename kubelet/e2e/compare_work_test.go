@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/plegkit/plegkit/kubelet/test/scoreboard"
+	"github.com/plegkit/plegkit/test/realnode"
 )
 
 // counter is how much of one kind of work has been done so far.
@@ -28,23 +29,26 @@ func (s *side) work() []counter {
 		{scoreboard.Measure{Name: "the kubelet's CPU", Unit: "s", Decimals: 2}, cpuSeconds(s.t, s.process.PID())},
 		{scoreboard.Measure{Name: "containerd's CPU", Unit: "s", Decimals: 2}, cpuSeconds(s.t, s.node.ContainerdPID())},
 	}
-	metrics := string(s.get(s.t, "/metrics"))
-	for _, sum := range []struct{ name, series string }{
-		{"relists of the node", `kubelet_pleg_relist_duration_seconds_count`},
-		{"list calls", `kubelet_runtime_operations_total\{operation_type="list_(?:containers|podsandbox)"\}`},
-		{"status calls", `kubelet_runtime_operations_total\{operation_type="(?:container|podsandbox)_status"\}`},
-		{"pod syncs", `kubelet_pod_worker_duration_seconds_count\{.*\}`},
-		{"API requests", `rest_client_requests_total\{.*\}`},
-	} {
-		matches := regexp.MustCompile(`(?m)^`+sum.series+` (\S+)$`).FindAllStringSubmatch(metrics, -1)
-		require.NotEmpty(s.t, matches, "the kubelet has no %s", sum.series)
-		c := counter{Measure: scoreboard.Measure{Name: sum.name}}
-		for _, match := range matches {
-			c.total += number(s.t, match[1])
-		}
-		counters = append(counters, c)
+	kubelets := s.get(s.t, "/metrics")
+	containerds := s.getURL(s.t, "http://"+realnode.MetricsAddress+"/v1/metrics")
+	count := func(name string, limit float64, page []byte, series string) {
+		counters = append(counters, counter{scoreboard.Measure{Name: name, Limit: limit}, sum(s.t, page, series)})
 	}
+	count("status calls", noMore, containerds, `grpc_server_started_total\{grpc_method="(?:Container|PodSandbox)Status".*\}`)
+	count("pod syncs", noMore, kubelets, `kubelet_pod_worker_duration_seconds_count\{.*\}`)
+	count("list calls", 0, containerds, `grpc_server_started_total\{grpc_method="(?:List|Stream)(?:Containers|PodSandbox|PodSandboxes)".*\}`)
+	count("API requests", 0, kubelets, `rest_client_requests_total\{.*\}`)
 	return counters
+}
+
+// sum adds up the series of a metrics page that match a pattern.
+func sum(t *testing.T, page []byte, series string) (total float64) {
+	matches := regexp.MustCompile(`(?m)^`+series+` (\S+)$`).FindAllSubmatch(page, -1)
+	require.NotEmpty(t, matches, "there is no %s", series)
+	for _, match := range matches {
+		total += number(t, string(match[1]))
+	}
+	return total
 }
 
 // cpuSeconds is a process's user and system time, without its children's.

@@ -116,7 +116,11 @@ func (k *kubelet) eventually(what string, check check) {
 }
 
 func (k *kubelet) get(t require.TestingT, path string) []byte {
-	request, err := http.NewRequestWithContext(k.t.Context(), http.MethodGet, "http://"+realnode.IP+":10255"+path, nil)
+	return k.getURL(t, "http://"+realnode.IP+":10255"+path)
+}
+
+func (k *kubelet) getURL(t require.TestingT, url string) []byte {
+	request, err := http.NewRequestWithContext(k.t.Context(), http.MethodGet, url, nil)
 	require.NoError(t, err)
 	response, err := k.client.Do(request)
 	require.NoError(t, err)

@@ -18,6 +18,9 @@ const NetworkConfig = `{
   "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "` + PodCIDR + `"}}]
 }`
 
+// MetricsAddress is where containerd serves /v1/metrics, on the node's own loopback.
+const MetricsAddress = "127.0.0.1:1338"
+
 // The configs take the scratch folder, the image and the CNI plugins' folder, and
 // the current one also a line each for its image and runtime sections.
 const (
@@ -28,6 +31,8 @@ imports = []
   address = '%[1]s/containerd.sock'
 [plugins.'io.containerd.server.v1.ttrpc']
   address = '%[1]s/containerd.sock.ttrpc'
+[plugins.'io.containerd.server.v1.metrics']
+  address = '` + MetricsAddress + `'
 [plugins.'io.containerd.internal.v1.opt']
   path = '%[1]s/opt'
 [plugins.'io.containerd.nri.v1.nri']
@@ -47,6 +52,8 @@ imports = []
 `
 	oldConfig = `version = 2
 root = '%[1]s/root'
+[metrics]
+  address = '` + MetricsAddress + `'
 [grpc]
   address = '%[1]s/containerd.sock'
 [plugins.'io.containerd.internal.v1.opt']

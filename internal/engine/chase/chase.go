@@ -13,15 +13,16 @@ const (
 	// Lasts is how long a runtime may take to notice a change. From then on, lists will tell.
 	Lasts = 10 * time.Second
 
-	// Even a busy runtime mostly notices within this time, so until then reads are dense.
-	usuallyNoticed = time.Second
-	// The pause between reads is the change's age divided by one of these.
-	denseDivisor  = 16
-	sparseDivisor = 4
+	// The pause between reads is at least the change's age divided by this.
+	ageDivisor = 6
+	// It is also this many times as long as the last read took, for a runtime that is slow.
+	restFactor = 3
 
+	// leastPause is for one change. Several share it, so that all their reads together come no faster.
 	leastPause = 10 * time.Millisecond
 	// A stream says when the runtime has noticed, so beside one the reads are a fallback.
 	leastPauseWithStream = 100 * time.Millisecond
+	longestPause         = 2 * time.Second
 )
 
 // Statuses is what a chase needs of the inspections.
@@ -30,6 +31,8 @@ type Statuses interface {
 	Lags(id string, state pleg.State) bool
 	// Poll reads its status, unless a call waits or is out.
 	Poll(id string)
+	// LastTook returns how long its last read took.
+	LastTook(id string) time.Duration
 }
 
 // Chase holds the changes that are being looked for.
@@ -83,13 +86,10 @@ func (c *Chase) Poll() {
 }
 
 func (c *Chase) schedule(next *change) {
-	age := c.step.Now.Sub(next.toldAt)
-	pause := age / sparseDivisor
-	if age < usuallyNoticed {
-		pause = age / denseDivisor
-	}
+	least := leastPause
 	if c.streamWorks() {
-		pause = max(pause, leastPauseWithStream)
+		least = leastPauseWithStream
 	}
-	c.reads.Add(c.step.Now.Add(max(pause, leastPause)), next)
+	pause := max(c.step.Now.Sub(next.toldAt)/ageDivisor, restFactor*c.statuses.LastTook(next.id), least*time.Duration(len(c.latest)))
+	c.reads.Add(c.step.Now.Add(min(pause, longestPause)), next)
 }

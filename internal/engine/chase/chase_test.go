@@ -1,6 +1,7 @@
 package chase
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -15,12 +16,15 @@ import (
 type lagging struct {
 	step  *step.Step
 	after int
+	took  time.Duration
 	polls []time.Time
 }
 
 func (l *lagging) Lags(string, pleg.State) bool { return len(l.polls) < l.after }
 
 func (l *lagging) Poll(string) { l.polls = append(l.polls, l.step.Now) }
+
+func (l *lagging) LastTook(string) time.Duration { return l.took }
 
 // polls returns when a status is read, from the time that its change is told.
 func polls(t *testing.T, after int, streamWorks bool) (times []time.Duration) {
@@ -45,7 +49,7 @@ func TestThePausesBetweenReadsGrowAndEnd(t *testing.T) {
 
 		require.NotEmpty(t, times)
 		assert.Equal(t, first, times[0])
-		assert.InDelta(t, Lasts, times[len(times)-1], float64(Lasts/sparseDivisor))
+		assert.InDelta(t, Lasts, times[len(times)-1], float64(longestPause))
 		assert.Less(t, len(times), 64)
 	}
 }
@@ -53,4 +57,23 @@ func TestThePausesBetweenReadsGrowAndEnd(t *testing.T) {
 func TestReadsEndWhenTheStatusShowsTheChange(t *testing.T) {
 	assert.Empty(t, polls(t, 0, false))
 	assert.Len(t, polls(t, 2, false), 2)
+}
+
+func TestReadsBackOffOnASlowRuntimeAndWhenThereAreManyChanges(t *testing.T) {
+	readsInASecond := func(changes int, took time.Duration) int {
+		start := time.Unix(1000, 0)
+		statuses := &lagging{step: &step.Step{Now: start}, after: 1 << 20, took: took}
+		c := New(statuses.step, statuses, func() bool { return false })
+		for i := range changes {
+			c.Expect(strconv.Itoa(i), pleg.StateExited)
+		}
+		for c.step.Wake.Sub(start) <= time.Second {
+			c.step.Begin(c.step.Wake)
+			c.Poll()
+		}
+		return len(statuses.polls)
+	}
+	assert.Greater(t, readsInASecond(1, 0), 20)
+	assert.Equal(t, 3, readsInASecond(1, 100*time.Millisecond))
+	assert.LessOrEqual(t, readsInASecond(100, 0), 100)
 }

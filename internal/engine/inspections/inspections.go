@@ -2,6 +2,7 @@
 //
 //	listing.go   which statuses a list calls for
 //	requests.go  which ones a caller, a signal or another owner asks for
+//	syncs.go     which ones wait for a kubelet's pod worker
 //	states.go    how a container gets from wanting a status to a call
 //	call.go      what the end of that call does
 //	recheck.go   when a status is read again unasked
@@ -39,6 +40,10 @@ type Inspections struct {
 	// unpublished holds each pod whose publishBy is set.
 	unpublished []*pod
 	failures    failures
+	// syncing holds the UIDs of the pods that a kubelet is syncing.
+	syncing map[string]struct{}
+	// listsAreUnwell is set while they hang or fail.
+	listsAreUnwell bool
 	// firstListAt is when the first good list of the node began.
 	firstListAt time.Time
 }
@@ -89,15 +94,18 @@ func New(s *step.Step, options *pleg.Options, owners Owners) *Inspections {
 		pods:       map[*records.Pod]*pod{},
 		containers: map[*records.Container]*container{},
 		reinspect:  map[string]struct{}{},
+		syncing:    map[string]struct{}{},
 		attempts:   step.NewSchedule[*attempt](s),
 		failures:   newFailures(),
 	}
 }
 
 // Tend queues the attempts that are due, judges first errors, and publishes the pods that are ready.
-func (i *Inspections) Tend(listsFail bool) {
+// It takes the reason of the lists' problem, if they have one.
+func (i *Inspections) Tend(lists pleg.Reason) {
+	i.followLists(lists != "")
 	i.startAttempts()
-	i.judgeFirstErrors(listsFail)
+	i.judgeFirstErrors(lists == pleg.ReasonListFailing)
 	i.publishReady()
 }
 

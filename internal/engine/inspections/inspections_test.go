@@ -33,9 +33,9 @@ type bench struct {
 	*Inspections
 	c *container
 	// asked holds the latest call about each container.
-	asked     map[string]step.CallID
-	last      step.PodWrite
-	listsFail bool
+	asked map[string]step.CallID
+	last  step.PodWrite
+	lists pleg.Reason
 }
 
 type listed = map[string]runtimeapi.ContainerState
@@ -63,7 +63,7 @@ func newBench() *bench {
 func (b *bench) pass(d time.Duration) {
 	for _, after := range []time.Duration{d, 0} {
 		b.Dispatcher.Expire()
-		b.Tend(b.listsFail)
+		b.Tend(b.lists)
 		b.Dispatcher.Send()
 		for _, call := range b.step.Calls {
 			b.asked[call.Container.ID] = call.ID
@@ -150,7 +150,7 @@ func TestAContainersStates(t *testing.T) {
 			then:  func(b *bench) { b.exit(); b.fail(broken); b.pass(inspectTimeout) },
 			state: scheduled, nextIn: time.Second, problem: pleg.ReasonStatusFailing,
 		},
-		"an error while lists fail":         {then: func(b *bench) { b.exit(); b.fail(broken); b.listsFail = true; b.pass(inspectTimeout) }, state: asked},
+		"an error while lists fail":         {then: func(b *bench) { b.exit(); b.fail(broken); b.lists = pleg.ReasonListFailing; b.pass(inspectTimeout) }, state: asked},
 		"an error, and lists that are back": {then: func(b *bench) { b.exit(); b.fail(broken); b.RetryFailures() }, state: queued},
 		"an answer from before the change": {
 			then: func(b *bench) { b.signal(); b.pass(0); b.exit(); b.answer("c", criRunning, 0) }, state: asked,

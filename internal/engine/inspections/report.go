@@ -73,6 +73,14 @@ func (i *Inspections) Lags(id string, state pleg.State) bool {
 	return c != nil && c.known < phaseOf(state)
 }
 
+// LastTook returns how long a container's last call took.
+func (i *Inspections) LastTook(id string) time.Duration {
+	if c := i.find(id); c != nil {
+		return c.last.took
+	}
+	return 0
+}
+
 // RunningAt returns when a container's last call was sent, if that showed it running.
 func (i *Inspections) RunningAt(id string) time.Time {
 	if c := i.find(id); c != nil && c.known == running && c.last.err == nil && !c.notFound() {

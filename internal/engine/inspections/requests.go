@@ -14,6 +14,8 @@ import (
 // Request cuts the back-offs of a pod that someone asks about to a period. With
 // reinspect, the pod's next list has all of it read again.
 func (i *Inspections) Request(podUID string, reinspect bool) {
+	// Whoever asks would not want the answer deferred.
+	delete(i.syncing, podUID)
 	if reinspect {
 		i.reinspect[podUID] = struct{}{}
 	}
@@ -21,6 +23,7 @@ func (i *Inspections) Request(podUID string, reinspect bool) {
 	if p == nil {
 		return
 	}
+	i.endDeferrals(p)
 	for _, c := range p.containers {
 		soonest := times.Later(c.last.start.Add(c.last.took+i.options.Period), i.step.Now)
 		if c.failure != nil && c.state == scheduled && c.attempt.at.After(soonest) {

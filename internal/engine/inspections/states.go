@@ -44,6 +44,8 @@ const (
 	retry reason = iota
 	// recheck looks for what runtimes set late.
 	recheck
+	// deferral waits for the end of its pod's sync.
+	deferral
 )
 
 // inspect wants an answer to a call sent from now on. If one is out already, it is
@@ -51,7 +53,11 @@ const (
 func (i *Inspections) inspect(c *container, priority limiter.Priority) {
 	c.wantedFrom = i.step.NextCallID()
 	c.onlyRecheck = false
-	if c.state == idle || c.state == scheduled && c.failure == nil {
+	switch {
+	case c.state != idle && (c.state != scheduled || c.failure != nil), c.isDeferred():
+	case i.defers(c):
+		i.becomeScheduled(c, deferral, i.step.Now.Add(longestDeferral))
+	default:
 		i.becomeQueued(c, i.priorityOf(c, priority))
 	}
 }
@@ -79,7 +85,7 @@ func (i *Inspections) noticeChange(c *container, at time.Time) {
 	// A list that only repeats a signal leaves the call its place.
 	repeatsSignal := !c.noticedAt.IsZero() && !c.unconfirmed
 	movesUp := c.state == queued && c.failure == nil && !repeatsSignal
-	if c.state == scheduled || c.state == awaitingList || movesUp {
+	if c.state == scheduled && !c.isDeferred() || c.state == awaitingList || movesUp {
 		i.becomeIdle(c)
 	}
 	c.noticedAt = times.Earlier(c.noticedAt, at)
@@ -94,7 +100,11 @@ func (i *Inspections) backOff(c *container) {
 // startAttempts queues those that are due.
 func (i *Inspections) startAttempts() {
 	for due := range i.attempts.TakeDue() {
-		if c := due.container; c.attempt == due {
+		switch c := due.container; {
+		case c.attempt != due:
+		case due.reason == deferral:
+			i.endDeferrals(c.pod)
+		default:
 			i.becomeIdle(c)
 			i.inspect(c, limiter.Routine)
 			c.onlyRecheck = due.reason == recheck

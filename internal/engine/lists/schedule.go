@@ -81,6 +81,9 @@ func (l *Lists) Request(podUID string, relist, readerWaits bool, newerThan time.
 	}
 }
 
+// PodChanged ends the pause after a list that found nothing. Whoever asks now has news.
+func (l *Lists) PodChanged(podUID string) { delete(l.unchangedAt, podUID) }
+
 // Want books a list of the pod or, for an empty UID, of the node.
 func (l *Lists) Want(podUID string) {
 	l.book(wanted{podUID: podUID, notBefore: l.step.Now, needed: true})

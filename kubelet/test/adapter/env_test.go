@@ -27,7 +27,7 @@ func TestOptionsFromEnv(t *testing.T) {
 		"":                                    {Mode: adapter.ModeRelist},
 		"MODE=off UPDATE_GUARD=bad":           {Mode: adapter.ModeOff},
 		"UPDATE_GUARD=off UPDATE_BUDGET=junk": {Mode: adapter.ModeRelist, DisableUpdateGuard: true},
-		"MODE=evented PROCESS_WATCHER=off":    {Mode: adapter.ModeEvented, DisableProcessWatcher: true},
+		"PROCESS_WATCHER=off":                 {Mode: adapter.ModeRelist, DisableProcessWatcher: true},
 		"MODE=evented ALLOW_SHARED_STREAM=on": {Mode: adapter.ModeEvented, PLEG: pleg.Options{AllowSharedStream: true}},
 		"MODE=evented UPDATE_GUARD=on UPDATE_ALLOWANCE=5s UPDATE_MAX_ALLOWANCE=1m UPDATE_BUDGET=0.5": {
 			Mode:        adapter.ModeEvented,

@@ -79,10 +79,10 @@ func TestTheReportNamesTheRuntime(t *testing.T) {
 	})
 }
 
-func TestOnlyTheEventedModeWatchesProcessesByDefault(t *testing.T) {
+func TestBothModesWatchProcessesByDefault(t *testing.T) {
 	for pairs, want := range map[string]bool{
-		"MODE=relist":                      false,
-		"MODE=relist PROCESS_WATCHER=on":   true,
+		"MODE=relist":                      true,
+		"MODE=relist PROCESS_WATCHER=off":  false,
 		"MODE=evented":                     true,
 		"MODE=evented PROCESS_WATCHER=off": false,
 	} {

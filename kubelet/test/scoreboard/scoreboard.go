@@ -5,6 +5,7 @@ package scoreboard
 import (
 	"cmp"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 )
@@ -52,7 +53,7 @@ func (b *Board) Add(measure Measure, side string, sample Sample) {
 }
 
 // Markdown returns a table with each side's median, its least and greatest sample,
-// and its ratio to the baseline.
+// and its ratio to the baseline. From four rounds on, that has its 90% interval.
 func (b *Board) Markdown() string {
 	header := []string{"Measure", "Samples", "Target", b.sides[0]}
 	for _, side := range b.sides[1:] {
@@ -120,6 +121,8 @@ func (m Measure) verdict(samples, baseline []Sample) string {
 		text = "more than " + text
 	} else if theirs.MoreThan {
 		text = "less than " + text
+	} else if low, high, known := interval(samples, baseline); known {
+		text += fmt.Sprintf(" (%.2f–%.2f)", low, high)
 	}
 	switch {
 	case m.Limit == 0:
@@ -129,6 +132,30 @@ func (m Measure) verdict(samples, baseline []Sample) string {
 	default:
 		return text + " **MISSED**"
 	}
+}
+
+// interval returns the range that holds the ratio of the medians in 90 of 100 draws from the
+// rounds, with replacement. Each round's two samples are drawn together, as they share its noise.
+func interval(samples, baseline []Sample) (low, high float64, known bool) {
+	const leastRounds, draws, tail = 4, 2000, 100
+	rounds := len(samples)
+	if rounds < leastRounds || rounds != len(baseline) {
+		return 0, 0, false
+	}
+	random := rand.New(rand.NewPCG(1, 1))
+	ratios := make([]float64, draws)
+	ours := make([]Sample, rounds)
+	theirs := make([]Sample, rounds)
+	for draw := range ratios {
+		for i := range rounds {
+			round := random.IntN(rounds)
+			ours[i] = samples[round]
+			theirs[i] = baseline[round]
+		}
+		ratios[draw] = median(ours).Value / median(theirs).Value
+	}
+	slices.Sort(ratios)
+	return ratios[tail], ratios[draws-1-tail], true
 }
 
 // median is only a lower bound if a sample at or below the middle is.

@@ -157,7 +157,7 @@ func (n *node) requireAsIfNothingHadHappened() {
 
 	statuses := n.Count(fake.Match{Calls: []pleg.Call{pleg.CallContainerStatus, pleg.CallPodSandboxStatus}})
 	fakenode.Pass(time.Minute)
-	assert.Zero(t, statuses().Total, "an idle node is only listed")
+	assert.LessOrEqual(t, statuses().Total, report.Census.RunningContainers, "an idle node is only listed, and resynced for the informer")
 	last := n.exitNewest()
 	fakenode.Pass(10 * time.Millisecond)
 	assert.Contains(t, n.eventsOf(last), pleg.ContainerDied, "the kernel's word is as quick as ever")

@@ -20,7 +20,7 @@ import (
 const (
 	// idleAfter lets the statuses, events and rechecks of a burst end.
 	idleAfter   = 5 * time.Second
-	idleWindows = 12
+	idleWindows = 8
 
 	busyPods = 20
 	// busyLoops share the CPUs with the kubelet and containerd, as their equals.

@@ -25,11 +25,11 @@ var (
 	sidesFlag      = flag.String("sides", "stock,relist,evented", "the kubelets to compare, of stock, relist, evented and off; the first is the baseline")
 	measuresFlag   = flag.String("measures", strings.Join(allMeasures(), ","), "what to measure")
 	containerdFlag = flag.String("containerd", "", "an older release of containerd to run, such as 1.7")
-	rounds         = flag.Int("rounds", 7, "rounds of pod, job and init")
+	rounds         = flag.Int("rounds", 7, "rounds of pod, job, init and floor")
 	fullRounds     = flag.Int("full-rounds", 4, "rounds of full, busy and jobs")
 	fullPods       = flag.Int("pods", 110, "pods on a full or an idle node")
 	initContainers = flag.Int("init-containers", 0, "init containers in each pod of a full node")
-	idleFor        = flag.Duration("idle", 2*time.Minute, "how long to measure the idle nodes; 0 leaves that out")
+	idleFor        = flag.Duration("idle", 4*time.Minute, "how long to measure the idle nodes; 0 leaves that out")
 	resizeCap      = flag.Duration("resize-cap", time.Minute, "how long to wait during the held resize")
 	budget         = flag.Duration("budget", 40*time.Minute, "begin no further round of full, busy or jobs that would end later than this")
 	profilesDir    = flag.String("profiles", "", "a folder for a CPU profile of each idle kubelet")
@@ -49,12 +49,14 @@ const chainedInitContainers = 5
 
 func singlePodMeasures() []string { return []string{"pod", "job", "init", "resize"} }
 
-func allMeasures() []string { return append(singlePodMeasures(), "idle", "full", "busy", "jobs") }
+func allMeasures() []string {
+	return append(singlePodMeasures(), "floor", "idle", "full", "busy", "jobs")
+}
 
 // comparison is the sides and their results. Work holds what explains a time.
 type comparison struct {
-	variants      []variant
-	results, work *scoreboard.Board
+	variants              []variant
+	results, work, floors *scoreboard.Board
 }
 
 // TestCompareKubelets prints how the kubelets compare. A missed target does not fail
@@ -69,7 +71,7 @@ func TestCompareKubelets(t *testing.T) {
 	require.Positive(t, *resizeCap, "-resize-cap")
 	require.GreaterOrEqual(t, *initContainers, 0, "-init-containers")
 
-	c := comparison{results: scoreboard.New(sides[0], sides[1:]...), work: scoreboard.New(sides[0], sides[1:]...)}
+	c := comparison{results: scoreboard.New(sides[0], sides[1:]...), work: scoreboard.New(sides[0], sides[1:]...), floors: scoreboard.New(runtimeAlone)}
 	for _, side := range sides {
 		c.variants = append(c.variants, variant(side))
 	}
@@ -77,6 +79,9 @@ func TestCompareKubelets(t *testing.T) {
 	deadline := time.Now().Add(*budget)
 	if slices.ContainsFunc(measures, func(name string) bool { return slices.Contains(singlePodMeasures(), name) }) {
 		t.Run("single pods", func(t *testing.T) { c.singlePods(t, measures) })
+	}
+	if slices.Contains(measures, "floor") {
+		t.Run("floor", c.runtimeFloors)
 	}
 	if slices.Contains(measures, "idle") && *idleFor > 0 {
 		t.Run("idle", c.idleNodes)
@@ -91,7 +96,7 @@ func inTurn[T any](sides []T, round int) []T {
 }
 
 func (c comparison) print(t *testing.T) {
-	tables := c.results.Markdown() + "\n" + c.work.Markdown()
+	tables := c.results.Markdown() + "\n" + c.work.Markdown() + "\n" + c.floors.Markdown()
 	fmt.Print("\n", tables, "\n")
 	if *outFile != "" {
 		require.NoError(t, os.MkdirAll(filepath.Dir(*outFile), 0o755))

@@ -104,3 +104,30 @@ func TestAReaderWithNewsIsNotPaced(t *testing.T) {
 		assert.Less(t, time.Since(asked), time.Millisecond)
 	})
 }
+
+// The runtime says that it runs, and has yet to notice that it no longer does.
+func TestAContainerThatExitsBeforeItIsWatchedDoesNotWaitForAList(t *testing.T) {
+	onContainerd(t, func(t *testing.T, n *node) {
+		pod := n.AddPods(1, 1)[0]
+		n.startWithPIDs()
+		n.pass(period + slack)
+		n.InjectStream(fake.StreamFault{Drop: 1})
+		runUnseen := func() *fake.Container {
+			job := pod.RunContainer(fake.ContainerSpec{})
+			job.SetProcess(pleg.Process{})
+			n.gen.RequestRelist(pod.UID())
+			n.pass(50 * time.Millisecond)
+			return job
+		}
+
+		job := runUnseen()
+		job.Exit(0)
+		assert.Equal(t, types{started, died}, n.after(100*time.Millisecond).of(job))
+
+		n.pass(time.Minute)
+		lasting := runUnseen()
+		calls := n.Count(fake.Match{ID: lasting.ID()})
+		n.pass(30 * time.Second)
+		assert.Equal(t, 4, calls().Total, "and one that goes on running is left alone")
+	})
+}

@@ -181,9 +181,8 @@ func (n *node) churn(ctx context.Context, podName string, containers int) error 
 			return err
 		}
 		assert.EventuallyWithT(n.t, func(c *assert.CollectT) { assert.FileExists(c, n.path("ids/"+name)) }, patience, 20*time.Millisecond)
-		if err := n.RemoveContainer(ctx, id); err != nil {
-			return err
-		}
+		// containerd can refuse one that is just exiting.
+		assert.EventuallyWithT(n.t, func(c *assert.CollectT) { assert.NoError(c, n.RemoveContainer(ctx, id)) }, patience, tick)
 	}
 	return n.RemovePod(ctx, pod)
 }

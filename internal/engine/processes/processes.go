@@ -25,6 +25,8 @@ type Processes struct {
 	// exited holds the processes in that state, and some that have since left it.
 	exited   []*process
 	problems []pleg.Problem
+	// everWatched shows that the watcher can see this runtime's processes.
+	everWatched bool
 }
 
 // PIDs is what the watches need of package pids.
@@ -56,6 +58,8 @@ type process struct {
 	// err is why it is not watched, if that has been tried.
 	err     *pleg.UnwatchedError
 	backoff time.Duration
+	// justStarted is false for a container that ran before the first list.
+	justStarted bool
 	// These are set from the exit on.
 	exitedAt time.Time
 	exit     pleg.ProcessExit
@@ -83,29 +87,33 @@ func (p *Processes) Follow() {
 			id := change.Container.ID
 			p.forget(id)
 			if change.To == pleg.StateRunning && !change.Container.Sandbox {
-				p.add(write.Update.Pod.PodRef, change.Container)
+				p.add(write.Update.Pod.PodRef, change.Container, !change.Initial)
 			}
 		}
 	}
 	for _, id := range p.step.Restarted {
 		if old := p.running[id]; old != nil {
 			p.forget(id)
-			p.add(old.pod, old.container)
+			p.add(old.pod, old.container, true)
 		}
 	}
 	for _, result := range p.step.Processes {
 		p.takePID(result)
 	}
 	for process := range p.retries.TakeDue() {
-		if process.state == backingOff {
+		switch process.state {
+		case backingOff:
 			p.startWatch(process)
+		case unwatched:
+			p.statuses.Poll(process.container.ID)
+			p.lookAgain(process)
 		}
 	}
 	p.judgeExits()
 }
 
-func (p *Processes) add(pod pleg.PodRef, container pleg.ContainerRef) {
-	p.running[container.ID] = &process{pod: pod, container: container}
+func (p *Processes) add(pod pleg.PodRef, container pleg.ContainerRef, justStarted bool) {
+	p.running[container.ID] = &process{pod: pod, container: container, justStarted: justStarted}
 	p.pids.Request(pids.Request{ContainerID: container.ID})
 }
 

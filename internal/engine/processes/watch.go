@@ -9,11 +9,19 @@ import (
 	"time"
 
 	"github.com/plegkit/plegkit/internal/engine/step"
+	"github.com/plegkit/plegkit/internal/runtimes/reply"
 	"github.com/plegkit/plegkit/pleg"
 )
 
-// firstRetry is the pause after a first lack of file descriptors.
-const firstRetry = time.Second
+const (
+	// firstRetry is the pause after a first lack of file descriptors.
+	firstRetry = time.Second
+
+	// A new container whose process cannot be found may have exited already. Its status is
+	// read again after pauses that double between these two.
+	firstLook = 25 * time.Millisecond
+	lastLook  = 400 * time.Millisecond
+)
 
 // Result is the end of an attempt to watch a process.
 type Result struct {
@@ -30,6 +38,7 @@ func (p *Processes) takePID(result step.ProcessResult) {
 	case result.Err != nil:
 		process.err = &pleg.UnwatchedError{Reason: pleg.UnwatchedNoPID, Err: fmt.Errorf("verbose status: %w", result.Err)}
 	case result.Process.PID <= 0:
+		process.found = result.Process
 		p.fail(process, &pleg.UnwatchedError{Reason: pleg.UnwatchedNoPID, Err: errors.New("the verbose status has no PID")})
 	default:
 		process.found = result.Process
@@ -50,6 +59,7 @@ func (p *Processes) Take(result Result) {
 	case result.Err == nil:
 		process.state = watched
 		process.err = nil
+		p.everWatched = true
 	default:
 		p.fail(process, result.Err)
 	}
@@ -64,7 +74,18 @@ func (p *Processes) fail(process *process, err *pleg.UnwatchedError) {
 		return
 	}
 	p.endWatch(process, unwatched)
+	if process.justStarted && p.everWatched && !reply.UnderAnotherShim(process.found) {
+		process.backoff = 0
+		p.lookAgain(process)
+	}
 	p.step.Log(step.Log{Level: 4, Message: "A container's process is not watched", Keys: []any{"containerID", process.container.ID, "cause", err}})
+}
+
+func (p *Processes) lookAgain(process *process) {
+	process.backoff = step.Backoff(firstLook, process.backoff)
+	if process.backoff <= lastLook {
+		p.retries.Add(p.step.Now.Add(process.backoff), process)
+	}
 }
 
 func (p *Processes) endWatch(process *process, next state) {

@@ -62,14 +62,22 @@ type convertedContainer struct {
 // attempt first: the kubelet takes the first for the current one, and their times
 // mislead after the clock has gone back.
 func (a *Adapter) convertContainers(containers []pleg.Container) []convertedContainer {
-	all := make([]convertedContainer, 0, len(containers))
+	statuses := make([]kubecontainer.Status, len(containers))
+	all := make([]convertedContainer, len(containers))
+	for i := range containers {
+		statuses[i] = a.containerStatus(&containers[i])
+		all[i] = convertedContainer{status: &statuses[i], active: containers[i].Active}
+	}
+	newestFirst := func(a, b convertedContainer) int { return b.status.CreatedAt.Compare(a.status.CreatedAt) }
+	if slices.IsSortedFunc(all, newestFirst) {
+		return all
+	}
+
 	byName := map[string][]convertedContainer{}
-	for _, container := range containers {
-		converted := convertedContainer{status: a.containerStatus(container), active: container.Active}
-		all = append(all, converted)
+	for _, converted := range all {
 		byName[converted.status.Name] = append(byName[converted.status.Name], converted)
 	}
-	slices.SortStableFunc(all, func(a, b convertedContainer) int { return b.status.CreatedAt.Compare(a.status.CreatedAt) })
+	slices.SortStableFunc(all, newestFirst)
 	for i := range all {
 		// To the kubelet, a container without its labels has no name.
 		if name := all[i].status.Name; name != "" {
@@ -96,13 +104,12 @@ func sandboxStatus(sandbox pleg.Sandbox) *runtimeapi.PodSandboxStatus {
 	}
 }
 
-func (a *Adapter) containerStatus(container pleg.Container) *kubecontainer.Status {
+func (a *Adapter) containerStatus(container *pleg.Container) kubecontainer.Status {
 	if converted, ok := container.HookResult.(*kubecontainer.Status); ok {
-		own := *converted
-		return &own
+		return *converted
 	}
 	// The kubelet's conversion is no use here: it may read files, and Get must not block.
-	return &kubecontainer.Status{
+	return kubecontainer.Status{
 		ID:        kubecontainer.ContainerID{Type: a.converter.Type(), ID: container.ID},
 		Name:      container.Name,
 		State:     kubecontainer.State(container.State),

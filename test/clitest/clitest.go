@@ -28,7 +28,7 @@ func Eventually(t *testing.T, condition func() bool, msgAndArgs ...any) {
 
 // SocketPath returns a free path that, unlike one in t.TempDir, is short enough
 // for a Unix socket.
-func SocketPath(t *testing.T) string {
+func SocketPath(t testing.TB) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "pleg") //nolint:usetesting // See above.
 	require.NoError(t, err)
@@ -37,7 +37,7 @@ func SocketPath(t *testing.T) string {
 }
 
 // Serve serves the runtime until the test ends, and returns its endpoint.
-func Serve(t *testing.T, runtime *fake.Runtime) string {
+func Serve(t testing.TB, runtime *fake.Runtime) string {
 	t.Helper()
 	server, err := runtime.Listen(SocketPath(t))
 	require.NoError(t, err)

@@ -32,9 +32,9 @@ func heldLockHangsCreateStartAndRemove(t *testing.T, s subject) {
 		"RunPodSandbox":    inBackground(func() error { _, err := s.RunPod(ctx, realnode.PodSpec{Name: "new"}); return err }),
 		"RemovePodSandbox": inBackground(func() error { return s.RemovePod(ctx, stoppedPod) }),
 	}
-	// 2.4 makes the event of a sandbox's removal first, and 1.7 last.
+	// containerd 2 makes the event of a sandbox's removal first, and 1.7 last.
 	wantListed := []string{"stuck", "other", "new"}
-	if s.release == release24 {
+	if s.release.isContainerd2() {
 		wantListed = append(wantListed, "stopped")
 	}
 	tookEffect := func(t assert.TestingT) {

@@ -71,7 +71,7 @@ func stoppedShimHidesAnExit(t *testing.T, s subject) {
 		"stats that match nothing": stats(&runtimeapi.ContainerStatsFilter{PodSandboxId: emptyPod.SandboxID}),
 	}
 	stop := inBackground(func() error { return s.KillContainer(ctx, sibling) })
-	if s.release == release24 {
+	if s.release.isContainerd2() {
 		assert.Equal(t, codes.DeadlineExceeded, status.Code(<-stop))
 		require.NoError(t, ctx.Err(), "the deadline is the runtime's own")
 	} else {

@@ -38,9 +38,11 @@ type release struct {
 	fake fake.Options
 }
 
+func (r release) isContainerd2() bool { return r == release24 || r == release23 }
+
 var (
 	release24 = release{name: "2.4"}
-	release23 = release{name: "2.3", real: realnode.Options{Release: realnode.Containerd23}, fake: fake.Options{Version: "v2.3.4"}}
+	release23 = release{name: "2.3", real: realnode.Options{Release: realnode.Containerd23}, fake: fake.Options{Version: "v2.3.4", NoListStreams: true}}
 	release17 = release{name: "1.7", real: realnode.Options{Release: realnode.Containerd17}, fake: fake.Options{Profile: fake.Containerd17}}
 	release16 = release{
 		name: "1.6",

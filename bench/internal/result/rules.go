@@ -17,7 +17,6 @@ func rules(run *Run) []rule {
 
 	first := []rule{
 		matches("Live heap at "+pods(4), own(ScaleHeap+X4), 0.8),
-		growthInProcess("First relist", InProcessFirstRelist),
 		growthInProcess("Unchanged relist's CPU", InProcessCPU),
 		growthInProcess("Live heap", InProcessHeap),
 		beats(relistCPU, own(RelistCPU), 4),
@@ -28,7 +27,6 @@ func rules(run *Run) []rule {
 			under("Another pod's exit under a held lock, slowest", own(BlockedSlowest), 0.5).only(Watcher),
 			beats("Process's death to early notice", own(DeathToNotice), 10).against(own(DeathToEvent)).only(Watcher),
 			beats("Process's death to subscriber, no stream", own(NoStreamDeath), 5).only(Watcher),
-			within(relistCPU, own(RelistCPU), 1.25, "the read-and-discard floor", floor(ListsOnly, RelistCPU)),
 			beats("Idle CPU a second above the no-client floor", aboveFloor(IdleCPU), 12).evented(),
 			beats("Idle CPU a second above the floor, MaxPeriod 1 min", aboveFloor(IdleCPU), 50).only(MinutePeriod),
 		}

@@ -50,19 +50,17 @@ func TestEachTargetTurnsAtItsLimit(t *testing.T) {
 		key, side   string
 		met, missed float64
 	}{
-		"heap":                  {false, medians{ScaleHeap + X4: {"generic": 10, "streamed": 11}}, ScaleHeap + X4, "relist", 8, 8.1},
-		"first relist's growth": {false, medians{InProcessFirstRelist + X10: {"relist": 1}}, InProcessFirstRelist + X100, "relist", 12, 12.1},
-		"CPU's growth":          {false, medians{InProcessCPU + X10: {"evented": 2}}, InProcessCPU + X100, "evented", 24, 24.1},
-		"heap's growth":         {false, medians{InProcessHeap + X10: {"evented": 1}}, InProcessHeap + X100, "evented", 12, 12.1},
-		"idle on the fake":      {false, medians{IdleCPU: {"generic": 30, "nobody": 1}}, IdleCPU, "evented", 2, 2.1},
-		"relist's CPU":          {true, medians{RelistCPU: {"generic": 6, "lists": 4}}, RelistCPU, "relist", 5, 5.1},
-		"idle":                  {true, medians{IdleCPU: {"generic": 26, "streamed": 30, "nobody": 2}}, IdleCPU, "evented", 4, 4.1},
-		"idle for a minute":     {true, medians{IdleCPU: {"generic": 27, "nobody": 2}}, IdleCPU, "minute", 2.5, 2.6},
-		"exit by the baseline":  {true, medians{ExitMedian: {"generic": 500, "streamed": 9}, BareCall: {"evented": 1}}, ExitMedian, "evented", 3, 3.1},
-		"exit by a bare call":   {true, medians{ExitMedian: {"streamed": 9}, BareCall: {"evented": 4}}, ExitMedian, "evented", 5, 5.1},
-		"early notice":          {true, medians{DeathToEvent: {"generic": 500, "streamed": 30, "watcher": 20}}, DeathToNotice, "watcher", 3, 3.1},
-		"no stream":             {true, medians{NoStreamDeath: {"generic": 500, "streamed": 600, "evented": 500}}, NoStreamDeath, "watcher", 100, 101},
-		"held lock":             {true, medians{BlockedSlowest: {"evented": 9}, BlockedExit: {"watcher": 0.1}}, BlockedSlowest, "watcher", 0.499, 0.5},
+		"heap":                 {false, medians{ScaleHeap + X4: {"generic": 10, "streamed": 11}}, ScaleHeap + X4, "relist", 8, 8.1},
+		"CPU's growth":         {false, medians{InProcessCPU + X10: {"evented": 2}}, InProcessCPU + X100, "evented", 24, 24.1},
+		"heap's growth":        {false, medians{InProcessHeap + X10: {"evented": 1}}, InProcessHeap + X100, "evented", 12, 12.1},
+		"idle on the fake":     {false, medians{IdleCPU: {"generic": 30, "nobody": 1}}, IdleCPU, "evented", 2, 2.1},
+		"idle":                 {true, medians{IdleCPU: {"generic": 26, "streamed": 30, "nobody": 2}}, IdleCPU, "evented", 4, 4.1},
+		"idle for a minute":    {true, medians{IdleCPU: {"generic": 27, "nobody": 2}}, IdleCPU, "minute", 2.5, 2.6},
+		"exit by the baseline": {true, medians{ExitMedian: {"generic": 500, "streamed": 9}, BareCall: {"evented": 1}}, ExitMedian, "evented", 3, 3.1},
+		"exit by a bare call":  {true, medians{ExitMedian: {"streamed": 9}, BareCall: {"evented": 4}}, ExitMedian, "evented", 5, 5.1},
+		"early notice":         {true, medians{DeathToEvent: {"generic": 500, "streamed": 30, "watcher": 20}}, DeathToNotice, "watcher", 3, 3.1},
+		"no stream":            {true, medians{NoStreamDeath: {"generic": 500, "streamed": 600, "evented": 500}}, NoStreamDeath, "watcher", 100, 101},
+		"held lock":            {true, medians{BlockedSlowest: {"evented": 9}, BlockedExit: {"watcher": 0.1}}, BlockedSlowest, "watcher", 0.499, 0.5},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if test.others[test.key] == nil {

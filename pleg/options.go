@@ -36,7 +36,7 @@ type Options struct {
 
 	// Window is how many status calls are sent at once. A stuck call gives up its
 	// place unless the runtime may be saturated, which also narrows the window.
-	// An eighth is kept for changes that have only just come. The default is 32.
+	// An eighth of it goes to new changes ahead of calls that are stuck. The default is 32.
 	Window int
 
 	// MaxCalls caps the calls in flight but for the list and the stream, stuck and

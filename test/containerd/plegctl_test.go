@@ -73,6 +73,7 @@ func watchReportsAroundAHeldStatus(t *testing.T, plegctl string) {
 
 	readUntil(t, events, "ContainerStarted", other.ID)
 	readUntil(t, logs, "StatusStuck", stuck)
+	readUntil(t, events, "ContainerStarted", stuck)
 	require.NoError(t, other.Exit(patient(t), 7))
 	var event eventLine
 	require.NoError(t, json.Unmarshal([]byte(readUntil(t, events, "ContainerDied")), &event))
@@ -81,7 +82,7 @@ func watchReportsAroundAHeldStatus(t *testing.T, plegctl string) {
 	assert.Equal(t, 1, proxy.Waiting())
 
 	release()
-	readUntil(t, events, "ContainerStarted", stuck)
+	readUntil(t, logs, "PLEG problem ended", "StatusStuck")
 
 	require.NoError(t, cmd.Process.Signal(os.Interrupt))
 	_, err = io.Copy(t.Output(), io.MultiReader(stdout, stderr))

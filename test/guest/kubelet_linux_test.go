@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -63,8 +64,13 @@ func TestTheKubeletRunsRestartsAndRemovesPodsBesideAHiddenDeath(t *testing.T) {
 			assert.Contains(t, n.cgroupOf(crasher), "/kubepods.slice/")
 			n.awaitMetric(`plegkit_watched_containers 2`)
 
-			resume := n.dieBehindShim(culprit)
-			n.awaitMetric(`plegkit_problems\{reason="ProcessGone"\} 1`)
+			resume := sync.OnceFunc(n.dieBehindShim(culprit))
+			defer resume()
+			// Any kubelet's /metrics waits for a stopped shim.
+			n.eventually("the missed exit", func(c *assert.CollectT) {
+				log, _ := os.ReadFile(n.path("kubelet.log"))
+				assert.Regexp(c, `The runtime has missed an exit.*`+culprit, string(log))
+			})
 			require.NoError(t, unix.Kill(n.pidOf(crasher), unix.SIGKILL))
 			n.awaitStarts("crasher", 2)
 			addPod("newcomer")

@@ -33,7 +33,7 @@ func TestStoppedShimHoldsExitsBack(t *testing.T) {
 }
 
 func TestStoppedShimHangsStats(t *testing.T) {
-	for profile, callsShims := range map[fake.Profile]bool{fake.Containerd: true, fake.Release: realnode.Containerd17, fake.CRIO: false} {
+	for profile, callsShims := range map[fake.Profile]bool{fake.Containerd: true, fake.Containerd17: true, fake.CRIO: false} {
 		inBubble(t, fake.Options{Profile: profile}, func(t *testing.T, rt *fake.Runtime, app, sibling *fake.Container) {
 			other, empty := rt.AddPods(1, 1)[0], rt.AddPod(fake.PodSpec{})
 			sibling.Exit(0)

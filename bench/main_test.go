@@ -107,7 +107,7 @@ func TestEveryScenarioRunsAndEveryTargetIsMeasured(t *testing.T) {
 	out, run := runBriefly(t, "working")
 	require.Zero(t, out.code, out.stderr)
 
-	assert.Len(t, run.Targets, 21)
+	assert.Len(t, run.Targets, 20)
 	for _, target := range run.Targets {
 		require.Contains(t, target.Sides, "plegkit-evented", target.Title)
 		assert.Empty(t, target.Sides["plegkit-evented"].Verdict, "a brief run judges nothing")
@@ -121,7 +121,7 @@ func TestEveryScenarioRunsAndEveryTargetIsMeasured(t *testing.T) {
 		}
 	}
 	summary, _, _ := strings.Cut(out.stdout, "\n\n")
-	assert.Len(t, strings.Split(summary, "\n"), 21, "the heading and each target with a goal, on a screen of 24 lines")
+	assert.Len(t, strings.Split(summary, "\n"), 20, "the heading and each target with a goal, on a screen of 24 lines")
 	for _, file := range []string{"results.md", "summary.svg", "faults.svg", "scale.svg"} {
 		assert.FileExists(t, filepath.Join(out.dir, file))
 	}

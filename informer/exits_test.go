@@ -370,3 +370,30 @@ func TestACreatedContainerThatIsRemovedHasNoCall(t *testing.T) {
 		assert.Empty(t, a.List())
 	})
 }
+
+func TestACreatedContainerThatIsSeenToHaveRunStillHasItsExit(t *testing.T) {
+	inBothModes(t, func(t *testing.T, n *node) {
+		n.InjectStream(fake.StreamFault{Drop: 1})
+		app := n.AddPods(1, 0)[0].CreateContainer(fake.ContainerSpec{})
+		a := n.startPlain()
+		app.Hang()
+		app.Start()
+		pass(settled)
+		app.Remove()
+		pass(settled)
+		a.expect(app, "exit unknown", "delete")
+	})
+}
+
+func TestAnOldExitThatTheRuntimeTellsAfterTheSyncIsNotInitial(t *testing.T) {
+	inBothModes(t, func(t *testing.T, n *node) {
+		app := n.addContainer()
+		resume := app.Sandbox().StopShim()
+		app.Exit(1)
+		pass(settled)
+		a := n.startPlain()
+		resume()
+		pass(settled)
+		a.expect(app, "start initial", "exit 1")
+	})
+}

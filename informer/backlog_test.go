@@ -106,11 +106,13 @@ func TestWhatOnlyTheStreamTellsIsBoundedWhileListsFail(t *testing.T) {
 		a := n.startPlain()
 		lift := n.Inject(listCalls, fake.Fault{Err: errNotFound})
 		const containers, kept = 16400, 16384
-		for range containers {
+		for number := range containers {
 			app := pod.RunContainer(fake.ContainerSpec{Name: "job"})
 			app.Exit(9)
 			app.Remove()
-			pass(time.Millisecond)
+			if (number+1)%20 == 0 {
+				pass(time.Millisecond)
+			}
 		}
 		require.Len(t, a.List(), kept)
 		lift()

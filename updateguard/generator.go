@@ -3,6 +3,7 @@ package updateguard
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/plegkit/plegkit/internal/diagnose/blame"
 	"github.com/plegkit/plegkit/internal/view"
@@ -32,24 +33,38 @@ func (g generator) Health() pleg.Report {
 	if report.State == pleg.HealthHealthy {
 		report.State = pleg.HealthDegraded
 	}
-	hostFault := slices.IndexFunc(report.Problems, func(p pleg.Problem) bool { return blame.IsHostFault(p.Reason) })
 	for _, problem := range problems {
-		if hostFault >= 0 {
-			problem.Cause = report.Problems[hostFault].Reason
-		}
+		problem.Cause = hostFaultSince(problem.cutAt, report)
 		// Those of single containers come last, the oldest leading.
 		at := len(report.Problems)
 		for at > 0 && view.OfOneContainer(report.Problems[at-1]) && report.Problems[at-1].Since.After(problem.Since) {
 			at--
 		}
-		report.Problems = slices.Insert(report.Problems, at, problem)
+		report.Problems = slices.Insert(report.Problems, at, problem.Problem)
 	}
 	return report
 }
 
+// hostFaultSince returns the reason of a fault of the host that has not ended before the
+// given time, or "". Such a fault slows any update, so only a cut after it is a container's own.
+func hostFaultSince(cutAt time.Time, report pleg.Report) pleg.Reason {
+	for _, problem := range report.Problems {
+		if blame.IsHostFault(problem.Reason) {
+			return problem.Reason
+		}
+	}
+	for _, incident := range report.Incidents {
+		endedAt := incident.Since.Add(incident.Duration)
+		if blame.IsHostFault(incident.Reason) && !endedAt.Before(cutAt) {
+			return incident.Reason
+		}
+	}
+	return ""
+}
+
 // problems leaves out the containers that have exited or gone, as nobody will
 // update them again.
-func (g generator) problems() (problems []pleg.Problem, cuts uint64) {
+func (g generator) problems() (problems []cutProblem, cuts uint64) {
 	g.guard.mu.Lock()
 	held := g.guard.ledger.problems(g.guard.options.Clock.Now())
 	cuts = g.guard.ledger.cuts
@@ -94,7 +109,7 @@ func (g generator) Observe(ctx context.Context, observer pleg.Observer) {
 			listDone(list)
 		}
 		present, _ := g.problems()
-		if !slices.EqualFunc(present, told, func(a, b pleg.Problem) bool { return a.Container == b.Container }) {
+		if !slices.EqualFunc(present, told, func(a, b cutProblem) bool { return a.Container == b.Container }) {
 			told = present
 			changed(g.Health().State)
 		}

@@ -94,3 +94,35 @@ func TestProblemsOfContainersStayOldestFirst(t *testing.T) {
 		assert.Equal(t, []string{before, n.app.ID(), after}, order)
 	})
 }
+
+// reporting is a generator whose health report is given.
+type reporting struct {
+	pleg.Generator
+	report pleg.Report
+}
+
+func (r reporting) Health() pleg.Report { return r.report }
+
+func TestACutInAFaultOfTheHostIsNotBlamedUntilItIsCutAgain(t *testing.T) {
+	onContainerd(t, func(t *testing.T, n node) {
+		causeOfCut := func(report pleg.Report) pleg.Reason {
+			problems := n.guard.Wrap(reporting{Generator: n.gen, report: report}).Health().Problems
+			require.NotEmpty(t, problems)
+			cut := problems[len(problems)-1]
+			require.Equal(t, pleg.ReasonUpdateCut, cut.Reason)
+			return cut.Cause
+		}
+		overloaded := pleg.Problem{Reason: pleg.ReasonOverloaded, Since: time.Now()}
+		n.cutOnce()
+		assert.Equal(t, pleg.ReasonOverloaded, causeOfCut(pleg.Report{Problems: []pleg.Problem{overloaded}}), "during the fault")
+
+		ended := pleg.Report{Incidents: []pleg.Incident{{Problem: overloaded, Duration: time.Since(overloaded.Since)}}}
+		assert.Equal(t, pleg.ReasonOverloaded, causeOfCut(ended), "after the fault")
+
+		n.Inject(updatesOf(n.app), hang)
+		n.keepResizing(time.Second, n.app)
+		time.Sleep(time.Minute)
+		require.Greater(t, n.gen.Health().UpdateCuts, uint64(1))
+		assert.Empty(t, causeOfCut(ended), "after another cut")
+	})
+}

@@ -199,18 +199,26 @@ func (r *record) idleFor(now time.Time) time.Duration {
 	return now.Sub(times.Later(r.retryAt, r.askedAt))
 }
 
+// cutProblem is the problem of a container that is held back.
+type cutProblem struct {
+	pleg.Problem
+	// cutAt is when its last attempt was cut.
+	cutAt time.Time
+}
+
 // problems returns the containers that are held back, the oldest first.
-func (l *ledger) problems(now time.Time) []pleg.Problem {
-	var problems []pleg.Problem
+func (l *ledger) problems(now time.Time) []cutProblem {
+	var problems []cutProblem
 	for id, r := range l.records {
 		if !r.repaired && r.idleFor(now) <= reportFor {
-			problems = append(problems, pleg.Problem{
+			problem := pleg.Problem{
 				Reason: pleg.ReasonUpdateCut, Since: r.since, Container: pleg.ContainerRef{ID: id},
 				Call: pleg.CallUpdateContainerResources, Err: cutError{containerID: id},
-			})
+			}
+			problems = append(problems, cutProblem{Problem: problem, cutAt: r.cutAt})
 		}
 	}
-	slices.SortFunc(problems, func(a, b pleg.Problem) int {
+	slices.SortFunc(problems, func(a, b cutProblem) int {
 		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Container.ID, b.Container.ID))
 	})
 	return problems

@@ -27,6 +27,7 @@ type node struct {
 	t      *testing.T
 	ctx    context.Context
 	client *realnode.Pods
+	guard  *updateguard.Guard
 	gen    pleg.Generator
 	// app is the container that most tests resize.
 	app *fake.Container
@@ -41,6 +42,7 @@ func onNode(t *testing.T, profile fake.Profile, options updateguard.Options, tes
 		n.app = n.AddPod(fake.PodSpec{Name: "web"}).RunContainer(fake.ContainerSpec{Name: "app"})
 		guard, err := updateguard.New(options)
 		require.NoError(t, err)
+		n.guard = guard
 		n.gen = guard.Wrap(mode.Generator(t, n.Runtime, pleg.Options{}))
 		n.client = connect(t, n.Runtime, guard)
 		fakenode.Run(t, n.ctx, n.gen.Run)

@@ -132,11 +132,12 @@ func (t *tracker) show(r *record) {
 	container := r.container(t.clock.Now())
 	if r.shown != nil && isSame(*r.shown, *container) {
 		container = r.shown
+	} else {
+		t.store.set(r.shown, container)
 	}
 	if r.heldStart != nil && container.State != pleg.StateRunning {
 		t.queue.change(&r.backlog, r.heldStart, r.isInitial(r.heldStart))
 	}
-	t.store.set(r.shown, container)
 	t.queue.change(&r.backlog, container, r.isInitial(container))
 	r.shown = container
 	r.heldStart = nil

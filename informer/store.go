@@ -85,7 +85,7 @@ func (s *store) set(old, container *Container) {
 	defer s.mu.Unlock()
 	s.byID[container.ID] = container
 	s.reindexPresent(old, container)
-	s.reindexAll(old, container)
+	s.reindexEvenIfRemoved(old, container)
 }
 
 // remove replaces old with its last state.
@@ -94,7 +94,7 @@ func (s *store) remove(old, last *Container) {
 	defer s.mu.Unlock()
 	delete(s.byID, old.ID)
 	s.reindexPresent(old, nil)
-	s.reindexAll(old, last)
+	s.reindexEvenIfRemoved(old, last)
 	s.removedByID[last.ID] = last
 	s.removed = append(s.removed, last)
 	if len(s.removed) > maxRemoved {
@@ -119,7 +119,7 @@ func (s *store) forgetOldest() {
 	oldest := s.removed[0]
 	s.removed[0] = nil
 	s.removed = s.removed[1:]
-	s.reindexAll(oldest, nil)
+	s.reindexEvenIfRemoved(oldest, nil)
 	// Docker runs a container again under its id.
 	if s.removedByID[oldest.ID] == oldest {
 		delete(s.removedByID, oldest.ID)
@@ -133,7 +133,7 @@ func (s *store) reindexPresent(old, container *Container) {
 	s.byPodName.replace(old, container)
 }
 
-func (s *store) reindexAll(old, container *Container) {
+func (s *store) reindexEvenIfRemoved(old, container *Container) {
 	s.byMountNamespace.replace(old, container)
 	s.byPIDNamespace.replace(old, container)
 	s.byIP.replace(old, container)

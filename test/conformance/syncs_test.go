@@ -87,6 +87,26 @@ func TestAPodThatIsBeingSyncedIsStillNamedAsTheCulprit(t *testing.T) {
 	})
 }
 
+func TestAnExitIsLookedForLessOftenWhileManyPodsAreSynced(t *testing.T) {
+	onContainerd(t, func(t *testing.T, n *node) {
+		pods := n.AddPods(51, 1)
+		k, _ := n.startWithPIDs()
+		n.after(period + slack)
+		for _, pod := range pods[1:] {
+			n.beginSync(pod)
+		}
+		app := pods[0].Container("app")
+		calls := n.Count(fake.Match{ID: app.ID()})
+
+		k.exit(app, 0)
+		n.pass(time.Second)
+		assert.LessOrEqual(t, calls().Total, 1)
+
+		app.Exit(0)
+		assert.Equal(t, types{died}, n.after(n.prompt()).of(app))
+	})
+}
+
 func TestAReaderWithNewsIsNotPaced(t *testing.T) {
 	onContainerd(t, func(t *testing.T, n *node) {
 		pod := n.AddPods(1, 1)[0]

@@ -19,6 +19,7 @@ const (
 	restFactor = 3
 
 	// leastPause is for one change. Several share it, so that all their reads together come no faster.
+	// Each pod that is being synced takes a share too, as a busy runtime is late to notice an exit.
 	leastPause = 10 * time.Millisecond
 	// A stream says when the runtime has noticed, so beside one the reads are a fallback.
 	leastPauseWithStream = 100 * time.Millisecond
@@ -33,6 +34,8 @@ type Statuses interface {
 	Poll(id string)
 	// LastTook returns how long its last read took.
 	LastTook(id string) time.Duration
+	// Syncing counts the pods on which a kubelet's workers are acting.
+	Syncing() int
 }
 
 // Chase holds the changes that are being looked for.
@@ -90,6 +93,7 @@ func (c *Chase) schedule(next *change) {
 	if c.streamWorks() {
 		least = leastPauseWithStream
 	}
-	pause := max(c.step.Now.Sub(next.toldAt)/ageDivisor, restFactor*c.statuses.LastTook(next.id), least*time.Duration(len(c.latest)))
+	shares := len(c.latest) + c.statuses.Syncing()
+	pause := max(c.step.Now.Sub(next.toldAt)/ageDivisor, restFactor*c.statuses.LastTook(next.id), least*time.Duration(shares))
 	c.reads.Add(c.step.Now.Add(min(pause, longestPause)), next)
 }

@@ -14,10 +14,11 @@ import (
 
 // lagging is a status that shows the change after a number of polls.
 type lagging struct {
-	step  *step.Step
-	after int
-	took  time.Duration
-	polls []time.Time
+	step    *step.Step
+	after   int
+	took    time.Duration
+	syncing int
+	polls   []time.Time
 }
 
 func (l *lagging) Lags(string, pleg.State) bool { return len(l.polls) < l.after }
@@ -25,6 +26,8 @@ func (l *lagging) Lags(string, pleg.State) bool { return len(l.polls) < l.after 
 func (l *lagging) Poll(string) { l.polls = append(l.polls, l.step.Now) }
 
 func (l *lagging) LastTook(string) time.Duration { return l.took }
+
+func (l *lagging) Syncing() int { return l.syncing }
 
 // polls returns when a status is read, from the time that its change is told.
 func polls(t *testing.T, after int, streamWorks bool) (times []time.Duration) {
@@ -59,10 +62,10 @@ func TestReadsEndWhenTheStatusShowsTheChange(t *testing.T) {
 	assert.Len(t, polls(t, 2, false), 2)
 }
 
-func TestReadsBackOffOnASlowRuntimeAndWhenThereAreManyChanges(t *testing.T) {
-	readsInASecond := func(changes int, took time.Duration) int {
+func TestReadsBackOffOnASlowOrBusyRuntime(t *testing.T) {
+	readsInASecond := func(changes, syncing int, took time.Duration) int {
 		start := time.Unix(1000, 0)
-		statuses := &lagging{step: &step.Step{Now: start}, after: 1 << 20, took: took}
+		statuses := &lagging{step: &step.Step{Now: start}, after: 1 << 20, took: took, syncing: syncing}
 		c := New(statuses.step, statuses, func() bool { return false })
 		for i := range changes {
 			c.Expect(strconv.Itoa(i), pleg.StateExited)
@@ -73,7 +76,8 @@ func TestReadsBackOffOnASlowRuntimeAndWhenThereAreManyChanges(t *testing.T) {
 		}
 		return len(statuses.polls)
 	}
-	assert.Greater(t, readsInASecond(1, 0), 20)
-	assert.Equal(t, 3, readsInASecond(1, 100*time.Millisecond))
-	assert.LessOrEqual(t, readsInASecond(100, 0), 100)
+	assert.Greater(t, readsInASecond(1, 0, 0), 20)
+	assert.Equal(t, 3, readsInASecond(1, 0, 100*time.Millisecond))
+	assert.LessOrEqual(t, readsInASecond(100, 0, 0), 100)
+	assert.Equal(t, 2, readsInASecond(1, 49, 0))
 }

@@ -21,6 +21,9 @@ func (i *Inspections) SetSyncing(podUID string, syncing bool) {
 	i.endDeferrals(i.pods[i.Records.Pod(podUID)])
 }
 
+// Syncing counts the pods that a kubelet is syncing.
+func (i *Inspections) Syncing() int { return len(i.syncing) }
+
 // defers reports whether the container's next call should wait for the end of a sync. Those that
 // look for a fault do not.
 func (i *Inspections) defers(c *container) bool {

@@ -136,10 +136,6 @@ func (s *side) sinceFirstRelist() time.Duration {
 	return time.Duration(s.metric(s.t, "kubelet_pleg_relist_interval_seconds_sum") * float64(time.Second))
 }
 
-func (s *side) workersWaited() time.Duration {
-	return time.Duration(s.metric(s.t, "plegkit_pod_worker_wait_seconds_sum") * float64(time.Second))
-}
-
 // findRelists catches a relist as it happens. From then on, one scrape tells when
 // the last one began.
 func (s *side) findRelists() {

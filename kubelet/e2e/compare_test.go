@@ -109,15 +109,6 @@ func (c comparison) record(s *side, name string, limit float64, took time.Durati
 	c.results.Add(scoreboard.Measure{Name: name, Unit: "s", Decimals: 2, Limit: limit}, string(s.variant), scoreboard.Sample{Value: took.Seconds()})
 }
 
-// recordFloor is for a wait in which the PLEG has no part but the statuses that the pod's worker
-// asks for. Stock's worker does not tell that time.
-func (c comparison) recordFloor(s *side, name string, took, waited time.Duration) {
-	if waited > 0 {
-		measure := scoreboard.Measure{Name: name + " ÷ that without its waits for the PLEG", Decimals: 3}
-		c.work.Add(measure, string(s.variant), scoreboard.Sample{Value: took.Seconds() / (took - waited).Seconds()})
-	}
-}
-
 // singlePods keeps a cluster up for each side, so that the sides can take turns at
 // every step. Only one of them works at a time.
 func (c comparison) singlePods(t *testing.T, measures []string) {
@@ -132,15 +123,10 @@ func (c comparison) singlePods(t *testing.T, measures []string) {
 		step := func(measure string, limit float64, pod string, until milestone, act func(s *side, pod string)) {
 			pod = fmt.Sprint(pod, "-", round)
 			for _, s := range inTurn(sides, round) {
-				waitedBefore := s.workersWaited()
 				s.awaitPhase((float64(round) + 0.5) / float64(*rounds))
 				began := time.Now()
 				act(s, pod)
-				took := s.await(until, pod).Sub(began)
-				c.record(s, measure, limit, took)
-				if until == gone {
-					c.recordFloor(s, measure, took, s.workersWaited()-waitedBefore)
-				}
+				c.record(s, measure, limit, s.await(until, pod).Sub(began))
 			}
 		}
 		if slices.Contains(measures, "pod") {

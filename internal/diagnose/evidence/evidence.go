@@ -45,8 +45,10 @@ type Examination struct {
 
 // Begin takes the first look, within the hold.
 func (h *Host) Begin(ctx context.Context, hold time.Duration) *Examination {
-	e := &Examination{host: h, hold: hold, first: h.scan(ctx, hold/2)}
-	found, complete := readEach(ctx, h, hold/2, e.first.mayBeStuck(), func(p *hostProcess) []*suspect { return h.suspectsIn(e.first, p) })
+	table := h.scan(ctx, hold/2)
+	found, complete := readEach(ctx, h, hold/2, table.mayBeStuck(), func(p *hostProcess) []*suspect { return h.suspectsIn(table, p) })
+	// A read may outlast this call, so the examination changes only its own copy of the table.
+	e := &Examination{host: h, hold: hold, first: table}
 	e.first.complete = e.first.complete && complete
 	e.suspects = slices.Concat(found...)
 	e.followedTo = h.Clock.Now()

@@ -2,6 +2,7 @@ package evidence_test
 
 import (
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/plegkit/plegkit/internal/diagnose/evidence"
 	"github.com/plegkit/plegkit/pleg"
+	"github.com/plegkit/plegkit/test/proctest"
 )
 
 // hang makes a file a FIFO, whose reading blocks in the kernel until the test ends.
@@ -52,6 +54,19 @@ func TestAnExaminationEndsThoughReadsHang(t *testing.T) {
 	before := readsOut()
 	examine()
 	assert.LessOrEqual(t, readsOut(), before, "no read joins one that hangs")
+}
+
+// It is the race detector that judges what the late read shares with the examination.
+func TestALookForSuspectsMayOutlastItsExamination(t *testing.T) {
+	n := newNode(t)
+	n.add(10, process{Files: map[string]string{"cgroup": "0::" + inContainer}})
+	events := filepath.Join(n.Cgroups, inContainer, "cgroup.events")
+	proctest.Write(t, events, "")
+	hang(t, events)
+
+	findings := n.Begin(t.Context(), time.Second).Conclude(t.Context(), time.Second, evidence.Known{Containers: containers})
+
+	assert.Equal(t, []string{"some of the host's processes: not all of /proc could be read in time"}, findings.Unchecked)
 }
 
 func readsOut() int {

@@ -135,7 +135,8 @@ func BenchmarkCacheWaiters(b *testing.B) {
 	})
 }
 
-// One operation reinspects every pod and hands each PodSync to every subscriber.
+// One operation is an unchanged relist, after which every pod is reinspected, and each
+// PodSync is handed to every subscriber.
 func BenchmarkFanOut(b *testing.B) {
 	for _, subscribers := range []int{1, 100} {
 		b.Run(fmt.Sprintf("subscribers=%d", subscribers), func(b *testing.B) {
@@ -149,14 +150,24 @@ func BenchmarkFanOut(b *testing.B) {
 					subscriptions = append(subscriptions, events)
 				}
 				statuses := w.Cache().List()
+				// A request that just missed a list would be paced by a clock that stands still.
+				// Observers run between the generator's steps, so these requests arrive together.
+				var wanted atomic.Bool
+				w.Observe(b.Context(), pleg.Observer{ListDone: func(pleg.ListTiming) {
+					if !wanted.Swap(false) {
+						return
+					}
+					for _, status := range statuses {
+						w.RequestReinspect(status.UID)
+					}
+					relistNow()
+				}})
 				for b.Loop() {
 					var readers sync.WaitGroup
 					for _, events := range subscriptions {
 						readers.Go(func() { receive(b, events, pods) })
 					}
-					for _, status := range statuses {
-						w.RequestReinspect(status.UID)
-					}
+					wanted.Store(true)
 					relistNow()
 					readers.Wait()
 				}

@@ -82,12 +82,26 @@ func (n *Node) containerdConfig() string {
 // StartContainerd starts containerd again after [Node.KillContainerd], and waits
 // until it is ready to run pods.
 func (n *Node) StartContainerd(ctx context.Context) error {
+	// A child that a killed containerd had just forked holds its listeners until that child execs.
+	if err := poll(ctx, n.checkMetricsPortIsFree); err != nil {
+		return err
+	}
 	containerd, err := n.spawnContainerd()
 	if err != nil {
 		return err
 	}
 	if err := containerd.Await(ctx, n.checkReady); err != nil {
 		return fmt.Errorf("containerd is not ready: %w", err)
+	}
+	return nil
+}
+
+func (n *Node) checkMetricsPortIsFree(ctx context.Context) error {
+	if n.ContainerdPID() != 0 {
+		return nil // Waiting would not help, and spawnContainerd says why.
+	}
+	if conn, err := n.DialContext(ctx, "tcp", MetricsAddress); err == nil {
+		return errors.Join(fmt.Errorf("something still listens on %s", MetricsAddress), conn.Close())
 	}
 	return nil
 }

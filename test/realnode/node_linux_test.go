@@ -131,3 +131,19 @@ func TestMissingProgramsAreNamedWithTheRemedy(t *testing.T) {
 	require.ErrorIs(t, err, os.ErrNotExist)
 	assert.ErrorContains(t, err, "make node-tools")
 }
+
+func TestARestartWaitsForTheListenersOfTheKilledContainerd(t *testing.T) {
+	n := ForTest(t, Options{})
+	n.KillContainerd()
+	leftOver, err := n.Listen(t.Context(), MetricsAddress)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = leftOver.Close() })
+	go func() {
+		if conn, err := leftOver.Accept(); err == nil {
+			_ = conn.Close()
+		}
+		_ = leftOver.Close()
+	}()
+
+	require.NoError(t, n.StartContainerd(t.Context()))
+}

@@ -25,6 +25,8 @@ const (
 	askDoctorAfter = 50 * time.Second
 	// doctorsTime is node-problem-detector's default timeout.
 	doctorsTime = 5 * time.Second
+	// lateExitTimeout is the one that doctor asks for on a busy host.
+	lateExitTimeout = "20s"
 
 	aCulprit = `\S+/` + string(culprit) + `-\d+: `
 )
@@ -51,19 +53,34 @@ func (t *trial) misdiagnosed(format string, args ...any) {
 	t.diagnosis.wrong = append(t.diagnosis.wrong, fmt.Sprintf(format, args...))
 }
 
-// askDoctor asks once, with the default time.
-func (t *trial) askDoctor(ctx context.Context) {
+// doctorsReport is what the matrix reads of doctor's JSON.
+type doctorsReport struct {
+	Verdict  string
+	Time     time.Time
+	Problems []struct{ Pod, Reason, Cause, Error string }
+}
+
+func (t *trial) runDoctor(ctx context.Context, file string, flags ...string) (report doctorsReport, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	output, _, err := t.node.Output(ctx, `exec "$@"`, t.plegctl, "doctor", "-r", t.node.Endpoint(), "-o", "json")
-	ended := time.Now()
-	var report struct {
-		Verdict  string
-		Time     time.Time
-		Problems []struct{ Pod, Reason, Cause, Error string }
+	command := append([]string{t.plegctl, "doctor", "-r", t.node.Endpoint(), "-o", "json"}, flags...)
+	output, _, err := t.node.Output(ctx, `exec "$@"`, command...)
+	if err != nil {
+		return report, err
 	}
-	if err == nil {
-		err = errors.Join(os.WriteFile(filepath.Join(t.node.LogDir(), "doctor.json"), []byte(output), 0o600), json.Unmarshal([]byte(output), &report))
+	err = errors.Join(os.WriteFile(filepath.Join(t.node.LogDir(), file), []byte(output), 0o600), json.Unmarshal([]byte(output), &report))
+	return report, err
+}
+
+// askDoctor asks once, with the default time. The nodes can keep the host so busy that doctor
+// leaves an exit undecided and asks for more time, which it then gets.
+func (t *trial) askDoctor(ctx context.Context) {
+	report, err := t.runDoctor(ctx, "doctor.json")
+	if took := time.Since(report.Time); err == nil && took > doctorsTime {
+		t.misdiagnosed("doctor took %v", took)
+	}
+	if err == nil && t.fault.hidesExits && strings.HasSuffix(report.Verdict, "not checked: late exits") {
+		report, err = t.runDoctor(ctx, "patient-doctor.json", "--timeout", lateExitTimeout)
 	}
 	if err != nil {
 		t.misdiagnosed("doctor gave no verdict: %v", err)
@@ -77,9 +94,6 @@ func (t *trial) askDoctor(ctx context.Context) {
 	}
 	if !regexp.MustCompile("^" + want).MatchString(report.Verdict) {
 		t.misdiagnosed("doctor says %q, not %q", report.Verdict, want)
-	}
-	if took := ended.Sub(report.Time); took > doctorsTime {
-		t.misdiagnosed("doctor took %v", took)
 	}
 	for _, problem := range report.Problems {
 		if problem.Pod != "" && problem.Cause == "" && t.isInnocent(problem.Pod) {

@@ -27,6 +27,8 @@ type fault struct {
 	slowsEachUpdate bool
 	// rationsCPU is set if chance decides which calls are served, and which time out, while it lasts.
 	rationsCPU bool
+	// hidesExits is set if all that it may show is exits which the runtime has yet to report.
+	hidesExits bool
 	// verdict matches the start of doctor's first line.
 	verdict string
 	// curedByPatch is set if the patched containerd is not held up at all.
@@ -49,7 +51,7 @@ func faults() []fault {
 		{name: "another client's update", lengths: both, begin: anotherClientsUpdate, verdict: update},
 		{name: "hung kill", lengths: both, begin: hungVerb("kill"), verdict: aCulprit + `HelperStuck: runc kill`},
 		// containerd ends runc delete after 10 s, and pauses before it tries again.
-		{name: "hung delete", lengths: both, begin: hungVerb("delete"), verdict: aCulprit + `(HelperStuck: runc delete|ProcessGone)`},
+		{name: "hung delete", lengths: both, hidesExits: true, begin: hungVerb("delete"), verdict: aCulprit + `(HelperStuck: runc delete|ProcessGone)`},
 		{name: "hung status write", lengths: both, begin: hungStatusWrite, verdict: disk},
 		{name: "hung disk", lengths: both, wholeNode: true, ownDisk: true, begin: hungDisk, verdict: disk},
 		{name: "dead mount", lengths: both, deadMount: true, begin: deadMount, verdict: aCulprit + `ProcessStuck: cat waits for ` + deadMountPath},

@@ -6,6 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	volumetypes "k8s.io/kubernetes/pkg/volume/util/types"
+
+	"github.com/plegkit/plegkit/internal/times"
 )
 
 const (
@@ -32,9 +34,6 @@ func (a *Adapter) AwaitUnmount(ctx context.Context, volumes VolumeManager, podUI
 	ctx, cancel := a.withTimeout(ctx, kubeletUnmountPoll)
 	defer cancel()
 	for ctx.Err() == nil && volumes.HasPossiblyMountedVolumesForPod(volumetypes.UniquePodName(podUID)) {
-		select {
-		case <-a.clock.After(unmountPoll):
-		case <-ctx.Done():
-		}
+		times.Sleep(ctx, a.clock, unmountPoll)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 
+	"github.com/plegkit/plegkit/internal/times"
 	"github.com/plegkit/plegkit/kubelet/adapter/internal/service"
 	"github.com/plegkit/plegkit/pleg"
 )
@@ -85,10 +86,7 @@ func (a *Adapter) awaitKubeletClient(ctx context.Context) {
 		if _, err := (*client).Version(ctx, ""); status.Code(err) != codes.Unavailable {
 			return
 		}
-		select {
-		case <-a.clock.After(reconnectPoll):
-		case <-ctx.Done():
-		}
+		times.Sleep(ctx, a.clock, reconnectPoll)
 	}
 }
 

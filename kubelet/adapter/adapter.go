@@ -60,7 +60,9 @@ type Adapter struct {
 	podRelistDuration prometheus.Observer
 	resizes           *interruptedResizes
 	workers           extras.PodWorkers
-	unlisted          unlistedPods
+	// hasWorkers is set once Syncing has shown that the events are for pod workers.
+	hasWorkers atomic.Bool
+	unlisted   unlistedPods
 
 	events     chan *kubepleg.PodLifecycleEvent
 	start      sync.Once

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 	kubepleg "k8s.io/kubernetes/pkg/kubelet/pleg"
 
 	"github.com/plegkit/plegkit/pleg"
@@ -22,6 +23,8 @@ func (a *Adapter) forward(ctx context.Context, events <-chan pleg.Event) {
 		// another is due at its end.
 		paced     = map[string]bool{}
 		periodEnd <-chan time.Time
+		// wokenFor is the status of the last event that made the kubelet sync a pod.
+		wokenFor *pleg.PodStatus
 	)
 	for {
 		if periodEnd == nil && len(paced) > 0 {
@@ -31,6 +34,14 @@ func (a *Adapter) forward(ctx context.Context, events <-chan pleg.Event) {
 		case event, open := <-events:
 			if !open {
 				return
+			}
+			if a.onlyWakesAgain(event, wokenFor) {
+				klog.FromContext(ctx).V(2).Info("PLEG event shares the sync of the one before", "type", event.Type,
+					"pod", klog.KRef(event.Pod.Namespace, event.Pod.Name), "podUID", event.Pod.UID, "containerID", event.Container.ID)
+				continue
+			}
+			if event.Type == pleg.ContainerStarted || event.Type == pleg.ContainerDied {
+				wokenFor = event.Pod
 			}
 			if event.Type != pleg.PodSync {
 				a.send(ctx, event.Pod.UID, kubepleg.PodLifeCycleEventType(event.Type), event.Container.ID)
@@ -53,6 +64,12 @@ func (a *Adapter) forward(ctx context.Context, events <-chan pleg.Event) {
 			}
 		}
 	}
+}
+
+// onlyWakesAgain reports whether an event would cost a sync that can find nothing new. All that a
+// kubelet does with a start is to wake the pod's worker, which reads that status or a later one.
+func (a *Adapter) onlyWakesAgain(event pleg.Event, wokenFor *pleg.PodStatus) bool {
+	return event.Type == pleg.ContainerStarted && event.Pod == wokenFor && a.hasWorkers.Load()
 }
 
 func (a *Adapter) send(ctx context.Context, podUID string, eventType kubepleg.PodLifeCycleEventType, containerID string) {

@@ -11,11 +11,15 @@ import (
 
 // Syncing tells the PLEG that a pod worker has its status and begins to act. The worker calls
 // end when it is done. It reads no status in between, so the PLEG reads none for it either.
+// From the first call on, [Adapter.Watch] leaves out a ContainerStarted that would only wake
+// a worker a second time for the same status.
+//
 // A nil adapter, which a kubelet has in [ModeOff], does nothing.
 func (a *Adapter) Syncing(podUID types.UID) (end func()) {
 	if a == nil {
 		return func() {}
 	}
+	a.hasWorkers.Store(true)
 	a.workers.SetSyncing(string(podUID), true)
 	return func() {
 		// The kubelet asks for this list itself, but not before 1.36, and not after an error.

@@ -245,6 +245,22 @@ func TestAReinspectionAlwaysWakesThePod(t *testing.T) {
 	})
 }
 
+func TestStartsShareOneSync(t *testing.T) {
+	differ(t, func(s side) {
+		events := s.start()
+		endSync := func() {}
+		if ours, ok := s.kubeletPLEG.(*adapter.Adapter); ok {
+			endSync = ours.Syncing("new")
+		}
+		s.runtime.AddPod(fake.PodSpec{UID: "new"}).RunContainer(fake.ContainerSpec{})
+		fakenode.Pass(2 * time.Second)
+		endSync()
+		fakenode.Pass(settle)
+
+		assert.Len(s, events.Take(), either(s, 2, 1))
+	})
+}
+
 func TestWhatHasNoLabelsIsInTheStatus(t *testing.T) {
 	differ(t, func(s side) {
 		s.pod.RunContainer(fake.ContainerSpec{Unlabelled: true})

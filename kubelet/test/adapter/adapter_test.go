@@ -157,6 +157,43 @@ func TestRequestRelistDoesNotWaitForThePeriod(t *testing.T) {
 	})
 }
 
+func TestAWorkerIsWokenOnceForTheStartsOfOneStatus(t *testing.T) {
+	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
+		n := newNode(t)
+		ours := n.start(t, mode)
+		events := rig.Record(t, ours)
+		events.Take()
+		const uid = "new"
+		syncPod := func(act func()) (told []kubepleg.PodLifeCycleEventType) {
+			end := ours.Syncing(uid)
+			act()
+			time.Sleep(2 * time.Second)
+			end()
+			time.Sleep(2 * time.Second)
+			for _, event := range events.Take() {
+				told = append(told, event.Type)
+			}
+			return told
+		}
+		var (
+			pod           *fake.Pod
+			first, second *fake.Container
+		)
+
+		assert.Equal(t, []kubepleg.PodLifeCycleEventType{kubepleg.ContainerStarted}, syncPod(func() {
+			pod = n.AddPod(fake.PodSpec{UID: uid})
+			first = pod.RunContainer(fake.ContainerSpec{})
+		}))
+		assert.Equal(t, []kubepleg.PodLifeCycleEventType{kubepleg.ContainerStarted}, syncPod(func() {
+			second = pod.RunContainer(fake.ContainerSpec{})
+		}), "a later status wakes the worker again")
+		assert.Equal(t, []kubepleg.PodLifeCycleEventType{kubepleg.ContainerDied, kubepleg.ContainerDied}, syncPod(func() {
+			first.Exit(0)
+			second.Exit(0)
+		}), "the kubelet cleans up after each death")
+	})
+}
+
 func TestAResizeThatKeepsFailingSyncsOnceAPeriod(t *testing.T) {
 	rig.EachMode(t, func(t *testing.T, mode adapter.Mode) {
 		n := newNode(t)

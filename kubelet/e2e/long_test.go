@@ -18,7 +18,8 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-// These tests run one after another, so that none spoils another's times.
+// These tests run one after another, so that none spoils another's times. Only those whose
+// limits are half a minute or more run side by side.
 
 const cuts = "plegkit_update_cuts_total"
 
@@ -192,6 +193,7 @@ func (c *testCluster) checkNewPodsRun(wantCuts float64, update func(round int64)
 }
 
 func TestLongTwentyWedgedResizes(t *testing.T) {
+	t.Parallel()
 	eachMode(t, setup{timed: true}, func(_ *testing.T, c *testCluster) {
 		names := c.wedgeTwenty(resizablePod())
 		c.checkNewPodsRun(20, func(round int64) {
@@ -205,6 +207,7 @@ func TestLongTwentyWedgedResizes(t *testing.T) {
 // The CPU manager needs no prompting: once a pod has taken a CPU for itself, it
 // tries every 10 s to move the others off that CPU, one after another.
 func TestLongTwentyWedgedUnderTheCPUManager(t *testing.T) {
+	t.Parallel()
 	const config = "cpuManagerPolicy: static\nreservedSystemCPUs: '0'\n"
 	eachMode(t, setup{timed: true, config: config}, func(_ *testing.T, c *testCluster) {
 		c.wedgeTwenty(plainPod())

@@ -45,7 +45,7 @@ test-wine: ## Run the named-pipe tests under wine
 	.ci/run wine
 
 test-stalls: ## Time the patched kubelet through containerd's long stalls, and doctor on a full node
-	.ci/run stalls
+	.ci/run stalls slowdowns
 
 fault-matrix: ## Compare the kubelets in each real fault, into bin/results/matrix
 	.ci/run matrix
